@@ -3,7 +3,8 @@
 from collections.abc import Set
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from leaseproof_spec.holds.records import CrossSessionInboundVerdict, PeerHeldDraft, PeerHeldQueue
+from leaseproof_reference.holds.queue import HeldQueue
+from leaseproof_spec.holds.records import CrossSessionInboundVerdict, PeerHeldDraft, PeerHeldEntry, PeerHeldQueue
 from leaseproof_spec.mailbox.records import MailboxMessage, MailboxStore
 
 __all__ = ["DrainReport", "Recipient", "Route", "drain"]
@@ -46,7 +47,11 @@ class _Routed(NamedTuple):
 
     @property
     def is_urgent(self) -> bool:
-        return self.route == "delivered" and self.message.get("peerMeta", {}).get("urgent", False)
+        return self.route == "delivered" and _is_urgent(self.message)
+
+
+def _is_urgent(record: MailboxMessage | PeerHeldEntry) -> bool:
+    return record.get("peerMeta", {}).get("urgent", False)
 
 
 def drain(
@@ -70,18 +75,29 @@ def drain(
     lease = store.claim_lease(scope, handle, owner, ttl_ms, now)
     if lease is None:
         return None
+
+    def present(records: list[_Routed]) -> None:
+        for each in records:
+            recipient.receive(*each)
+            settled.add(each.message["seq"])
+
     try:
         seqs = [message["seq"] for message in lease["messages"]]
         queue.reconcile(set(seqs))
-        queue.rejudge()
         settled.intersection_update(seqs)
         known = settled | set(queue.decisions()) | {entry["seq"] for entry in queue.list()}
         fresh = [message for message in lease["messages"] if message["seq"] not in known]
-        routed, held, stopped = _sift(fresh, handle, queue, recipient)
-        routed.sort(key=lambda each: not each.is_urgent)
-        for each in routed:
-            recipient.receive(*each)
-            settled.add(each.message["seq"])
+        routed, to_hold, stopped = _sift(fresh, handle, recipient)
+        urgent = [each for each in routed if each.is_urgent]
+        others = [each for each in routed if not each.is_urgent]
+
+        # Judging the queue again delivers what it releases, so it comes after the urgent records. It comes before the
+        # new holds, which could otherwise evict an entry that was about to be released.
+        present(urgent)
+        _rejudge(queue)
+        for entry in to_hold:
+            queue.hold(entry)
+        present(others)
 
         up_to = _prefix(seqs, settled | set(queue.decisions()))
         if up_to and store.ack(scope, handle, owner, up_to)["acked"]:
@@ -89,9 +105,18 @@ def drain(
             settled.difference_update([seq for seq in seqs if seq <= up_to])
         else:
             up_to = 0
-        return DrainReport([(each.message["seq"], each.route) for each in routed], held, stopped, up_to)
+        routes = [(each.message["seq"], each.route) for each in urgent + others]
+        return DrainReport(routes, [entry["seq"] for entry in to_hold], stopped, up_to)
     finally:
         store.release_lease(scope, handle, owner)
+
+
+def _rejudge(queue: PeerHeldQueue) -> None:
+    """The contract gives no way to ask a queue for its urgent entries first, so another queue keeps its own order."""
+    if isinstance(queue, HeldQueue):
+        queue.rejudge(first=_is_urgent)
+    else:
+        queue.rejudge()
 
 
 def _prefix(seqs: list[int], done: Set[int]) -> int:
@@ -100,10 +125,10 @@ def _prefix(seqs: list[int], done: Set[int]) -> int:
 
 
 def _sift(
-    messages: list[MailboxMessage], handle: str, queue: PeerHeldQueue, recipient: Recipient
-) -> tuple[list[_Routed], list[int], tuple[int, Stop] | None]:
+    messages: list[MailboxMessage], handle: str, recipient: Recipient
+) -> tuple[list[_Routed], list[PeerHeldDraft], tuple[int, Stop] | None]:
     routed: list[_Routed] = []
-    held: list[int] = []
+    held: list[PeerHeldDraft] = []
     for message in messages:
         meta = message.get("peerMeta", {})
         kind = meta.get("kind", "peer_message")
@@ -129,9 +154,7 @@ def _sift(
             elif meta.get("fromRoot") == recipient.session_id:
                 routed.append(_Routed("delivered", message))
             elif (answer := recipient.judge(message))["verdict"] == "hold":
-                entry: PeerHeldDraft = {**message, "box": handle, "cause": answer["cause"]}
-                queue.hold(entry)
-                held.append(message["seq"])
+                held.append({**message, "box": handle, "cause": answer["cause"]})
             else:
                 routed.append(_Routed("delivered" if answer["verdict"] == "accept" else "refused", message))
     return routed, held, None

@@ -44,6 +44,7 @@ class Session:
 
     def __init__(self):
         self.answers, self.heard, self.meanwhile = spec.Answers(), [], lambda: None
+        self.presented = []
 
     def gate(self, message):
         assert {"peerMeta", "hopChain"} <= message.keys()
@@ -59,9 +60,11 @@ class Session:
     def receive(self, route, message, frame):
         assert (frame is not None) == (route == "frame")
         assert route != "delivered" or message["hopChain"] == (["hop"] if message["content"] == "gated" else [])
+        self.presented.append(message["seq"])
 
     def inject(self, entry):
         self.heard.append(("inject", entry["seq"], "returned"))
+        self.presented.append(entry["seq"])
 
     def receipt(self, entry, state):
         self.heard.append(("receipt", entry["seq"], state))
@@ -108,6 +111,7 @@ class Pair:
         ]
         self.session.answers = answers = spec.Answers(holds.Script(verdict, by_seq[0]), by_seq[1], self.unreadable)
         now = self.clock.now()
+        self.session.presented.clear()
 
         def ack(*args):
             if overtaken:
@@ -128,6 +132,7 @@ class Pair:
             self.routes.add("overtaken")
         self.scene, acked = spec.acknowledge(self.reading, self.scene, batch, "me")
         self.effects += sifted.effects
+        assert tuple(self.session.presented) == sifted.presented
         assert (tuple(report.routed), report.stopped, report.acked_through) == (
             sifted.routed,
             sifted.stopped,
@@ -200,3 +205,27 @@ def test_a_recipient_that_raises_gets_the_rest_at_the_next_pass():
     session.receive = lambda route, message, frame: received.append(message["seq"])
     assert drain(store, "s", "h", **seats, owner="B").acked_through == 3
     assert received == [1, 2, 3]
+
+
+@pytest.mark.parametrize("approved", [False, True], ids=["released by the judge", "approved between runs"])
+def test_urgent_records_go_ahead_of_released_holds(approved):
+    store, session, shown = InMemoryMailboxStore(), Session(), []
+    session.inject = lambda entry: shown.append(entry["seq"])
+    session.receive = lambda route, message, frame: shown.append(message["seq"])
+    queue = create_peer_held_queue("k")
+    queue.configure(sink=session, dialog_expiry_ms=None)
+    seats = {"queue": queue, "settled": set(), "recipient": session, "owner": "A", "ttl_ms": 10**6}
+
+    def send_and_drain(verdict):
+        for urgent in (False, True):
+            store.append("s", "h", {"content": "m", "sentAt": 0, "peerMeta": {"urgent": urgent}})
+        session.answers = spec.Answers(holds.Script(verdict))
+        return drain(store, "s", "h", **seats)
+
+    assert send_and_drain("explicit-setting").held == [1, 2]
+    if approved:
+        queue.detach_leg()
+        assert [queue.settle(seq, "approve") for seq in (1, 2)] == ["released_pending"] * 2
+        queue.configure(sink=session, dialog_expiry_ms=None)
+    assert send_and_drain("accept").acked_through == 4
+    assert shown == [4, 2, 1, 3]

@@ -6,7 +6,7 @@ turn; a callback must not wait for another thread that uses the queue. An entry 
 
 import logging
 import threading
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Final, Literal
@@ -91,10 +91,12 @@ class HeldQueue:
             if self._has(held) and (self._shut or len(self._held) > self._cap):
                 self._leave(held, "expired", "shutdown" if self._shut else "evicted")
 
-    def rejudge(self) -> RejudgeCounts:
+    def rejudge(self, *, first: Callable[[PeerHeldEntry], bool] = lambda entry: False) -> RejudgeCounts:
+        """Oldest first. `first` is no part of the contract: the drain picks the urgent entries with it."""
         counts: RejudgeCounts = {"released": 0, "refused": 0, "held": 0}
         with self._lock:
-            for held in self._each():
+            in_turn = sorted(self._held.values(), key=lambda held: not first(held.entry))
+            for held in filter(self._has, in_turn):
                 answer = self._judge(held)
                 if not self._has(held):
                     continue

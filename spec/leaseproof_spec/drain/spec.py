@@ -50,11 +50,17 @@ class Sifted(NamedTuple):
     routed: tuple[tuple[int, str], ...] = ()  # each seq and where it went, in the order of presentation
     effects: tuple[Effect, ...] = ()  # what the queue told its sink
     stopped: tuple[int, str] | None = None
+    presented: tuple[int, ...] = ()  # the routed seqs and the released holds, in the order that the session gets them
 
 
 def _meta(message: Message) -> Record:
     meta = message.cargo.get("peerMeta")
     return meta if isinstance(meta, Record) else Record()
+
+
+def _is_urgent(cargo: Record) -> bool:
+    meta = cargo.get("peerMeta")
+    return isinstance(meta, Record) and meta.get("urgent") is TRUE
 
 
 def route(message: Message, answers: Answers) -> str:
@@ -84,7 +90,8 @@ def claim(reading: Reading, scene: Scene, owner: str, ttl: int, now: int) -> tup
 def sift(reading: Reading, scene: Scene, batch: Batch, answers: Answers, now: int) -> tuple[Scene, Sifted]:
     present = frozenset(message.seq for message in batch)
     queue, retired, *_ = holds.reconcile(reading, scene.queue, present)
-    queue, flushed, *_ = holds.step(reading, queue, holds.Rejudge(answers.script), now)
+    first = tuple([entry.seq for entry in queue.entries if _is_urgent(entry.cargo)])
+    queue, flushed, *_ = holds.step(reading, queue, holds.Rejudge(answers.script, first), now)
     scene = Scene(scene.box, queue, scene.settled & present)
     effects, stopped = retired.effects + flushed.effects, None
     urgent: list[tuple[int, str]] = []
@@ -101,9 +108,12 @@ def sift(reading: Reading, scene: Scene, batch: Batch, answers: Answers, now: in
             scene, effects = scene._replace(queue=queue), effects + held.effects
         else:
             scene = scene._replace(settled=scene.settled | {message.seq})
-            is_urgent = where == "delivered" and _meta(message).get("urgent") is TRUE
+            is_urgent = where == "delivered" and _is_urgent(message.cargo)
             (urgent if is_urgent else others).append((message.seq, where))
-    return scene, Sifted((*urgent, *others), effects, stopped)
+    # A released hold is a record of this pass too: if 1 is released and 2 is new and urgent, 2 goes first.
+    released = [effect.entry.seq for effect in flushed.effects if effect.call == "inject"]
+    presented = (*dict(urgent), *released, *dict(others))
+    return scene, Sifted((*urgent, *others), effects, stopped, presented)
 
 
 def settled_prefix(scene: Scene, batch: Batch) -> int:
