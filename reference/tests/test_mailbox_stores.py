@@ -7,29 +7,12 @@ from functools import partial
 
 import psycopg
 import pytest
-from psycopg import sql
 
+from leaseproof_reference.disk import Disk
 from leaseproof_reference.mailbox import FileMailboxStore, InMemoryMailboxStore, SqliteMailboxStore
 from leaseproof_reference.mailbox.postgres import PostgresMailboxStore
 
 MESSAGE = {"content": "m", "sentAt": 0}
-
-
-@pytest.fixture
-def make_postgres(postgres_url, tmp_path):
-    """The schema's name shows that it is quoted wherever it is used."""
-    schema, stores = f'"%s?; {tmp_path.name}', []
-
-    def make(**options):
-        stores.append(PostgresMailboxStore(postgres_url, schema=schema, **options))
-        return stores[-1]
-
-    with psycopg.connect(postgres_url, autocommit=True) as make.db:
-        make.db.execute(sql.SQL("CREATE SCHEMA {0}; SET search_path = {0}").format(sql.Identifier(schema)))
-        yield make
-        for store in stores:
-            store.close()
-        make.db.execute(sql.SQL("DROP SCHEMA {} CASCADE").format(sql.Identifier(schema)))
 
 
 @pytest.fixture(params=["memory", "sqlite", "file", "postgres"])
@@ -116,3 +99,63 @@ def test_postgres_reconnects_after_the_call_that_lost_its_connection(make_postgr
     with pytest.raises(psycopg.OperationalError):
         store.append("s", "h", MESSAGE)
     assert store.append("s", "h", MESSAGE) == 2
+
+
+@pytest.mark.parametrize("timeout", [0, 0.0001, -1])
+@pytest.mark.parametrize("make", ["sqlite", "postgres"], indirect=True)
+def test_no_timeout_means_no_waiting(make, timeout):
+    holder, impatient = make(), make(timeout=timeout)
+
+    def append_meanwhile():
+        return pool.submit(impatient.append, "s", "h", MESSAGE).exception(timeout=20)
+
+    with ThreadPoolExecutor(1) as pool, holder._transaction((b"s", b"h")):
+        assert isinstance(append_meanwhile(), sqlite3.OperationalError | psycopg.errors.LockNotAvailable)
+    assert impatient.append("s", "h", MESSAGE) == 1
+
+
+@pytest.mark.parametrize("timeout", [10**9, float("inf")])
+def test_a_timeout_beyond_32_bits_is_the_longest_wait(make_postgres, tmp_path, timeout):
+    with SqliteMailboxStore(tmp_path / "mail.db", timeout=timeout) as store:
+        assert store._query("PRAGMA busy_timeout", ()) == [(2_000_000_000,)]
+    assert make_postgres(timeout=timeout)._query("SHOW lock_timeout", ()) == [("2000000s",)]
+
+
+def test_an_old_sqlite_is_refused_before_a_file_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(sqlite3.NotSupportedError, match=r"needs SQLite 3\.35"):
+        SqliteMailboxStore(tmp_path / "mail.db")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_lock_file_outlives_its_holder(tmp_path):
+    """Were it removed, one process could lock the old file and another a new one. Some releases of filelock do that."""
+    with Disk().lock(tmp_path / "a.lock"):
+        pass
+    assert (tmp_path / "a.lock").exists()
+
+
+@pytest.fixture
+def database_in(postgres_url):
+    with psycopg.connect(postgres_url, autocommit=True) as db:
+
+        def create(encoding):
+            db.execute(f"CREATE DATABASE encoded ENCODING '{encoding}' TEMPLATE template0")
+            return psycopg.conninfo.make_conninfo(postgres_url, dbname="encoded")
+
+        yield create
+        db.execute("DROP DATABASE encoded")
+
+
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_postgres_keeps_any_text_in_any_encoding(database_in, encoding):
+    url, text = database_in(encoding), "é 雪 \0 \ud83d"
+    with PostgresMailboxStore(url, schema="é") as store:
+        store.append(text, text, {"content": text, "sentAt": 0})
+    with PostgresMailboxStore(url, schema="é") as store:
+        assert store.claim_lease(text, text, text, 1)["messages"] == [{"seq": 1, "content": text, "sentAt": 0}]
+
+
+def test_postgres_refuses_a_schema_that_its_encoding_cannot_spell(database_in):
+    with pytest.raises(ValueError, match="encoding, LATIN1, cannot spell the schema '雪'"):
+        PostgresMailboxStore(database_in("LATIN1"), schema="雪")

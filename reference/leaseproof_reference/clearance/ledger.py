@@ -4,10 +4,10 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 from leaseproof_reference.disk import Disk, Folder
-from leaseproof_reference.formats import StoredDataError, require_format
+from leaseproof_reference.formats import StoredDataError, decoding, require_format
 from leaseproof_spec.clearance.records import (
     ORIGIN_CLEARANCES_FILE,
     OriginClearanceDraft,
@@ -52,6 +52,10 @@ def _bad_field(record: Any, fields: _Fields) -> str | None:
     return next((key for key, fits in fields.items() if not (isinstance(record, dict) and fits(record.get(key)))), None)
 
 
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
 class ClearanceRefusedError(ValueError):
     """The ledger is as it was."""
 
@@ -66,14 +70,16 @@ class ClearanceLedger:
         data, path = self._folder.read(ORIGIN_CLEARANCES_FILE), self._folder.path / ORIGIN_CLEARANCES_FILE
         if data is None:
             return []
-        try:
-            account = json.loads(data)
-        except (ValueError, RecursionError) as error:
-            raise StoredDataError(f"{path} is damaged: {error}") from error
+        with decoding(path):
+            account = json.loads(data, parse_constant=_refuse_constant)
         require_format(path, account.get("format") if isinstance(account, dict) else None, FORMAT)
         rows = account.get("rows")
         if not isinstance(rows, list) or any(_bad_field(row, _ROW) for row in rows):
             raise StoredDataError(f"{path} is damaged: it does not hold a list of clearances")
+        if len({row["clearanceId"] for row in rows}) != len(rows):
+            raise StoredDataError(f"{path} is damaged: two clearances have one id")
+        if any(row["status"] != "pending" and not row["events"] for row in rows):
+            raise StoredDataError(f"{path} is damaged: a settled clearance has no event")
         return rows
 
     def flush(self) -> None:

@@ -4,22 +4,26 @@
     SCOPE.HANDLE/NAME.log    one message a line
 
 Replacing the head is the commit. Bytes of a log beyond its end were never acknowledged, so a torn write needs no
-repair, and an append reads nothing but the head. Names are hashed: a file system may fold, refuse or interpret them.
+repair. An append reads only the head and the two ends of the log. A box gets its head before its first log, and then
+keeps a log even when it is empty, so a log with no head is always damage.
+
+Names are hashed: a file system may fold, refuse or interpret them.
 """
 
 import hashlib
 import json
 import os
+import re
 import secrets
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 
 from leaseproof_reference.clock import wall_clock_ms
 from leaseproof_reference.disk import Disk, Folder
-from leaseproof_reference.formats import StoredDataError, require_format
-from leaseproof_reference.mailbox.helpers import accept_message, newest_sent_at
+from leaseproof_reference.formats import StoredDataError, decoding, require_format
+from leaseproof_reference.mailbox.helpers import accept_message, load_messages, newest_sent_at
 from leaseproof_spec.mailbox.records import MailboxAckResult, MailboxAppendMessage, MailboxLease, MailboxMessage
 
 FORMAT = 1
@@ -39,40 +43,87 @@ class _Head:
     expires_at: int = 0
     leased_through: int = 0
 
+    @property
+    def first_seq(self) -> int:
+        return self.last_seq - self.count + 1
+
+    def is_coherent(self) -> bool:
+        numbers = (self.last_seq, self.count, self.start, self.end, self.leased_through)
+        return (
+            all(type(number) is int and number >= 0 for number in numbers)
+            and isinstance(self.expires_at, int | float)
+            and max(self.count, self.leased_through) <= self.last_seq
+            and (self.start < self.end if self.count else self.start == self.end)
+            and (self.end == 0 if self.log is None else bool(re.fullmatch(r"[0-9a-f]+\.log", self.log)))
+        )
+
 
 class _Box:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
+        self.is_committed = False
         data = folder.read(_HEAD)
         self.exists = data is not None
-        self.is_committed = False
-        try:
-            fields = {"format": FORMAT} if data is None else dict(json.loads(data))
-            require_format(folder.path / _HEAD, fields.pop("format", None), FORMAT)
-            self.head = _Head(**fields)
-        except (json.JSONDecodeError, UnicodeError, TypeError) as error:
-            raise StoredDataError(f"{folder.path / _HEAD} is damaged: {error}") from error
+        self.head = _Head() if data is None else self._decode(data)
+        if not self.exists and self._logs():
+            raise StoredDataError(f"{folder.path} is damaged: it has a log but no {_HEAD}")
+        if self.head.log:
+            self._check_ends()
+
+    def _decode(self, data: bytes) -> _Head:
+        path = self.folder.path / _HEAD
+        with decoding(path):
+            stored = json.loads(data)
+            require_format(path, stored.get("format"), FORMAT)
+            head = _Head(**{field.name: stored[field.name] for field in fields(_Head)})
+            if not head.is_coherent():
+                raise StoredDataError(f"{path} is damaged: its fields do not fit together")
+        return head
+
+    def _logs(self) -> list[str]:
+        with suppress(FileNotFoundError):
+            return self.folder.names(".log")
+        return []
+
+    def _read(self, offset: int, size: int) -> bytes:
+        with suppress(FileNotFoundError), self.folder.opened(str(self.head.log), os.O_RDONLY) as log:
+            return self.folder.disk.read(log, offset, size)
+        raise self._damaged("it is missing")
+
+    def _damaged(self, why: str) -> StoredDataError:
+        return StoredDataError(f"{self.folder.path / str(self.head.log)} is damaged: {why}")
+
+    def _check_ends(self) -> None:
+        head = self.head
+        opening = b'{"seq": %d,' % head.first_seq
+        found = self._read(head.start, len(opening))
+        if head.count and (found != opening or self._read(head.end - 2, 2) != b"}\n"):
+            raise self._damaged(f"it should hold messages {head.first_seq} to {head.last_seq}")
 
     def lines(self) -> list[bytes]:
         head = self.head
-        if head.log is None:
+        if not head.count:
             return []
-        with self.folder.opened(head.log, os.O_RDONLY) as log:
-            data = self.folder.disk.read(log, head.start, head.end - head.start)
-        lines = data.splitlines(keepends=True)
-        if (len(data), len(lines)) != (head.end - head.start, head.count):
-            raise StoredDataError(f"{self.folder.path / head.log} is damaged: it should hold {head.count} messages")
+        lines = self._read(head.start, head.end - head.start).splitlines(keepends=True)
+        if len(lines) != head.count:
+            raise self._damaged(f"it should hold {head.count} messages")
         return lines
 
-    def messages(self) -> list[MailboxMessage]:
-        return list(map(json.loads, self.lines()))
+    def messages(self, lines: list[bytes]) -> list[MailboxMessage]:
+        """Those on some of the first lines."""
+        return load_messages(self.folder.path / str(self.head.log), lines, self.head.first_seq)
 
     def commit(self) -> None:
         self.folder.replace(_HEAD, json.dumps({"format": FORMAT, **asdict(self.head)}).encode())
         self.is_committed = True
 
-    def append(self, line: bytes) -> None:
+    def append(self, message: MailboxAppendMessage) -> None:
         head = self.head
+        if head.log is None:
+            self.folder.create()
+            self.commit()
+        head.last_seq += 1
+        line = json.dumps({"seq": head.last_seq, **message}).encode() + b"\n"
         if head.log is None:
             return self.rewrite([line])
         with self.folder.opened(head.log, os.O_WRONLY) as log:
@@ -84,17 +135,18 @@ class _Box:
     def rewrite(self, lines: list[bytes]) -> None:
         """Into a log of a new name, since the old head must stay good until the new one is durable."""
         head, data = self.head, b"".join(lines)
-        head.log = f"{secrets.token_hex(8)}.log" if lines else None
+        head.log = f"{secrets.token_hex(8)}.log"
         head.start, head.end, head.count = 0, len(data), len(lines)
-        if not self.exists:
-            self.folder.create()
-        if head.log:
-            self.folder.overwrite(head.log, data)
-            self.folder.flush()
+        self.folder.overwrite(head.log, data)
+        self.folder.flush()
         self.commit()
-        for name in self.folder.names(".log"):
+        for name in self._logs():
             if name != head.log:
                 self.folder.remove(name)
+
+
+def _lock_number(name: str) -> int:
+    return zlib.crc32(name.encode()) % _LOCKS
 
 
 def _hashed(name: str) -> str:
@@ -115,12 +167,15 @@ class FileMailboxStore:
 
     @contextmanager
     def _locked(self, name: str) -> Iterator[_Box]:
-        with self._root.locked(f"{zlib.crc32(name.encode()) % _LOCKS}.lock"):
+        with self._root.locked(f"{_lock_number(name)}.lock"):
             yield (box := _Box(Folder(self._root.path / name, self._root.disk)))
-            # The answer may rest on a head whose writer died before flushing it.
-            if not box.is_committed:
-                with suppress(FileNotFoundError):
-                    box.folder.flush()
+            if box.is_committed:
+                return
+            # The answer may rest on a commit or a drop whose writer died before flushing it.
+            if box.exists:
+                box.folder.flush()
+            else:
+                self._root.flush()
 
     @staticmethod
     def _name(scope: str, handle: str) -> str:
@@ -129,8 +184,7 @@ class FileMailboxStore:
     def append(self, scope: str, handle: str, msg: MailboxAppendMessage) -> int:
         message = accept_message(msg)
         with self._locked(self._name(scope, handle)) as box:
-            box.head.last_seq += 1
-            box.append(json.dumps({"seq": box.head.last_seq, **message}).encode() + b"\n")
+            box.append(message)
             return box.head.last_seq
 
     def claim_lease(
@@ -140,7 +194,7 @@ class FileMailboxStore:
             head, now = box.head, self._clock() if now is None else now
             if not head.count or (head.owner not in (None, owner) and now < head.expires_at):
                 return None
-            messages = box.messages()
+            messages = box.messages(box.lines())
             head.owner, head.expires_at, head.leased_through = owner, now + ttl_ms, head.last_seq
             box.commit()
             return {"messages": messages, "maxSeq": head.last_seq}
@@ -151,7 +205,9 @@ class FileMailboxStore:
             if head.owner is None or head.owner != owner:
                 return {"acked": False}
             kept = max(0, min(head.count, head.last_seq - up_to_seq))
-            rest = box.lines()[-kept:] if kept else []
+            lines = box.lines()
+            acked, rest = lines[: head.count - kept], lines[head.count - kept :]
+            box.messages(acked)  # to delete a damaged message would hide the damage
             head.start, head.count = head.end - sum(map(len, rest)), kept
             if up_to_seq >= head.leased_through:
                 head.owner = None
@@ -174,11 +230,18 @@ class FileMailboxStore:
             return min(head.count, head.last_seq - head.leased_through) if is_leased else head.count
 
     def drop(self, scope: str, handle: str) -> None:
-        with self._locked(self._name(scope, handle)) as box:
-            if box.exists:
-                box.folder.remove(_HEAD)
-                box.folder.flush()
-                box.folder.destroy()
+        name = self._name(scope, handle)
+        trash = Folder(self._root.path / f"{_lock_number(name)}.dropped", self._root.disk)
+        with self._locked(name) as box:
+            if not box.exists:
+                return
+            with suppress(FileNotFoundError):
+                trash.destroy()  # what a drop that was cut short left
+            # The box goes in one step, since a part of it would look damaged.
+            self._root.disk.rename(box.folder.path, trash.path)
+            self._root.flush()
+            box.is_committed = True
+            trash.destroy()
 
     def reap(self, scope: str, now: int, *, max_age_ms: int | None = None) -> int:
         if max_age_ms is None:
@@ -186,7 +249,7 @@ class FileMailboxStore:
         cleared, prefix = 0, f"{_hashed(scope)}."
         for name in [name for name in self._root.names() if name.startswith(prefix)]:
             with self._locked(name) as box:
-                newest = newest_sent_at(box.messages())
+                newest = newest_sent_at(box.messages(box.lines()))
                 if newest is not None and now - newest > max_age_ms:
                     box.rewrite([])
                     cleared += 1

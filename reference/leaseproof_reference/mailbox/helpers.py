@@ -1,9 +1,11 @@
 """What every mailbox store shares: validation, copying, age and the mount verdict."""
 
+import json
 import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 
+from leaseproof_reference.formats import StoredDataError, decoding
 from leaseproof_spec.mailbox.records import (
     MAILBOX_CROSS_PROCESS_UNSAFE_CODE,
     MAILBOX_INVALID_PEER_META_CODE,
@@ -123,6 +125,21 @@ def accept_message(msg: MailboxAppendMessage) -> MailboxAppendMessage:
     if isinstance(kept["sentAt"], bool) or not isinstance(kept["sentAt"], int | float):
         raise TypeError("sentAt must be a number of milliseconds")
     return kept
+
+
+def load_messages(where: object, records: Iterable[str | bytes], first_seq: int) -> list[MailboxMessage]:
+    """A box's stored JSON. Its seqs have no gaps, since mail only ever leaves from the front."""
+    messages: list[MailboxMessage] = []
+    with decoding(where):
+        for seq, data in enumerate(records, first_seq):
+            record = json.loads(data)
+            if record.get("seq", seq) != seq:
+                raise StoredDataError(f"{where} is damaged: message {seq} is missing")
+            try:
+                messages.append({"seq": seq, **accept_message(record)})
+            except MailboxStoreError as error:
+                raise StoredDataError(f"{where} is damaged: {error}") from error
+    return messages
 
 
 def newest_sent_at(messages: Iterable[MailboxAppendMessage]) -> float | None:

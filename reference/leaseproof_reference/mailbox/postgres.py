@@ -7,15 +7,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import psycopg
-from psycopg import sql
+from psycopg import errors, sql
 
 from leaseproof_reference.clock import wall_clock_ms
 from leaseproof_reference.formats import StoredDataError, require_format
-from leaseproof_reference.mailbox.sql import Query, SqlMailboxStore
+from leaseproof_reference.mailbox.sql import Query, SqlMailboxStore, bounded
 
 __all__ = ["PostgresMailboxStore"]
 
 FORMAT = 1
+_DAMAGE = (errors.UndefinedTable, errors.UndefinedColumn, errors.DataCorrupted, errors.IndexCorrupted)
 _SCHEMA = f"""
 CREATE TABLE mailbox_format AS SELECT {FORMAT} AS format;
 CREATE TABLE boxes (
@@ -27,6 +28,10 @@ CREATE TABLE messages (
     PRIMARY KEY (scope, handle, seq)
 );
 CREATE TABLE tombstones (scope bytea, handle bytea, PRIMARY KEY (scope, handle));
+"""
+_SETTINGS = """
+SELECT set_config('search_path', quote_ident(%s), false), set_config('lock_timeout', %s, false),
+    set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)
 """
 
 
@@ -47,7 +52,8 @@ class PostgresMailboxStore(SqlMailboxStore):
         if not 0 < len(schema.encode()) < 64:
             raise ValueError("PostgreSQL cuts a schema's name at 63 bytes, so it must have 1 to 63")
         super().__init__(clock)
-        self._conninfo, self._schema, self._timeout = conninfo, schema, timeout
+        self._conninfo, self._schema = conninfo, schema
+        self._wait_ms = max(1, int(bounded(timeout) * 1000))  # to PostgreSQL, 0 means for ever
         self._lock = threading.Lock()
         self._db = self._connect()
         try:
@@ -57,14 +63,18 @@ class PostgresMailboxStore(SqlMailboxStore):
             raise
 
     def _connect(self) -> psycopg.Connection[Any]:
-        db = psycopg.connect(self._conninfo, autocommit=True)
+        # By default the client takes the database's encoding, and under SQL_ASCII it would get bytes for text.
+        db = psycopg.connect(self._conninfo, autocommit=True, client_encoding="UTF8")
         # Each statement must see all that was committed before the box's lock was granted, whatever the default.
         db.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-        db.execute(
-            "SELECT set_config('search_path', quote_ident(%s), false), set_config('lock_timeout', %s, false),"
-            " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)",
-            (self._schema, str(int(self._timeout * 1000))),
-        )
+        try:
+            db.execute(_SETTINGS, (self._schema, str(self._wait_ms)))
+        except errors.UntranslatableCharacter as error:
+            encoding = db.info.parameter_status("server_encoding")
+            db.close()
+            raise ValueError(
+                f"the database's encoding, {encoding}, cannot spell the schema {self._schema!r}"
+            ) from error
         return db
 
     def _prepare(self) -> None:
@@ -74,7 +84,7 @@ class PostgresMailboxStore(SqlMailboxStore):
                 [self._schema],
             )
             if ("mailbox_format",) in found:
-                [(version,)] = query("SELECT format FROM mailbox_format", ())
+                [(version,)] = query("SELECT max(format) FROM mailbox_format", ())
                 require_format(f"the schema {self._schema}", version, FORMAT)
                 return
             if any(name for (name,) in found):
@@ -84,7 +94,10 @@ class PostgresMailboxStore(SqlMailboxStore):
             self._db.execute(_SCHEMA)
 
     def _query(self, statement: str, parameters: Sequence[object]) -> list[Any]:
-        cursor = self._db.execute(statement.replace("?", "%s"), parameters)
+        try:
+            cursor = self._db.execute(statement.replace("?", "%s"), parameters)
+        except _DAMAGE as error:
+            raise StoredDataError(f"the schema {self._schema} is damaged: {error.diag.message_primary}") from error
         return cursor.fetchall() if cursor.description else []
 
     @contextmanager

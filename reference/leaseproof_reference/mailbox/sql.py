@@ -8,11 +8,12 @@ import hashlib
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self, TypeAlias
 
-from leaseproof_reference.mailbox.helpers import MailboxStoreError, accept_message
+from leaseproof_reference.formats import StoredDataError
+from leaseproof_reference.mailbox.helpers import MailboxStoreError, accept_message, load_messages
 from leaseproof_spec.mailbox.records import (
     MAILBOX_TOMBSTONED_RECIPIENT_CODE,
     MailboxAckResult,
@@ -32,6 +33,25 @@ def _bytes(*names: str) -> tuple[bytes, ...]:
     return tuple(name if len(name) <= 256 else b"\xff" + hashlib.sha256(name).digest() for name in encoded)
 
 
+def bounded(timeout: float) -> float:
+    """Both databases count a wait in milliseconds, in 32 bits."""
+    return min(max(timeout, 0), 2_000_000)
+
+
+def _describe(box: tuple[bytes, ...]) -> str:
+    scope, handle = (name.decode(errors="replace") for name in box)
+    return f"the box {handle!r} in {scope!r}"
+
+
+def _check_numbering(query: Query, box: tuple[bytes, ...]) -> None:
+    """Mail only ever leaves from the front, so a box that has any still has its last."""
+    [(newest, last_seq)] = query(
+        f"SELECT (SELECT max(seq) FROM messages WHERE {_BOX}), (SELECT last_seq FROM boxes WHERE {_BOX})", box * 2
+    )
+    if newest not in (None, last_seq):
+        raise StoredDataError(f"{_describe(box)} is damaged: its last message is {newest}, and should be {last_seq}")
+
+
 class SqlMailboxStore(ABC):
     cross_process_safe = True
 
@@ -40,10 +60,16 @@ class SqlMailboxStore(ABC):
 
     @abstractmethod
     def _transaction(self, box: tuple[bytes, ...] | None) -> AbstractContextManager[Query]:
-        """A transaction that has the box to itself. With no box it only reads, in one statement."""
+        """A transaction that has the box to itself. With no box it only reads, and each statement stands alone."""
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @contextmanager
+    def _checked(self, box: tuple[bytes, ...]) -> Iterator[Query]:
+        with self._transaction(box) as query:
+            _check_numbering(query, box)
+            yield query
 
     def __enter__(self) -> Self:
         return self
@@ -54,7 +80,7 @@ class SqlMailboxStore(ABC):
     def append(self, scope: str, handle: str, msg: MailboxAppendMessage) -> int:
         message, box = accept_message(msg), _bytes(scope, handle)
         sent_at = float(message["sentAt"]) if math.isfinite(message["sentAt"]) else None
-        with self._transaction(box) as query:
+        with self._checked(box) as query:
             if query(f"SELECT 1 FROM tombstones WHERE {_BOX}", box):
                 raise MailboxStoreError(MAILBOX_TOMBSTONED_RECIPIENT_CODE, f"{handle!r} in {scope!r} is being deleted")
             [(seq,)] = query(
@@ -72,22 +98,26 @@ class SqlMailboxStore(ABC):
         self, scope: str, handle: str, owner: str, ttl_ms: int, now: int | None = None
     ) -> MailboxLease | None:
         box, claimant = _bytes(scope, handle), _bytes(owner)
-        with self._transaction(box) as query:
+        with self._checked(box) as query:
             now = self._clock() if now is None else now
             if query(f"SELECT 1 FROM boxes WHERE {_BOX} AND owner <> ? AND expires_at > ?", (*box, *claimant, now)):
                 return None
             rows = query(f"SELECT seq, body FROM messages WHERE {_BOX} ORDER BY seq", box)
             if not rows:
                 return None
+            first, last = rows[0][0], rows[-1][0]
+            if last - first + 1 != len(rows):
+                raise StoredDataError(f"{_describe(box)} is damaged: a message between {first} and {last} is missing")
+            messages = load_messages(_describe(box), [body for _, body in rows], first)
             query(
                 f"UPDATE boxes SET owner = ?, expires_at = ?, leased_through = ? WHERE {_BOX}",
-                (*claimant, now + ttl_ms, rows[-1][0], *box),
+                (*claimant, now + ttl_ms, last, *box),
             )
-        return {"messages": [json.loads(body) | {"seq": seq} for seq, body in rows], "maxSeq": rows[-1][0]}
+        return {"messages": messages, "maxSeq": last}
 
     def ack(self, scope: str, handle: str, owner: str, up_to_seq: int) -> MailboxAckResult:
         box = _bytes(scope, handle)
-        with self._transaction(box) as query:
+        with self._checked(box) as query:
             if not query(f"SELECT 1 FROM boxes WHERE {_BOX} AND owner = ?", (*box, *_bytes(owner))):
                 return {"acked": False}
             query(f"DELETE FROM messages WHERE {_BOX} AND seq <= ?", (*box, up_to_seq))
@@ -96,21 +126,23 @@ class SqlMailboxStore(ABC):
 
     def release_lease(self, scope: str, handle: str, owner: str) -> None:
         box = _bytes(scope, handle)
-        with self._transaction(box) as query:
+        with self._checked(box) as query:
             query(f"UPDATE boxes SET owner = NULL WHERE {_BOX} AND owner = ?", (*box, *_bytes(owner)))
 
     def peek_count(self, scope: str, handle: str) -> int:
+        box = _bytes(scope, handle)
         with self._transaction(None) as query:
+            _check_numbering(query, box)
             [(count,)] = query(
                 f"SELECT count(*) FROM messages JOIN boxes USING (scope, handle) WHERE {_BOX}"
                 " AND (owner IS NULL OR expires_at <= ? OR seq > leased_through)",
-                (*_bytes(scope, handle), self._clock()),
+                (*box, self._clock()),
             )
         return int(count)
 
     def drop(self, scope: str, handle: str) -> None:
         box = _bytes(scope, handle)
-        with self._transaction(box) as query:
+        with self._checked(box) as query:
             query(f"DELETE FROM messages WHERE {_BOX}", box)
             query(f"DELETE FROM boxes WHERE {_BOX}", box)
 
@@ -124,7 +156,7 @@ class SqlMailboxStore(ABC):
         cleared = 0
         for (handle,) in handles:
             box = (*_bytes(scope), handle)
-            with self._transaction(box) as query:
+            with self._checked(box) as query:
                 # Asked again under the lock, since fresh mail may have come in the meantime.
                 if query(f"SELECT 1 FROM messages WHERE {_BOX} {stale}", (*box, cutoff)):
                     query(f"DELETE FROM messages WHERE {_BOX}", box)
@@ -134,5 +166,5 @@ class SqlMailboxStore(ABC):
     def tombstone_recipient(self, scope: str, handle: str) -> None:
         """From now on, refuse mail for this recipient. What is parked stays, and `drop` does not lift the tombstone."""
         box = _bytes(scope, handle)
-        with self._transaction(box) as query:
+        with self._checked(box) as query:
             query("INSERT INTO tombstones (scope, handle) VALUES (?, ?) ON CONFLICT DO NOTHING", box)

@@ -11,10 +11,12 @@ from filelock import FileLock
 
 from leaseproof_reference.clock import wall_clock_ms
 from leaseproof_reference.formats import StoredDataError, require_format
-from leaseproof_reference.mailbox.sql import Query, SqlMailboxStore
+from leaseproof_reference.mailbox.sql import Query, SqlMailboxStore, bounded
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"LPmb")
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+"""Our statements are fixed, so the generic error means that a table or a column is gone."""
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE boxes (
@@ -39,15 +41,31 @@ class SqliteMailboxStore(SqlMailboxStore):
     def __init__(
         self, path: str | os.PathLike[str], *, clock: Callable[[], int] = wall_clock_ms, timeout: float = 30
     ) -> None:
+        if sqlite3.sqlite_version_info < (3, 35):  # for RETURNING
+            raise sqlite3.NotSupportedError(
+                f"the SQLite mailbox needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}"
+            )
         super().__init__(clock)
+        self._path, timeout = os.fspath(path), bounded(timeout)
         self._lock = threading.Lock()
         self._db = sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False)
+        self._db.text_factory = bytes  # we decode it ourselves, so that bad UTF-8 counts as damage
         try:
             # Two connections that switch to WAL at once get SQLITE_BUSY whatever the timeout, so openers take turns.
-            with FileLock(f"{os.fspath(path)}.lock", timeout=timeout):
-                self._prepare(os.fspath(path))
+            with FileLock(f"{self._path}.lock", timeout=timeout), self._noticing_damage():
+                self._prepare(self._path)
         except BaseException:
             self._db.close()
+            raise
+
+    @contextmanager
+    def _noticing_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if primary_code in _DAMAGE:
+                raise StoredDataError(f"{self._path} is damaged, or is not a mailbox: {error}") from error
             raise
 
     def _prepare(self, path: str) -> None:
@@ -69,7 +87,7 @@ class SqliteMailboxStore(SqlMailboxStore):
 
     @contextmanager
     def _transaction(self, box: tuple[bytes, ...] | None) -> Iterator[Query]:
-        with self._lock, self._db:
+        with self._lock, self._noticing_damage(), self._db:
             if box is not None:
                 # A deferred transaction that reads and then writes can fail at once, without waiting its turn.
                 self._db.execute("BEGIN IMMEDIATE")
