@@ -27,7 +27,7 @@ def _table(title: str, head: str, rows: Iterable[tuple[str, ...]]) -> str:
 
 def _reading(point: Point) -> tuple[str, ...]:
     condition = f" (if `{point.only_if[0].name}` is {point.only_if[1]})" if point.only_if else ""
-    others = ", ".join(point.options[1:]) + ", with a caution" * bool(point.caution)
+    others = ", ".join(f"{each} (with a caution)" if each in point.strained else each for each in point.options[1:])
     return f"`{point.name}`", point.question + condition, point.options[0], others
 
 

@@ -32,7 +32,10 @@ class Ledger(Backend):
         return Path(folder, "origin-clearances.json")
 
     def load(self, folder: str) -> Rows:
-        return dict(json.loads(self.path(folder).read_text())) if self.path(folder).exists() else {}
+        rows = json.loads(self.path(folder).read_text()) if self.path(folder).exists() else {}
+        if not isinstance(rows, dict) or not all(isinstance(row, dict) for row in rows.values()):
+            raise ValueError("not a ledger")
+        return rows
 
     def load_to_write(self, folder: str) -> Rows:
         try:

@@ -15,6 +15,7 @@ class Held:
     entry: dict[str, Any]
     since: int
     timer: object = None
+    due: int = 0
     by: str | None = None
 
     @property
@@ -72,7 +73,7 @@ class Queue(Backend):
         for held in [held for held in self.held if not held.by]:
             if self.option("new-expiry") != "stay" and old != self.expiry:
                 self.arm(held, held.since if self.option("new-expiry") == "from-review" else self.clock.now())
-            elif self.option("bind-arms") == "one" and not held.timer:
+            elif self.option("bind-arms") == "one" and held.timer is None:
                 self.arm(held, self.clock.now())
         if self.lane and self.option("flush-at") == "configure-too":
             for held in [held for held in self.held if held.by]:
@@ -87,7 +88,13 @@ class Queue(Backend):
     def arm(self, held: Held, start: int) -> None:
         self.disarm(held)
         if self.expiry is not None and self.expires(held):
-            held.timer = self.clock.set_timeout(lambda: self.ring(held), start + self.expiry - self.clock.now())
+            held.due = start + self.expiry
+            held.timer = self.clock.set_timeout(lambda: self.ring(held), held.due - self.clock.now())
+
+    def sweep(self) -> None:
+        for held in self.held[:] if self.option("overdue") == "expires-at-next-call" else ():
+            if held.timer is not None and held.due <= self.clock.now():
+                self.ring(held)
 
     def expires(self, held: Held) -> bool:
         return held.entry["cause"] in REVIEW
@@ -103,6 +110,7 @@ class Queue(Backend):
         return self.held[0] if len(self.held) >= self.cap else None
 
     def hold(self, entry: dict[str, Any]) -> None:
+        self.sweep()
         if victim := self.victim():
             self.leave(victim, self.option("eviction-word"), "evicted")
         self.held.append(held := Held(entry | {"heldAt": self.clock.now()}, self.clock.now()))
@@ -194,11 +202,13 @@ class Queue(Backend):
         return sorted(self.held, key=lambda held: not held.by)
 
     def rejudge(self) -> dict[str, int]:
+        self.sweep()
         words = [self.judge(held) for held in self.in_turn()]
         both = {"released": words.count("both"), "refused": 0, "held": words.count("both")}
         return {word: words.count(word) + extra for word, extra in both.items()}
 
     def settle(self, seq: int, decision: str) -> str:
+        self.sweep()
         held = next((held for held in self.held if held.seq == seq), None)
         if held is None:
             return "gone"
@@ -237,4 +247,5 @@ class Queue(Backend):
         return len(self.held)
 
     def list(self) -> Any:
+        self.sweep()
         return [held.entry for held in self.held]

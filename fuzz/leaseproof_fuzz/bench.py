@@ -187,7 +187,8 @@ class Bench:
         for (clause, also), times in Counter([way[2:] for way in path]).items():
             for each in {clause, *also} - {self.model.returns}:
                 self.exercised[each] += times
-        self.exercised[self.model.returns] += len(path)
+        for clause in filter(None, (self.model.returns, self.model.synchronous)):
+            self.exercised[clause] += len(path)
 
     def _arbitrate(self, calls: Sequence[Call], seen: Sequence[Outcome]) -> None:
         # A death that is known costs only a restart, and must not end the search for other faults.

@@ -136,6 +136,10 @@ class Round(NamedTuple):
     after: Sequence[Call]
     may_kill: bool = True
     """False if a call of `after` may rightly be refused, which after a kill would look like a stale lock."""
+    in_turn: bool = False
+    """The racers go one after another, and the first then makes the calls of `after`. That shows a stale cache."""
+    doubt: str = ""
+    """If the spec cannot explain this round, that is only a caution, in these words."""
 
 
 class Workload(ABC):
@@ -147,6 +151,12 @@ class Workload(ABC):
     def __init__(self, model: Model[Any], reading: Reading, draw: Draw) -> None:
         self.model, self.reading, self.draw = model, reading, draw
         self.numbers = count(1)
+        self.doubts: list[str] = []
+        """Those of its probes that the target failed."""
+
+    def probes(self) -> Iterable[Round]:
+        """Rounds that each have a `doubt`."""
+        return ()
 
     @abstractmethod
     def churn(self, op: str) -> list[Call]:

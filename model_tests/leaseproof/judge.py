@@ -9,7 +9,7 @@ from typing import Any
 from leaseproof.report import HistoryViolation, Report, Violation
 from leaseproof_fuzz.arbiter import Arbiter
 from leaseproof_fuzz.findings import Anomaly, describe
-from leaseproof_spec.calls import UNKNOWN, Operation, Raised
+from leaseproof_spec.calls import ANY_TIME, UNKNOWN, Operation, Raised
 from leaseproof_spec.contracts import MODELS
 from leaseproof_spec.files import BadFileError
 from leaseproof_spec.histories.file import read_history
@@ -37,12 +37,14 @@ def _judge(report: Report, path: Path, deadline: float) -> None:
         raise UnfitTraceError(f"there is no contract {show(history.contract)}; there is {', '.join(MODELS)}")
     kind = MODELS[history.contract]
     model = kind(Record(dict.fromkeys(kind.needs.values(), TRUE) | history.capabilities))
-    operations = sorted(history.operations, key=lambda op: op.start)
+    operations = sorted([op.timed() for op in history.operations], key=lambda op: op.start)
     arbiter = Arbiter(model, strict=report.strict)
     if stuck := _stuck(model, operations, history.clause):
         report.violations.append(HistoryViolation(stuck, path))
         return
     model.admit([op.call for op in history.operations])
+    if operations[0].call.span == ANY_TIME and model.real_times([op.call for op in operations]):
+        report.cautions.append('Expiry by real time was not checked: the calls need a "start" and an "end", or a now.')
     was_cut = any(op.is_unknown for op in operations)
     saved_as = next((clause for clause in model.sharing or () if clause.name == history.clause), None)
 

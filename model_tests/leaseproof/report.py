@@ -97,7 +97,7 @@ class Coverage:
         if skipped is None:
             skipped = dict.fromkeys(model.sharing or (), "`leaseproof check` runs the kills and races")
         shown, unchecked = arbiter.shown_readings(), {**model.exempt(arbiter.reading), **skipped}
-        cautions = [point.caution for point, option in shown.items() if point.caution and option != point.options[0]]
+        cautions = [point.caution for point, option in shown.items() if option in point.strained]
         if arbiter.mixed:
             mixed = ", ".join(sorted(point.name for point in arbiter.mixed))
             cautions.append(

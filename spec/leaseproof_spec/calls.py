@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -11,6 +12,7 @@ from leaseproof_spec.values import MAX_SAFE_INTEGER, PLAIN, UNDEFINED, Record, V
 
 WAIT = "wait"
 """The operation that lets real time pass. Its one argument is in milliseconds."""
+ANY_TIME = (0, math.inf)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Call(NamedTuple):
     """Each is a `Value` or a `Ref`."""
     scribble: bool = False
     """Once the call has returned, overwrite its arguments and its result at every depth."""
+    span: tuple[float, float] | None = None
+    """In a history, the real times between which the call took effect."""
 
     def argument(self, position: int) -> Any:
         """An optional argument without its `undefined` keys, or None if it was left out."""
@@ -65,6 +69,9 @@ class Operation(NamedTuple):
     @property
     def is_unknown(self) -> bool:
         return isinstance(self.outcome, Stopped)
+
+    def timed(self) -> Operation:
+        return self if self.call.span else self._replace(call=self.call._replace(span=(self.start, self.end)))
 
     def forgotten(self) -> Operation:
         return self._replace(outcome=UNKNOWN)

@@ -49,6 +49,8 @@ class Model(ABC, Generic[State]):
     terms: ClassVar[Terms]
     returns: ClassVar[Clause]
     """The clause that a call breaks by hanging, dying or throwing."""
+    synchronous: ClassVar[Clause | None] = None
+    """The clause that a call breaks by returning a promise, if any does."""
     signatures: ClassVar[Mapping[str, tuple[Shape, ...]]]
     needs: ClassVar[Mapping[str, str]] = {}
     """The capability that an optional operation needs."""
@@ -104,7 +106,10 @@ class Model(ABC, Generic[State]):
 
     def exempt(self, reading: Reading) -> dict[Clause, str]:
         blind = self.copying if self.capabilities.get("scribbles") is FALSE else ()
-        return self.unchecked(reading) | dict.fromkeys(blind, "the program does not declare that it scribbles")
+        reasons = self.unchecked(reading) | dict.fromkeys(blind, "the program does not declare that it scribbles")
+        if self.synchronous and not self.has("promises"):
+            reasons[self.synchronous] = "it binds JavaScript alone"
+        return reasons
 
     def out_of_reach(self) -> dict[str, str]:
         """What else a pass says nothing about, each with the reason."""

@@ -48,9 +48,11 @@ class Point(_Term):
     only_if: tuple[Point, str] | None = None
     """The question arises only when that other point has that option."""
     caution: str = ""
-    """What to tell a backend that takes any option but the first."""
+    """What to tell a backend that takes a strained option."""
     is_limit: bool = False
     """The point is a class of exotic values, which a backend may refuse."""
+    strained: tuple[str, ...] = ()
+    """The options that are permitted, but sit badly with a sentence of the contract."""
 
 
 Reading: TypeAlias = Mapping[Point, str]
@@ -92,9 +94,15 @@ class Terms:
     def point(
         self, name: str, question: str, options: str, *, only_if: tuple[Point, str] | None = None, caution: str = ""
     ) -> Point:
-        """`options` is written "first | second"."""
-        self.points.append(Point(f"{self.contract}.{name}", question, tuple(options.split(" | ")), only_if, caution))
+        """`options` is written "first | second | third!", where the mark says that an option draws the caution."""
+        written = options.split(" | ")
+        plain = tuple(option.removesuffix("!") for option in written)
+        strained = tuple(option for option in plain if option not in written)
+        self.points.append(Point(f"{self.contract}.{name}", question, plain, only_if, caution, strained=strained))
         return self.points[-1]
+
+    def synchronous(self) -> Clause:
+        return self.clause("call.synchronous", "In JavaScript, a call that is declared synchronous returns no promise.")
 
     def sharing(self, interrupted: str = "happened wholly or not at all") -> Sharing:
         return Sharing(

@@ -69,6 +69,8 @@ class Opaque:
     description: str
 
 
+PROMISE, MAP, DATE = Opaque("a Promise"), Opaque("a Map"), Opaque("a Date")
+
 Value: TypeAlias = "int | float | str | Atom | Opaque | Record | tuple[Value, ...] | None"
 
 

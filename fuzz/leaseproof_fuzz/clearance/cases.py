@@ -8,7 +8,17 @@ from leaseproof_fuzz import words
 from leaseproof_fuzz.clearance.generator import ORIGINS, TIMES, TWINS, row
 from leaseproof_fuzz.generation import Script
 from leaseproof_spec.clearance.model import ClearanceModel, limits_of
-from leaseproof_spec.clearance.signatures import DAMAGE, MARK, OPEN, READ, SAID, SETTLE
+from leaseproof_spec.clearance.signatures import (
+    DAMAGE,
+    MARK,
+    MARK_AND_READ,
+    OPEN,
+    READ,
+    READ_SPOILED,
+    SAID,
+    SETTLE,
+    SPOILAGE,
+)
 from leaseproof_spec.values import FALSE, TRUE, Record, Value
 
 
@@ -34,6 +44,11 @@ def probes(model: ClearanceModel) -> Iterator[Case]:
     yield Case().open().settle("done").settle("done").read()
     yield Case().open().call("damageFile", "a", "garbage").open("d", "f")
     yield from (Case().open(entryText=text) for text in ("a\0b", "a\ud83db"))
+    spoiled = Case().open().open("d", "f").settle("done")
+    for kind in SPOILAGE:
+        spoiled.call(READ_SPOILED, "a", kind)
+    yield spoiled
+    yield Case().open().mark().open("d", "f").call(MARK_AND_READ, "a", Record(clearanceId="d", now=2))
 
 
 def lifecycle(model: ClearanceModel) -> Iterator[Case]:

@@ -1,7 +1,7 @@
 """Ledger calls for kills and races."""
 
 from collections.abc import Iterator
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 
 from leaseproof_fuzz.clearance.generator import row
 from leaseproof_fuzz.generation import Round, Workload
@@ -41,7 +41,8 @@ class ClearanceWorkload(Workload):
         return [_READ, self._open(f"c{next(self.numbers)}"), _READ]
 
     def fixed_rounds(self) -> Iterator[Round]:
-        return map(self._pair, combinations_with_replacement(_MOVES, 2))
+        yield from map(self._pair, combinations_with_replacement(_MOVES, 2))
+        yield from (self._pair(pair)._replace(in_turn=True) for pair in product(_MOVES[::2], _MOVES[:-1]))
 
     def round(self) -> Round:
         return self._pair((self.draw.pick(_MOVES), self.draw.pick(_MOVES)))

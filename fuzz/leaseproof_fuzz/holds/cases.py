@@ -60,6 +60,10 @@ def probes(model: HoldsModel) -> Iterator[Case]:
     yield new().hold(1, cause=NO_REVIEW).advance(50).rejudge(REVIEW).advance(50, 50)
     yield new().hold(1).rejudge(NO_REVIEW).advance(100)
     yield new().hold(1).advance(50).bind(expiry=200).advance(50, 100, 50)
+    yield new().hold(1).advance(50).bind().advance(49, 1)
+    yield new().hold(1).advance(50).detach().bind("B").advance(49, 1)
+    yield new(expiry=0).hold(1).call("list")
+    yield Case().call("createPeerHeldQueue", "k").bind().hold(*range(1, 13)).rejudge("refuse").call("decisions")
     yield new(expiry=None).hold(1).bind().advance(100)
     yield new().hold(1).detach().settle(1).bind(bySeq=_ACCEPTED).rejudge("accept")
     yield new().hold(1).detach().rejudge("accept").bind(bySeq=_ACCEPTED).rejudge("accept")
@@ -131,6 +135,7 @@ def decisions(model: HoldsModel) -> Iterator[Case]:
         yield decided.call("forgetDecisions", (3, 9, 1, 5), kind)
     yield new().hold(1, 2).settle(1, "deny").call("reconcile", (1,)).call("reconcile", (1,))
     size = min(model.memory or 60, MOST_MEMORY)
+    yield Case().call("createPeerHeldQueue", "k").bind().hold(*range(1, size + 2)).rejudge("refuse").call("decisions")
     full = new(cap=1).hold(*range(1, size + 2)).call("decisions").hold(size + 2, size + 3).call("decisions")
     yield full.call("forgetDecisions", tuple(range(1, size // 2))).hold(size + 4)
 

@@ -98,6 +98,9 @@ def note_store(model: LandingModel) -> Iterator[Script]:
     yield from (_store(_patch("update", "n", "b", scope="t")), _store(rename, _patch("update", "n", "e")))
     for refused in (_store(add, rejects=1), _store(add, rivals=(_TAKE,), rejects=2)):
         yield refused.call("applyPatches", (_patch("delete", "rival1", "c"),)).call("applyPatches", (add,))
+    # The admission of a name that the rival took was never used, and must not be kept for later.
+    gone = (_patch("delete", "rival1", "c"), _patch("delete", "o", "c"))
+    yield _store(add, rivals=(_TAKE,)).call("applyPatches", gone).call("applyPatches", (add,))
     yield _store(add).call("applyPatches", (_patch("delete", "o", "c"),)).call("applyPatches", (add,))
     yield (
         _store(add, rename, _patch("delete", "m", "a")).call("reopen").call("applyPatches", (_patch("add", "p", "c"),))

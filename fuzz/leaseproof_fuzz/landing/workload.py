@@ -1,7 +1,7 @@
 """Note-store calls for kills and races."""
 
 from collections.abc import Iterator
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 
 from leaseproof_fuzz.generation import Round, Workload
 from leaseproof_fuzz.words import padded
@@ -44,7 +44,8 @@ class LandingWorkload(Workload):
         return [_LIST, self._add(f"s{next(self.numbers)}", "a"), Call("reopen"), _LIST]
 
     def fixed_rounds(self) -> Iterator[Round]:
-        return map(self._pair, combinations_with_replacement(_MOVES, 2))
+        yield from map(self._pair, combinations_with_replacement(_MOVES, 2))
+        yield from (self._pair(pair)._replace(in_turn=True) for pair in product(_MOVES[::2] + _MOVES[-1:], _MOVES[:-1]))
 
     def round(self) -> Round:
         return self._pair((self.draw.pick(_MOVES), self.draw.pick(_MOVES)))

@@ -6,8 +6,9 @@ from functools import partial
 from leaseproof_fuzz.mailbox import metas
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST
 from leaseproof_fuzz.mailbox.script import Script
+from leaseproof_spec.mailbox.limits import LONG_CONTENT_BYTES
 from leaseproof_spec.mailbox.model import MailboxModel
-from leaseproof_spec.values import NON_FINITE
+from leaseproof_spec.values import DATE, MAP, NON_FINITE
 
 
 def probes(model: MailboxModel) -> Iterator[Script]:
@@ -35,6 +36,17 @@ def probes(model: MailboxModel) -> Iterator[Script]:
     yield new().tombstone().drop().send()
     yield new().tombstone().reopen().send()
     yield from (new().send(peerMeta=meta) for meta in metas.DOUBTFUL)
+
+    yield new().send(peerMeta=MAP).send(peerMeta=DATE)
+    yield new().call("readMailboxPeerMeta", MAP).call("readMailboxPeerMeta", DATE)
+    yield new().send(content="x" * LONG_CONTENT_BYTES).send(content="\u00e9" * (LONG_CONTENT_BYTES // 2)).claim("A")
+    yield from (new().send(content="x" * length) for length in (LONG_CONTENT_BYTES + 1, 1_100_000))
+
+    # A store that cuts names short takes two that differ only at the end for one.
+    for length in (39, 70, 200, 1_100):
+        first, second = "n" * length + "1", "n" * length + "2"
+        yield new().on(("s", first)).send().on(("s", second)).send().on((first, "h")).send().on((second, "h")).send()
+        yield new().send().claim(first).claim(second)
 
     for exotic in ("a\0b", "a\ud83db", "", "n" * 1_100):
         yield from (new().on(box).send() for box in ((exotic, "h"), ("s", exotic)))

@@ -106,6 +106,12 @@ def peer_meta(model: MailboxModel) -> Iterator[Script]:
 
 def names(model: MailboxModel) -> Iterator[Script]:
     new = partial(Script, model)
+    # All the twins at once come first, for a tour that is cut short.
+    handles, scopes = new(), new()
+    for name in dict.fromkeys(name for twins in words.TWINS for name in twins if not any(limits.of_name(name))):
+        handles.on(("s", name)).send()
+        scopes.on((name, "h")).send()
+    yield from (handles, scopes)
     for first, second in words.related_pairs():
         script = new().on(second).send().on(first).send()
         yield script.reap() if first[0] != second[0] else script.claim("A").drop()

@@ -1,7 +1,7 @@
 """Mailbox calls for kills and races. Every message is unique, so that a loss or a duplicate shows."""
 
 from collections.abc import Iterator
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 
 from leaseproof_fuzz.generation import Round, Workload
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST, SOME_DAY
@@ -59,14 +59,23 @@ class MailboxWorkload(Workload):
         return [*self._look(_BOXES[0], "A"), Call("reopen"), *self._look(_BOXES[0], "A"), *self._look(_BOXES[1], "A")]
 
     def _ops(self) -> tuple[str, ...]:
-        shares_tombstones = self.model.offers("tombstoneRecipient") and self.reading[spec.TOMBSTONE_REOPEN] == "kept"
-        return (*_OPS, *["tombstoneRecipient"] * shares_tombstones)
+        are_kept = self.model.offers("tombstoneRecipient") and self.reading[spec.TOMBSTONE_REOPEN] == "kept"
+        return (*_OPS, "tombstoneRecipient") if are_kept and not self.doubts else _OPS
+
+    def probes(self) -> Iterator[Round]:
+        if self.model.offers("tombstoneRecipient"):
+            box = self._fresh_box()
+            racers = [[Call("peekCount", box)], [Call("tombstoneRecipient", box)]]
+            doubt = "A tombstone is not seen by another process, which goes on accepting mail for that recipient."
+            yield Round([], racers, [self._send(box)], in_turn=True, doubt=doubt)
 
     def fixed_rounds(self) -> Iterator[Round]:
         yield from (self._pair(pair, "leased") for pair in combinations_with_replacement(self._ops(), 2))
         yield self._pair(("append", "append"), "new")
         yield from (self._pair(("claimLease", "claimLease"), start) for start in ("filled", "expired"))
         yield self._stream(12)
+        for start, writes in (("new", ["append"]), ("filled", ["claimLease", "drop", "reap"]), ("leased", self.writes)):
+            yield from (self._pair(pair, start)._replace(in_turn=True) for pair in product(_OPS, writes))
 
     def round(self) -> Round:
         draw = self.draw

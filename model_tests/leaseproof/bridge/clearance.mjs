@@ -2,6 +2,7 @@ import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } fr
 import { join } from "node:path";
 
 import { flags, present, Unusable } from "./exports.mjs";
+import { synchronous } from "./values.mjs";
 
 const FUNCTIONS = ["readOriginClearances", "openOriginClearance", "markOriginClearanceTombstoned", "settleOriginClearance"];
 
@@ -22,6 +23,36 @@ function damage(folder, kind) {
   return { wasJson };
 }
 
+// Each container from the top down, with the key that leads on.
+function wayToARow(parent) {
+  for (const [key, part] of Object.entries(parent)) {
+    if (part === null || typeof part !== "object") continue;
+    if ("entryId" in part) return [[parent, key]];
+    const rest = wayToARow(part);
+    if (rest.length) return [[parent, key], ...rest];
+  }
+  return [];
+}
+
+// False if the file has no such part.
+function spoil(path, kind) {
+  let whole;
+  try {
+    whole = [JSON.parse(readFileSync(path))];
+  } catch {
+    return false;
+  }
+  if (kind === "rows-a-number" || kind === "row-a-number") {
+    const places = wayToARow(whole);
+    if (!places.length) return false;
+    const [parent, key] = kind === "row-a-number" ? places.at(-1) : (places.at(-2) ?? places[0]);
+    parent[key] = 7;
+  }
+  const texts = { "not-json": "not json", null: "null", "other-container": Array.isArray(whole[0]) ? "{}" : "[]" };
+  writeFileSync(path, `${texts[kind] ?? JSON.stringify(whole[0])}\n`);
+  return true;
+}
+
 export class ClearanceDriver {
   static expects = FUNCTIONS.join(", ");
 
@@ -29,7 +60,8 @@ export class ClearanceDriver {
     const missing = FUNCTIONS.filter((name) => !exports[name]);
     if (missing.length === FUNCTIONS.length) return null;
     if (missing.length) throw new Unusable(`a clearance ledger needs ${missing.join(", ")} as well`);
-    return { ...present(exports, "ORIGIN_CLEARANCES_FILE"), ...flags(exports, "durable", "crossProcessSafe") };
+    const ours = { readSpoiled: true, markAndRead: true, promises: true };
+    return { ...present(exports, "ORIGIN_CLEARANCES_FILE"), ...flags(exports, "durable", "crossProcessSafe"), ...ours };
   }
 
   #folders = {};
@@ -44,15 +76,37 @@ export class ClearanceDriver {
     return {};
   }
 
-  call(op, [name, given]) {
-    const exported = this.exports[op];
+  call(op, args) {
+    return synchronous(this.#perform(op, args));
+  }
+
+  #copy(folder) {
+    const copy = join(this.dir, `copy${++this.#copies}`);
+    cpSync(folder, copy, { recursive: true });
+    return copy;
+  }
+
+  #perform(op, [name, given]) {
+    const { [op]: exported, readOriginClearances: read, markOriginClearanceTombstoned: mark } = this.exports;
     if (name === undefined) return exported;
     const folder = (this.#folders[name] ??= join(this.dir, name));
     mkdirSync(folder, { recursive: true });
     switch (op) {
       case "copyFolder":
-        cpSync(folder, (this.#folders[name] = join(this.dir, `copy${++this.#copies}`)), { recursive: true });
+        this.#folders[name] = this.#copy(folder);
         return null;
+      case "readSpoiled": {
+        const copy = this.#copy(folder);
+        return spoil(join(copy, "origin-clearances.json"), given) && read(copy);
+      }
+      case "markAndRead": {
+        // A writer asks the time under its lock, if anywhere.
+        const now = () => {
+          read(folder);
+          return given.now;
+        };
+        return mark(folder, { ...given, now });
+      }
       case "damageFile":
         return damage(folder, given);
       case "readOriginClearances":

@@ -2,6 +2,7 @@ import { basename } from "node:path";
 import { setImmediate as turn, setTimeout as sleep } from "node:timers/promises";
 
 import { present, requireMethods, Unusable } from "./exports.mjs";
+import { PROMISE, synchronous } from "./values.mjs";
 
 const FUNCTIONS = ["peerHeldQueueFor", "peerHeldQueueIfAny", "peerHeldQueueKey", "resetPeerHeldQueuesForTests"];
 const VOID = ["configure", "detachLeg", "hold", "shutdown", "forgetDecisions"];
@@ -11,23 +12,23 @@ const WORDS = ["accept", "refuse", "hold", ...CAUSES];
 const ITERABLES = { array: (seqs) => seqs, set: (seqs) => new Set(seqs), iterator: (seqs) => seqs.values() };
 
 function virtualClock(now = 0) {
-  const timers = new Set();
+  const timers = new Map();
+  let handles = 0; // a handle is opaque, so the first may well be 0
   return {
     now: () => now,
     setTimeout(fn, ms) {
-      const timer = { fn, due: now + Math.max(Math.ceil(ms) || 0, 0) };
-      timers.add(timer);
-      return timer;
+      timers.set(handles, { handle: handles, fn, due: now + Math.max(Math.ceil(ms) || 0, 0) });
+      return handles++;
     },
-    clearTimeout: (timer) => void timers.delete(timer),
-    pending: () => new Set(timers),
+    clearTimeout: (handle) => void timers.delete(handle),
+    pending: () => new Set(timers.keys()),
     advance(ms) {
       const end = now + ms;
       for (;;) {
         let next;
-        for (const timer of timers) if (timer.due <= end && !(next?.due <= timer.due)) next = timer;
+        for (const timer of timers.values()) if (timer.due <= end && !(next?.due <= timer.due)) next = timer;
         if (!next) break;
-        timers.delete(next);
+        timers.delete(next.handle);
         now = next.due;
         next.fn();
       }
@@ -64,7 +65,7 @@ export class HoldsDriver {
     if (!Object.entries(holdVocabulary).every(([ours, theirs]) => WORDS.includes(ours) && typeof theirs === "string")) {
       throw new Unusable(`holdVocabulary must be an object that gives your word for any of ${WORDS.join(", ")}`);
     }
-    return { ...present(exports, ...FUNCTIONS, "realPeerClock"), PEER_HELD_DECISION_MEMORY };
+    return { ...present(exports, ...FUNCTIONS, "realPeerClock"), PEER_HELD_DECISION_MEMORY, promises: true };
   }
 
   #clock = virtualClock();
@@ -89,7 +90,9 @@ export class HoldsDriver {
     this.#script = { ...args[at] };
     const timers = op === "hold" ? this.#clock.pending() : undefined;
     try {
-      const result = await this.#perform(op, args.slice(0, at));
+      const isDeclared = METHODS.includes(op);
+      const result = isDeclared ? synchronous(this.#perform(op, args.slice(0, at))) : await this.#perform(op, args);
+      if (result === PROMISE) return result;
       await turn(); // callbacks that the queue put off to a microtask belong to this call
       this.#justArmed = timers ? [...this.#clock.pending()].filter((timer) => !timers.has(timer)) : [];
       return { result: VOID.includes(op) ? null : (result ?? null), effects: this.#effects };
@@ -98,7 +101,7 @@ export class HoldsDriver {
     }
   }
 
-  async #perform(op, args) {
+  #perform(op, args) {
     const queue = this.#queue;
     switch (op) {
       case "advance":
@@ -114,11 +117,11 @@ export class HoldsDriver {
       case "forgetDecisions":
         return queue.forgetDecisions(ITERABLES[args[1] ?? "array"](args[0]));
       case "decisions": {
-        const decisions = await queue.decisions();
+        const decisions = queue.decisions();
         return typeof decisions?.get === "function" ? [...decisions.entries()] : decisions;
       }
       case "list": {
-        const entries = await queue.list();
+        const entries = queue.list();
         return Array.isArray(entries) ? entries.map((entry) => this.#entry(entry)) : entries;
       }
     }
@@ -128,7 +131,7 @@ export class HoldsDriver {
   async #export(op, args) {
     const { [op]: exported, peerHeldQueueKey: keyOf } = this.exports;
     if (op === "resetPeerHeldQueuesForTests") {
-      await exported();
+      if (synchronous(exported()) === PROMISE) return PROMISE;
       await turn();
       // Only a timer that was just set is surely live. A queue may leave a spent one to ring for nothing.
       const pending = this.#clock.pending();
@@ -143,7 +146,8 @@ export class HoldsDriver {
     const names = direct ? [args[0]] : [basename(this.dir) + args[0], args[1]];
     const rest = args[names.length];
     const finds = op === "peerHeldQueueIfAny";
-    const queue = await exported(...names, finds ? rest : { ...rest, clock: rest?.clock ? virtualClock(777) : this.#clock });
+    const queue = synchronous(exported(...names, finds ? rest : { ...rest, clock: rest?.clock ? virtualClock(777) : this.#clock }));
+    if (queue === PROMISE) return queue;
     if (finds && queue === undefined) return null;
     this.#queue = queue;
     const key = direct ? args[0] : keyOf?.(...names, finds ? rest : rest?.box);

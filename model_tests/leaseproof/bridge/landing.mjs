@@ -2,7 +2,7 @@ import { setImmediate as pause } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 
 import { flags, present, requireMethods, Unusable } from "./exports.mjs";
-import { decode, encode, thrown } from "./values.mjs";
+import { decode, encode, synchronous, thrown } from "./values.mjs";
 
 const LOOP = ["admittingLandings", "requireLandingsAdmitted", "LandingsNeedAdmission"];
 const ANY_OF = ["admittingLandings", "cutPerLanding", "applyEachAlone", "createNoteStore"];
@@ -31,6 +31,9 @@ export class LandingDriver {
   }
 
   #revs = new Map();
+  #judge;
+  // A caller may well pass the same function for every batch, and its earlier answers still count for nothing.
+  #admit = (landings) => this.#judge(landings);
 
   constructor(exports, dir) {
     this.exports = exports;
@@ -70,7 +73,7 @@ export class LandingDriver {
         const last = args[0].at(-1);
         const given = [numbers(0, last?.opsEnd ?? 0), numbers(100, last?.evidenceEnd ?? 0), ...args];
         const before = snapshot(given);
-        return { cuts: await exported(...given), argumentsUnchanged: isDeepStrictEqual(snapshot(given), before) };
+        return { cuts: synchronous(exported(...given)), argumentsUnchanged: isDeepStrictEqual(snapshot(given), before) };
       }
       case "LandingsNeedAdmission": {
         const error = new exported(args[0]);
@@ -105,7 +108,7 @@ export class LandingDriver {
       events.push(admitted === undefined ? "plan runs unconditioned" : "plan passes");
       return result;
     });
-    const admit = tracked(pending, async (landings) => {
+    this.#judge = tracked(pending, async (landings) => {
       const rejects = ++asks === script.rejects;
       events.push({ admit: snapshot(landings) });
       await pause(await pause()); // longer than a plan takes, so that a plan which did not wait shows
@@ -115,7 +118,7 @@ export class LandingDriver {
 
     let ending;
     try {
-      ending = (await admittingLandings(script.admit === false ? undefined : admit, run)) === result ? "run's result" : "another result";
+      ending = (await admittingLandings(script.admit === false ? undefined : this.#admit, run)) === result ? "run's result" : "another result";
     } catch (error) {
       ending = error === rejection ? "that rejection" : error === failure ? "that failure" : "another error";
     }
@@ -183,7 +186,7 @@ export class LandingDriver {
     const patches = given.map((patch) => this.#resolved(patch));
     const [asks, pending, rejection] = [[], [], new Error("rejected")];
     const outcome = { asks, baseRevs: patches.map((patch) => patch.baseRev ?? null) };
-    const admit = tracked(pending, async (landings) => {
+    this.#judge = tracked(pending, async (landings) => {
       const ask = { landings: snapshot(landings) };
       const number = asks.push(ask);
       await pause();
@@ -197,7 +200,7 @@ export class LandingDriver {
       if (number === script.rejects || number === MOST_ROUNDS) throw rejection;
     });
     try {
-      const report = await this.store.applyPatches(patches, script.admit === false ? {} : { admit });
+      const report = await this.store.applyPatches(patches, script.admit === false ? {} : { admit: this.#admit });
       const length = (list) => (Array.isArray(list) ? list.length : null);
       Object.assign(outcome, { result: "a report", applied: length(report?.applied), conflicts: length(report?.conflicts) });
     } catch (error) {

@@ -1,5 +1,5 @@
 import { flags, present, requireMethods } from "./exports.mjs";
-import { scribble } from "./values.mjs";
+import { scribble, synchronous } from "./values.mjs";
 
 const METHODS = ["append", "claimLease", "ack", "releaseLease", "peekCount", "drop", "reap"];
 const COPIERS = ["readMailboxPeerMeta", "cloneMailboxPeerMeta", "detachMailboxMessage", "newestSentAt"];
@@ -18,7 +18,7 @@ export class MailboxDriver {
 
   static capabilities(exports) {
     if (!exports.createMailboxStore && !exports.InMemoryMailboxStore) return null;
-    return { ...flags(exports, "durable", "ownClock"), ...present(exports, ...OPTIONAL) };
+    return { ...flags(exports, "durable", "ownClock"), ...present(exports, ...OPTIONAL), opaqueValues: true };
   }
 
   constructor(exports, dir) {
@@ -48,14 +48,14 @@ export class MailboxDriver {
       case "crossProcessSafe":
         return this.store.crossProcessSafe;
       case "mailboxCrossProcessMountVerdict":
-        return exported(args[0] === undefined ? {} : { crossProcessSafe: args[0] });
+        return synchronous(exported(args[0] === undefined ? {} : { crossProcessSafe: args[0] }));
       case "MailboxStoreError": {
         const error = new exported(...args);
         return { isError: error instanceof Error, code: error.code, message: error.message.includes(args[1]) ? args[1] : error.message };
       }
     }
     if (CONSTANTS.includes(op)) return exported;
-    const result = exported(args[0]);
+    const result = synchronous(exported(args[0]));
     scribble(args[0]);
     // The kit spells "no result" as null, for Python's sake, so a real null must look different.
     return result === undefined ? null : (result ?? "null, where undefined is declared");

@@ -1,5 +1,7 @@
 // Values on the wire: JSON, with {"$": "NaN"} and the like for what JSON lacks. The twin of leaseproof_spec/values.py.
 
+import { types } from "node:util";
+
 const MAX_DEPTH = 32;
 const SPECIAL = { undefined: undefined, NaN: NaN, Infinity: Infinity, "-Infinity": -Infinity };
 
@@ -12,6 +14,7 @@ function define(object, key, value) {
 export function decode(data) {
   if (data === null || typeof data !== "object") return data;
   if (Array.isArray(data)) return data.map(decode);
+  if (data.$ === "opaque") return data.description === "a Date" ? new Date(0) : new Map();
   if (Object.hasOwn(data, "$")) return SPECIAL[data.$];
   const object = {};
   for (const key of Object.keys(data)) define(object, key.startsWith("$$") ? key.slice(1) : key, decode(data[key]));
@@ -69,9 +72,20 @@ export function scribble(value, seen = new Set()) {
   }
 }
 
+// Stands in for a promise from a call that is declared synchronous, as the real one would be awaited on its way out.
+export const PROMISE = Object.freeze({ [Symbol.toStringTag]: "Promise" });
+
+export function synchronous(result) {
+  if (typeof result?.then !== "function") return result;
+  result.then(undefined, () => {});
+  return PROMISE;
+}
+
 export function thrown(error) {
-  const code = typeof error?.code === "string" ? error.code : null;
-  if (!(error instanceof Error)) return { code, message: JSON.stringify(encode(error)).slice(0, 300) };
+  if (!(error instanceof Error || types.isNativeError(error))) {
+    return { code: null, message: `not an Error, but ${JSON.stringify(encode(error))}`.slice(0, 300) };
+  }
+  const code = typeof error.code === "string" ? error.code : null;
   const place = code ? null : /\n\s+at .*?([^/\s(]+:\d+):\d+/.exec(error.stack ?? "");
   return { code, message: `${error.name}: ${error.message}`.slice(0, 300) + (place ? ` (${place[1]})` : "") };
 }

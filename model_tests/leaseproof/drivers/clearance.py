@@ -1,3 +1,4 @@
+import inspect
 import json
 import shutil
 from itertools import count
@@ -5,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from leaseproof.drivers.base import SHARING, Driver, Exports, python_name, with_options
+from leaseproof.drivers.threads import from_another_thread
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.clearance.records import ORIGIN_CLEARANCES_FILE
-from leaseproof_spec.clearance.signatures import MARK, OPEN, READ, SETTLE
+from leaseproof_spec.clearance.signatures import MARK, MARK_AND_READ, OPEN, READ, READ_SPOILED, SETTLE
 
 _FUNCTIONS = (READ, OPEN, MARK, SETTLE)
 
@@ -28,7 +30,11 @@ class ClearanceDriver(Driver):
             return None
         if missing := [python_name(name) for name in _FUNCTIONS if name not in present]:
             raise TargetError(f"a clearance ledger needs {', '.join(missing)} as well")
-        return exports.present("ORIGIN_CLEARANCES_FILE") | exports.flags(*SHARING)
+        return (
+            exports.present("ORIGIN_CLEARANCES_FILE")
+            | exports.flags(*SHARING)
+            | {READ_SPOILED: True, MARK_AND_READ: True}
+        )
 
     def call(self, op: str, args: list[Any]) -> Any:
         export = self.exports.get(op)
@@ -37,14 +43,60 @@ class ClearanceDriver(Driver):
         folder = self._folders.setdefault(args[0], Path(self.directory, args[0]))
         folder.mkdir(exist_ok=True)
         if op == "copyFolder":
-            self._folders[args[0]] = shutil.copytree(folder, Path(self.directory, f"copy{next(self._copies)}"))
+            self._folders[args[0]] = self._copy(folder)
             return None
+        if op == READ_SPOILED:
+            copy = self._copy(folder)
+            return _spoil(copy / ORIGIN_CLEARANCES_FILE, args[1]) and self.exports.get(READ)(str(copy))
         if op == "damageFile":
             return _damage(folder, args[1])
         if op in (READ, OPEN):
             return export(str(folder), *args[1:])
-        now = args[1]["now"]
-        return with_options(export, str(folder), **(args[1] | {"now": lambda: now}))
+
+        def now() -> Any:
+            if op == MARK_AND_READ:
+                self._read_meanwhile(folder)
+            return args[1]["now"]
+
+        return with_options(export or self.exports.get(MARK), str(folder), **(args[1] | {"now": now}))
+
+    def _copy(self, folder: Path) -> Path:
+        return shutil.copytree(folder, Path(self.directory, f"copy{next(self._copies)}"))
+
+    def _read_meanwhile(self, folder: Path) -> None:
+        """A writer asks the time under its lock, if anywhere. A coroutine cannot be awaited from there."""
+        read = self.exports.get(READ)
+        if not inspect.iscoroutinefunction(read):
+            from_another_thread(lambda: read(str(folder)))
+            read(str(folder))
+
+
+def _spoil(path: Path, kind: str) -> bool:
+    """False if the file has no such part."""
+    try:
+        whole = [json.loads(path.read_bytes())]
+    except (OSError, ValueError):
+        return False
+    if kind in ("rows-a-number", "row-a-number"):
+        if not (places := _way_to_a_row(whole)):
+            return False
+        parent, key = places[-1] if kind == "row-a-number" else places[max(len(places) - 2, 0)]
+        parent[key] = 7
+    other = "{}" if isinstance(whole[0], list) else "[]"
+    path.write_text(
+        {"not-json": "not json", "null": "null", "other-container": other}.get(kind, json.dumps(whole[0])) + "\n"
+    )
+    return True
+
+
+def _way_to_a_row(parent: Any) -> list[tuple[Any, Any]]:
+    """Each container from the top down, with the key that leads on."""
+    for key, part in parent.items() if isinstance(parent, dict) else enumerate(parent):
+        if isinstance(part, dict) and "entryId" in part:
+            return [(parent, key)]
+        if isinstance(part, dict | list) and (rest := _way_to_a_row(part)):
+            return [(parent, key), *rest]
+    return []
 
 
 def _damage(folder: Path, kind: str) -> dict[str, bool]:

@@ -26,7 +26,7 @@ class VirtualClock:
         self._now = now
         self._due: list[tuple[float, int]] = []
         self._timers: dict[object, Callable[[], object]] = {}
-        self._numbers = count(1)
+        self._numbers = count()  # a handle is opaque, so the first may well be 0
 
     def now(self) -> int:
         return self._now

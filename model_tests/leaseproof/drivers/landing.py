@@ -2,14 +2,13 @@
 
 import asyncio
 import inspect
-import threading
 from collections.abc import Callable, Coroutine, Mapping
-from contextlib import suppress
 from copy import deepcopy
 from types import SimpleNamespace
 from typing import Any
 
 from leaseproof.drivers.base import SHARING, Driver, Exports, close_instance, raised, require_method, with_options
+from leaseproof.drivers.threads import from_another_thread
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.landing.audit import rival_id
 from leaseproof_spec.values import freeze
@@ -58,6 +57,8 @@ class LandingDriver(Driver):
         super().__init__(exports, directory)
         self._store: Any = None
         self._revs: dict[str, list[object]] = {}
+        self._judge: Callable[[Any], Coroutine[Any, Any, None]]
+        self._admits: dict[bool, Callable[..., Any]] = {}
 
     @staticmethod
     def capabilities(exports: Exports) -> dict[str, Any] | None:
@@ -104,6 +105,15 @@ class LandingDriver(Driver):
                 return {"isError": isinstance(error, Exception), "landings": error.landings}
         return export
 
+    def _admit(self, mode: _Mode, judge: Callable[[Any], Coroutine[Any, Any, None]]) -> Callable[..., Any]:
+        """A caller may well pass the same function for every batch, and its earlier answers still count for nothing."""
+
+        async def admit(landings: Any) -> None:
+            await self._judge(landings)
+
+        self._judge = judge
+        return self._admits.setdefault(mode.is_async, mode.callback(admit))
+
     async def _loop(self, mode: _Mode, plans: list[Any], script: dict[str, Any]) -> Any:
         loop, require, need = map(self.exports.get, _LOOP)
         events: list[object] = []
@@ -137,7 +147,7 @@ class LandingDriver(Driver):
                 raise rejection
 
         try:
-            given = await _awaited(loop(None if "admit" in script else mode.callback(admit), mode.callback(run)))
+            given = await _awaited(loop(None if "admit" in script else self._admit(mode, admit), mode.callback(run)))
             ending = "run's result" if given is result else "another result"
         except Exception as error:
             ending = "that rejection" if error is rejection else "that failure" if error is failure else "another error"
@@ -195,17 +205,6 @@ class LandingDriver(Driver):
             action = taker | {"scope": free[0]["scope"], "slug": free[0]["slug"]} if free else "none"
         await _awaited(self._store.apply_patches([] if action == "none" else [self._resolved(action)]))
 
-    def _reach_from_another_thread(self) -> None:
-        """A re-entrant lock would let a rival on this thread through. A store that is bound to one thread may raise."""
-
-        def reach() -> None:
-            with suppress(Exception):
-                self._store.apply_patches([])
-
-        thread = threading.Thread(target=reach, daemon=True)
-        thread.start()
-        thread.join()
-
     async def _commit(self, mode: _Mode, given: list[Any], script: dict[str, Any]) -> Any:
         patches, apply = [self._resolved(patch) for patch in given], self._store.apply_patches
         base_revs, admit = [patch.get("baseRev") for patch in patches], mode.callback(lambda landings: mode.pause())
@@ -223,7 +222,7 @@ class LandingDriver(Driver):
             await mode.pause()
             try:
                 if not mode.is_async:
-                    self._reach_from_another_thread()
+                    from_another_thread(lambda: self._store.apply_patches([]))
                 ask["notes"] = await self._notes()
                 action = dict(enumerate(script.get("rivals", ()), 1)).get(len(asks), "none")
                 await self._rival(action, ask["landings"], ask["notes"])
@@ -236,7 +235,7 @@ class LandingDriver(Driver):
         try:
             apply = self._store.apply_patches
             report = await _awaited(
-                apply(patches) if "admit" in script else with_options(apply, patches, admit=mode.callback(admit))
+                apply(patches) if "admit" in script else with_options(apply, patches, admit=self._admit(mode, admit))
             )
         except Exception as error:
             outcome["result"] = "that rejection" if error is rejection else raised(error).message

@@ -29,7 +29,7 @@ class MailboxDriver(Driver):
     def capabilities(exports: Exports) -> dict[str, bool] | None:
         if not exports.present("createMailboxStore", "InMemoryMailboxStore"):
             return None
-        return exports.flags(*_FLAGS) | exports.present(*_OPTIONAL)
+        return exports.flags(*_FLAGS) | exports.present(*_OPTIONAL) | {"opaqueValues": True}
 
     def open(self) -> None:
         create = self.exports.get("createMailboxStore")

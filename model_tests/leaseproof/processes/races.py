@@ -32,6 +32,9 @@ class Races:
     def play(self, site: Site, plan: Round, draw: Draw) -> None:
         crew = self._crew
         members = [crew.member(index) for index in range(len(plan.racers))]
+        if plan.in_turn:
+            self._take_turns(site, members[:2], plan, draw)
+            return
         seen = crew.perform(site, draw.pick(members), plan.setup)
         latecomer = members[-1] if not members[-1].is_open else None
         for member in members:
@@ -43,6 +46,16 @@ class Races:
         crew.perform(site, crew.member(draw.below(2)), plan.after, recovering=victim is not None)
         if draw.one_in(10) and len(crew.members) > 1:
             crew.leave(crew.members[-1], site.folder, keep=True)
+
+    def _take_turns(self, site: Site, members: list[Member], plan: Round, draw: Draw) -> None:
+        for member in members:
+            self._crew.join(site, member)
+        seen = self._crew.perform(site, draw.pick(members), plan.setup)
+        for member, script in zip(members, plan.racers, strict=False):
+            own = list(seen)
+            for call in script:
+                own += self._crew.perform(site, member, [resolve(call, own)])
+        self._crew.perform(site, members[0], plan.after)
 
     def _advance(self, site: Site, racer: _Racer) -> None:
         racer.start = site.clock()

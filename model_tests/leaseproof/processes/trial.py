@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from itertools import chain, islice
 
 from leaseproof.processes.crew import Crew, Site, StuckError
@@ -61,6 +62,11 @@ class Trial:
         rounds = chain(workload.fixed_rounds(), (workload.round() for _ in iter(go_on, False)))
         with self._crew() as crew:
             races = Races(crew, kills=self._model.has("durable") and not self.anomalies)
+            for probe in workload.probes():
+                if self._visit(crew, clauses.linearizable, partial(races.play, plan=probe, draw=self._draw)) is False:
+                    self.anomalies.pop()
+                    workload.doubts.append(probe.doubt)
+                    self._examiner.target.remarks.append(probe.doubt)
             while first := next(rounds, None):
 
                 def play(site: Site, first: Round = first) -> None:

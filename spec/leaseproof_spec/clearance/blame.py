@@ -5,7 +5,7 @@ from leaseproof_spec.clearance import spec
 from leaseproof_spec.clearance.signatures import MARK, OPEN, READ, SETTLE
 from leaseproof_spec.model import Mismatch
 from leaseproof_spec.terms import Clause
-from leaseproof_spec.values import first_difference
+from leaseproof_spec.values import PROMISE, first_difference
 
 _BY_FIELD = {"entryText": spec.CUSTODY, "tombstonedAt": spec.MARKS, "status": spec.SETTLES, "events": spec.SETTLES}
 
@@ -16,6 +16,10 @@ def _lost_earlier(ours: tuple[object, ...], theirs: tuple[object, ...]) -> bool:
 
 def symptom(mismatch: Mismatch, seen: Outcome) -> Clause:
     call, expected = mismatch.calls[-1], mismatch.expected[0]
+    if seen == PROMISE:
+        return spec.SYNCHRONOUS
+    if spec.LOCK_FREE in expected.also:
+        return spec.LOCK_FREE
     if isinstance(seen, Stopped):
         return spec.RETURNS
     if isinstance(seen, Raised):
@@ -35,7 +39,7 @@ def symptom(mismatch: Mismatch, seen: Outcome) -> Clause:
 def culprit(mismatch: Mismatch, shown: Clause) -> Clause:
     """Shrinking leaves only what the failure needs, so whatever is still in the trace is a suspect."""
     calls = mismatch.calls
-    if shown in (spec.RETURNS, spec.CORRUPT, spec.UNKNOWN):
+    if shown in (spec.RETURNS, spec.SYNCHRONOUS, spec.CORRUPT, spec.NEVER_LESS, spec.LOCK_FREE, spec.UNKNOWN):
         return shown
     if any(call.scribble for call in calls):
         return spec.DETACHED

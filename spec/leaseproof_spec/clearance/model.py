@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 from leaseproof_spec.calls import Call, Outcome, Raised, Stopped
 from leaseproof_spec.clearance import blame, spec
 from leaseproof_spec.clearance.records import ORIGIN_CLEARANCES_FILE
-from leaseproof_spec.clearance.signatures import MARK, OPEN, READ, SETTLE, SIGNATURES
+from leaseproof_spec.clearance.signatures import MARK, MARK_AND_READ, OPEN, READ, READ_SPOILED, SETTLE, SIGNATURES
 from leaseproof_spec.clearance.spec import Account, Event, Row
 from leaseproof_spec.model import Mismatch, Model, UndefinedUseError, UnfitTraceError, Way
 from leaseproof_spec.terms import Clause, Point, Reading, Step
-from leaseproof_spec.values import FALSE, SURROGATE, TRUE, Frozen, Record, Value, strings_in
+from leaseproof_spec.values import FALSE, PROMISE, SURROGATE, TRUE, Frozen, Record, Value, strings_in
 
 LONG_DETAIL = 60
 """A detail of more characters may be clipped in any way."""
@@ -35,7 +35,7 @@ def command_of(call: Call) -> spec.Command:
     given = call.argument(1)
     if call.op == OPEN:
         return spec.Open(Row(given["clearanceId"], given["entryId"], given))
-    if call.op == MARK:
+    if call.op in (MARK, MARK_AND_READ):
         return spec.Mark(given["clearanceId"], given["now"])
     event = Event(given["to"], given["now"], given.only("eventId", "requestId", "detail"))
     return spec.Settle(given["clearanceId"], event, given.get("keepPending") is TRUE)
@@ -65,7 +65,8 @@ class ClearanceModel(Model[Folders]):
     terms = spec.terms
     returns = spec.RETURNS
     signatures = SIGNATURES
-    needs = {"ORIGIN_CLEARANCES_FILE": "ORIGIN_CLEARANCES_FILE"}  # noqa: RUF012
+    synchronous = spec.SYNCHRONOUS
+    needs = {op: op for op in ("ORIGIN_CLEARANCES_FILE", READ_SPOILED, MARK_AND_READ)}  # noqa: RUF012
     copying = (spec.DETACHED,)
     bookkeeping = ("cargo",)
     sharing = spec.SHARING
@@ -82,6 +83,11 @@ class ClearanceModel(Model[Folders]):
             if seen == Record(wasJson=FALSE) and call.args[1] in ("truncated", "empty"):
                 raise UndefinedUseError("the ledger is not one JSON value, so a shorter file may be a valid one")
             return [Step(state.put(folder, None), seen if isinstance(seen, Record) else Record(), spec.RETURNS)]
+        if call.op == READ_SPOILED:
+            if account is None or seen == FALSE:  # the file has no such part to spoil
+                return [Step(state, seen, spec.RETURNS)]
+            whole = self._read(state, account, call, seen).outcome
+            return [Step(state, outcome, spec.NEVER_LESS) for outcome in (_REFUSED, whole)]
         if account is None:
             if call.op != READ and not isinstance(seen, Raised | Stopped) and reading[spec.OVER_CORRUPT] != "throws":
                 raise UndefinedUseError("the target has written to a corrupt ledger")
@@ -91,7 +97,8 @@ class ClearanceModel(Model[Folders]):
 
         command = command_of(call)
         after, accepted, why, _ = spec.step(reading, account, command)
-        ways = [Step(state.put(folder, after) if after else state, None if accepted else _REFUSED, why)]
+        also = (spec.LOCK_FREE,) if call.op == MARK_AND_READ and after != account else ()
+        ways = [Step(state.put(folder, after) if after else state, None if accepted else _REFUSED, why, also)]
         if isinstance(command, spec.Settle) and command.keep_pending and why is spec.ONE_WINNER:
             ways.append(Step(state, None, why))  # an agreeing event that is not terminal need not be appended
         if isinstance(seen, Raised) and accepted and any(reading[p] == "refused" for p in limits_of(call.args[1])):
@@ -113,12 +120,18 @@ class ClearanceModel(Model[Folders]):
         """Rows may come in any order, and with further keys. A refusal may be any error."""
         if isinstance(seen, Raised):
             return Raised(None, seen.message)
-        if call.op == READ and isinstance(seen, tuple):
+        if call.op in (READ, READ_SPOILED) and isinstance(seen, tuple):
             return _in_order(_declared(row, {}) for row in seen)
-        return None if call.op in (OPEN, MARK, SETTLE) and not isinstance(seen, Stopped) else seen
+        is_void = call.op in (OPEN, MARK, MARK_AND_READ, SETTLE)
+        return None if is_void and not isinstance(seen, Stopped) and seen != PROMISE else seen
 
     def unchecked(self, reading: Reading) -> dict[Clause, str]:
-        return {} if self.offers("ORIGIN_CLEARANCES_FILE") else {spec.FILE_NAME: "the target does not export it"}
+        needed = {
+            "ORIGIN_CLEARANCES_FILE": spec.FILE_NAME,
+            READ_SPOILED: spec.NEVER_LESS,
+            MARK_AND_READ: spec.LOCK_FREE,
+        }
+        return {clause: f"the target does not offer {op}" for op, clause in needed.items() if not self.offers(op)}
 
     def admit(self, calls: Sequence[Call]) -> None:
         super().admit(calls)

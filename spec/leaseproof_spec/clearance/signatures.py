@@ -8,6 +8,8 @@ from leaseproof_spec.values import FALSE, TRUE, Record, Value
 READ, OPEN = "readOriginClearances", "openOriginClearance"
 MARK, SETTLE = "markOriginClearanceTombstoned", "settleOriginClearance"
 DAMAGE = ("garbage", "truncated", "empty", "nul-filled")
+READ_SPOILED, MARK_AND_READ = "readSpoiled", "markAndRead"
+SPOILAGE = ("not-json", "null", "other-container", "rows-a-number", "row-a-number")
 
 
 def _is_json(value: Value) -> bool:
@@ -49,5 +51,7 @@ SIGNATURES: Mapping[str, tuple[Shape, ...]] = {
     SETTLE: (_FOLDER, _SETTLEMENT),
     "copyFolder": (_FOLDER,),
     "damageFile": (_FOLDER, one_of(*DAMAGE)),
+    READ_SPOILED: (_FOLDER, one_of(*SPOILAGE)),
+    MARK_AND_READ: (_FOLDER, record(clearanceId=SAID, now=whole(0))),
     "ORIGIN_CLEARANCES_FILE": (),
 }

@@ -21,6 +21,8 @@ clause, point = terms.clause, terms.point
 
 EMPTY = clause("read.empty", "A folder with no ledger reads as an empty account.", inferred=True)
 CORRUPT = clause("read.corrupt-throws", "Reading a ledger that is not JSON throws.")
+NEVER_LESS = clause("read.never-less", "A damaged ledger throws, or gives the whole account from a journal.")
+LOCK_FREE = clause("read.lock-free", "The read waits for no writer.")
 DETACHED = clause("read.detached", "Changing a row that was passed in or read out does not change the ledger.")
 ISOLATED = clause("read.own-folder", "Each control folder has a ledger of its own.")
 OPENS = clause("open.appends", "open adds one pending row with no events, and keeps all the others.")
@@ -37,6 +39,7 @@ KEEP_PENDING = clause("settle.keep-pending", "With keepPending, the event is app
 UNKNOWN = clause("settle.unknown", "Settling an unknown clearance is refused, and changes nothing.")
 APPEND_ONLY = clause("events.append-only", "An event is never rewritten, reordered or lost.")
 FILE_NAME = clause("helper.constants", "ORIGIN_CLEARANCES_FILE has its declared value.")
+SYNCHRONOUS = terms.synchronous()
 RETURNS = clause("call.returns", "A valid call returns: it does not throw, hang or end its process.")
 SHARING = terms.sharing()
 
@@ -45,7 +48,7 @@ LATE_AGREEMENT = point("late-agreement", "A late settlement that agrees with the
 OVER_CORRUPT = point(
     "write-over-corrupt",
     "A write to a corrupt ledger",
-    "throws | goes-ahead",
+    "throws | goes-ahead!",
     caution="A write to a corrupt ledger goes ahead. If it replaces the file, the only copy of a note can be lost.",
 )
 

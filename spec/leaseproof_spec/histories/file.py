@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leaseproof_spec.calls import (
+    ANY_TIME,
     UNKNOWN,
     Operation,
     Ref,
@@ -98,6 +99,8 @@ def _operation(data: dict[str, Any], number: int) -> Operation:
         raise ValueError('"start" and "end" are numbers of milliseconds, in that order')
     if (end == math.inf and not is_unknown) or ("end" in data and "start" not in data):
         raise ValueError('a call that came back has both a "start" and a finite "end", or neither')
+    if "start" not in data:
+        call = call._replace(span=ANY_TIME)
     # With no name, a call is ordered by its times alone.
     process = data.get("process", f"line {number}")
     if type(process) not in (int, str):

@@ -84,7 +84,7 @@ def judge_history(
     strict: bool = False,
 ) -> Unexplained | None:
     readings = permitted(model, strict=strict)
-    parts = list(model.parts(sorted(history, key=lambda op: op.start)))
+    parts = list(model.parts(sorted([op.timed() for op in history], key=lambda op: op.start)))
     failure = _first_failure([_search(model, part, likely, readings) for part in parts], deadline)
     return failure and _smallest(model, parts[failure[0]], readings, failure[1])
 

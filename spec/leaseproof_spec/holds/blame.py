@@ -39,6 +39,8 @@ def symptom(mismatch: Mismatch) -> Clause:
         return _wrong_effects(mismatch, missing, extra)
     if op == "list" and (changed := _changed_field(wanted, got)):
         return {"released": t.PARKS, "cause": t.REANNOUNCES}.get(changed[0], t.VERBATIM)
+    if t.ROOM in expected.also and isinstance(got, tuple) and 0 < len(got) < mismatch.path[-1].state.slot.largest:
+        return t.ROOM
     if t.BOUNDED in expected.also:
         return t.BOUNDED
     if isinstance(got, Record) and got.get("hasItsKey") is FALSE:
@@ -91,7 +93,7 @@ def culprit(mismatch: Mismatch, shown: Clause) -> Clause:
     ops = [call.op for call in mismatch.calls]
     if shown is t.KEYED and ops[-1] == "peerHeldQueueIfAny":
         return t.IF_ANY
-    if shown in (t.RETURNS, t.KEYED, t.BOUNDED, t.CONFIGURED):
+    if shown in (t.RETURNS, t.SYNCHRONOUS, t.KEYED, t.BOUNDED, t.ROOM, t.CONFIGURED):
         return shown
     if "resetPeerHeldQueuesForTests" in ops:
         return t.RESETS
@@ -131,6 +133,6 @@ def expectation(mismatch: Mismatch, shown: Clause) -> str | None:
     if changed:
         ours_text, theirs_text = ("absent" if value is UNDEFINED else show(value) for value in changed[1:])
         return f"the entry's {changed[0]} to be {ours_text}, not {theirs_text}"
-    if shown is t.BOUNDED and isinstance(got, tuple) and len(got) != len(wanted):
+    if shown in (t.BOUNDED, t.ROOM) and isinstance(got, tuple) and len(got) != len(wanted):
         return f"{len(wanted)} decisions, not {len(got)}"
     return None

@@ -9,7 +9,7 @@ from leaseproof_spec.holds.signatures import SIGNATURES
 from leaseproof_spec.holds.ways import Ways, World
 from leaseproof_spec.model import Mismatch, Model, UnfitTraceError, Way
 from leaseproof_spec.terms import Clause, Reading
-from leaseproof_spec.values import MAX_SAFE_INTEGER, Record, show
+from leaseproof_spec.values import MAX_SAFE_INTEGER, PROMISE, Record, show
 
 MOST_MEMORY = 5_000
 """A larger decision memory is not filled."""
@@ -25,9 +25,10 @@ _OPTIONAL = {
 class HoldsModel(Model[World]):
     terms = t.terms
     returns = t.RETURNS
+    synchronous = t.SYNCHRONOUS
     signatures = SIGNATURES
     needs = {name: name for name in (*_OPTIONAL, "peerHeldQueueKey")}  # noqa: RUF012
-    bookkeeping = ("current", "largest", "spilled", "waiting", "moved", "memory", "cargo")
+    bookkeeping = ("current", "has_default_cap", "largest", "spilled", "waiting", "moved", "memory", "cargo")
     start = World()
 
     def __init__(self, capabilities: Record) -> None:
@@ -57,6 +58,8 @@ class HoldsModel(Model[World]):
             raise UnfitTraceError(f"the clock must stay below {MAX_SAFE_INTEGER // 2}")
 
     def symptom(self, mismatch: Mismatch) -> Clause:
+        if mismatch.seen[-1] == PROMISE:
+            return t.SYNCHRONOUS
         if isinstance(mismatch.seen[-1], Raised) and t.INJECT_FAILS in (
             mismatch.expected[0].clause,
             *mismatch.expected[0].also,
@@ -70,7 +73,7 @@ class HoldsModel(Model[World]):
     def expectation(self, mismatch: Mismatch) -> str:
         wanted = mismatch.expected[0].outcome
         told = self.tell(mismatch.calls[-1], wanted)
-        if isinstance(mismatch.seen[-1], Raised | Stopped):
+        if not isinstance(mismatch.seen[-1], Record):
             return told
         return blame.expectation(mismatch, self.symptom(mismatch)) or told
 

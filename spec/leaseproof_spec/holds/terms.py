@@ -37,11 +37,13 @@ SHUTDOWN = clause("shutdown.expires", "shutdown settles every entry as expired, 
 DECIDES = clause("decisions.recorded", "A settlement is remembered by seq, across runs, until it is forgotten.")
 FORGETS = clause("decisions.forget", "forgetDecisions forgets exactly the seqs given, from any iterable.")
 BOUNDED = clause("decisions.bounded", "The queue remembers PEER_HELD_DECISION_MEMORY decisions, and no more.")
+ROOM = clause("decisions.room", "A queue remembers at least as many decisions as its default cap.")
 KEYED = clause("registry.key", "A queue has the key it was made with, and each (scope, session, box) has its own key.")
 ONE_QUEUE = clause("registry.one-queue", "Each key has one queue, made on first use with that call's cap and clock.")
 IF_ANY = clause("registry.if-any", "peerHeldQueueIfAny finds a queue that exists, and never makes one.")
 RESETS = clause("registry.reset", "The reset drops every queue and its timers, and tells nobody.")
 REAL_CLOCK = clause("clock.real", "realPeerClock keeps real time and cancels a timer. It is the default clock.")
+SYNCHRONOUS = terms.synchronous()
 RETURNS = clause("call.returns", "A valid call returns: it does not throw, hang or end its process.")
 
 EVICTION_WORD = point("eviction-word", "The word for an eviction", "expired | dropped")
@@ -63,15 +65,27 @@ FLUSH_REASON = point("flush-reason", "The reason given for a flushed release", "
 ACCEPT_THEN_HOLD = point(
     "accept-then-hold",
     "Accepted but waiting, and then the judge says hold",
-    "delivered | held-again | held-and-announced",
+    "delivered | held-again | held-and-announced!",
+    caution="An entry that is held again is announced, though its cause did not move.",
 )
 _COUNTED = "released | held | both | neither"
-COUNT_PARKED = point("count-parked", "rejudge counts an entry that it parks as", _COUNTED)
+COUNT_PARKED = point(
+    "count-parked",
+    "rejudge counts an entry that it parks as",
+    "released | held! | both | neither!",
+    caution="rejudge does not count an entry that it parks as released, though the contract calls it so.",
+)
 COUNT_STILL_PARKED = point("count-still-parked", "rejudge counts one that it leaves parked as", _COUNTED)
 COUNT_DEFERRED = point("count-deferred", "rejudge counts a deferred entry as", _COUNTED)
 COUNT_STILL_DEFERRED = point("count-still-deferred", "rejudge counts a waiting one that is deferred as", _COUNTED)
 COUNT_FLUSHED = point("count-flushed", "rejudge counts a waiting one that it delivers as", "released | neither")
 COUNT_FAILED = point("count-failed", "rejudge counts a failed injection as", "released | neither")
-DELIVERY_DECISION = point("decision-on-delivery", "In decisions, a delivery is", "recorded | not-recorded")
+DELIVERY_DECISION = point(
+    "decision-on-delivery",
+    "In decisions, a delivery is",
+    "recorded | not-recorded!",
+    caution="A delivery is not among the decisions, so a later drain can deliver its record again.",
+)
 SHUTDOWN_DECISION = point("decision-on-shutdown", "In decisions, a shutdown is", "recorded | not-recorded")
 ABSENT_DECISIONS = point("decisions-on-reconcile", "At reconcile, decisions about absent records are", "kept | pruned")
+OVERDUE = point("overdue", "An overdue entry, before its timer fires", "stays | expires-at-next-call")

@@ -25,6 +25,7 @@ class Slot(NamedTuple):
     queue: spec.Queue
     omitted: tuple[str, ...] = ()
     shut: bool = False
+    has_default_cap: bool = False
     largest: int = 0
     spilled: int = 0
     """How many decisions it may have forgotten."""
@@ -84,6 +85,23 @@ class Ways:
         self._has_keys = has_keys
 
     def __call__(self, reading: Reading, world: World, call: Call, seen: Outcome) -> Iterator[Way[World]]:
+        yield from self._ways(reading, world, call, seen)
+        heard = effects.effects_of(seen)
+        if not heard or call.op == "advance" or world.current not in world.slots:
+            return
+        entries = world.slot.queue.entries
+        overdue = [entry.seq for entry in entries if entry.deadline is not None and entry.deadline <= world.now]
+        if overdue and reading[t.OVERDUE] == "expires-at-next-call":
+            assert isinstance(seen, Record)
+            first = seen.put("effects", tuple(each for each in heard if effects.heard(each).seq in overdue))
+            rest = seen.put("effects", tuple(each for each in heard if effects.heard(each).seq not in overdue))
+            tick = spec.step(reading, world.slot.queue, spec.Tick(tuple(overdue)), world.now)
+            swept = self._way(reading, world, {world.current: tick}, tick.clause, first)
+            if swept.outcome == first:
+                ways = self._ways(reading, swept.state, call, rest)
+                yield from (way._replace(outcome=seen) for way in ways if way.outcome == rest)
+
+    def _ways(self, reading: Reading, world: World, call: Call, seen: Outcome) -> Iterator[Way[World]]:
         if call.op == "advance":
             world = world._replace(now=world.now + call.args[0])
             heard = list(map(effects.heard, effects.effects_of(seen)))
@@ -170,8 +188,11 @@ class Ways:
         allowed = seen if fits else Record(result=result, effects=tuple(expected))
         return Step(world._replace(slots=slots), allowed, why, tuple(also))
 
+    def _least_memory(self, slot: Slot) -> int:
+        return max(self._memory or LEAST_MEMORY, slot.largest if slot.has_default_cap else 0)
+
     def _after(self, slot: Slot, queue: spec.Queue) -> Slot:
-        over = len(queue.decisions) - max(len(slot.queue.decisions), self._memory or LEAST_MEMORY)
+        over = len(queue.decisions) - max(len(slot.queue.decisions), self._least_memory(slot))
         released = [entry.seq for entry in queue.entries if entry.released]
         waiting = tuple(dict.fromkeys([*filter(set(released).__contains__, slot.waiting), *released]))
         largest = max(slot.largest, len(queue.entries))
@@ -188,13 +209,17 @@ class Ways:
             if isinstance(said, tuple) and len(said) == len(entries):
                 entries = said if set(map(effects.declared_part, said)) == set(entries) else entries
             return Step(world, quiet(entries), t.LISTS, (t.VERBATIM,))
-        kept: Any = queue.decisions[-(self._memory or UNBOUNDED) :]
+        most = self._least_memory(slot) if self._memory else UNBOUNDED
+        kept: Any = queue.decisions[-most:]
         if isinstance(said, tuple) and len(set(said)) == len(said) and set(said) <= set(queue.decisions):
-            kept = said if len(queue.decisions) - slot.spilled <= len(said) <= (self._memory or UNBOUNDED) else kept
+            kept = said if len(queue.decisions) - slot.spilled <= len(said) <= most else kept
         remembered = set(kept)
         queue = queue._replace(decisions=tuple([each for each in queue.decisions if each in remembered]))
         world = world._replace(slots=world.slots.put(world.current, slot._replace(queue=queue, spilled=0)))
-        return Step(world, quiet(kept), t.DECIDES, (t.BOUNDED,) * bool(slot.spilled))
+        also = [t.BOUNDED] if slot.spilled else []
+        if slot.has_default_cap and len(kept) >= slot.largest > 1:
+            also.append(t.ROOM)
+        return Step(world, quiet(kept), t.DECIDES, tuple(also))
 
     def _export(self, world: World, call: Call) -> Way[World]:
         match call.op:
@@ -220,7 +245,7 @@ class Ways:
         if slot is None:
             if "clock" in options or (not direct and box == call.args[1]):
                 raise UndefinedUseError("a new queue needs the trace's clock, and a box that is not the session's own")
-            slot = Slot(spec.Queue(options.get("cap", UNBOUNDED), UNBOUNDED))
+            slot = Slot(spec.Queue(options.get("cap", UNBOUNDED), UNBOUNDED), has_default_cap="cap" not in options)
         elif options and options.get("cap", slot.queue.cap) != slot.queue.cap:
             raise UndefinedUseError("the contract does not say whether a later cap counts")
         found = Record(configured=boolean(bool(slot.queue.bind.sink)), size=len(slot.queue.entries))

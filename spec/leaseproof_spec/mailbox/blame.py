@@ -23,7 +23,9 @@ def symptom(mismatch: Mismatch, seen: Outcome) -> Clause:
     if isinstance(seen, Raised) and not isinstance(expected.outcome, Raised):
         if seen.code == MAILBOX_TOMBSTONED_RECIPIENT_CODE:
             return spec.TOMBSTONE_ONE if op == "append" else spec.TOMBSTONE_ENQUEUE
-        return spec.META_ACCEPTED if seen.code == MAILBOX_INVALID_PEER_META_CODE else spec.RETURNS
+        if seen.code == MAILBOX_INVALID_PEER_META_CODE:
+            return spec.META_ACCEPTED
+        return spec.ORDINARY if spec.ORDINARY in expected.also else spec.RETURNS
     if op == "claimLease" and isinstance(expected.outcome, Record) and seen is not None:
         return _wrong_batch(expected.outcome, seen)
     if op == "ack" and not (seen == Record(acked=TRUE) and expected.clause is spec.ACK_FENCED):
@@ -58,7 +60,7 @@ def culprit(mismatch: Mismatch, shown: Clause, explained_without: Callable[[int]
     """Shrinking leaves only what the failure needs, so whatever is still in the trace is a suspect."""
     calls, path = mismatch.calls, mismatch.path
     ops = [call.op for call in calls]
-    if shown is spec.RETURNS:
+    if shown in (spec.RETURNS, spec.ORDINARY):
         return shown
     if scribbled := [call.op for call in calls if call.scribble]:
         return spec.COPY_OUT if "claimLease" in scribbled else spec.COPY_IN

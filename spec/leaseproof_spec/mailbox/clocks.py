@@ -30,33 +30,39 @@ class Clocks(NamedTuple):
     """The greatest `now` that the store was ever given."""
     recent: int = -1
     """The least `now` since the last successful claim, as stores differ on which calls set the clock. -1 is unknown."""
-    left: Frozen[Address, tuple[int, int]] = Frozen()
-    """For each lease, the least and the most real time that it had left when granted, less the waits since."""
+    due: Frozen[Address, tuple[float, float]] = Frozen()
+    """For each lease, the earliest and the latest real time at which it ends."""
     undated: bool = False
     """Claims come without `now`. The spec then sees each at time 0."""
+    span: tuple[float, float] = (0, 0)
+    """When the present call takes effect. A trace counts only its waits, and may really take an hour longer."""
+    slack: int = LONGEST_TRACE_MS
 
     def told(self, now: int) -> Clocks:
-        return Clocks(max(self.latest, now), min(self.recent, now), self.left, self.undated)
+        return self._replace(latest=max(self.latest, now), recent=min(self.recent, now))
 
     def granted(self, address: Address, lease: Lease, ttl: int, now: int | None, *, keeps_later: bool) -> Clocks:
         """`keeps_later`: this renews a lease, in a store that keeps the later deadline by whichever clock."""
-        most = max(ttl, lease.until - (now or 0), self.left[address][1]) if keeps_later else ttl
-        left = self.left.put(address, (ttl, most))
-        return Clocks(self.latest, self.recent, left, True) if now is None else Clocks(max(self.latest, now), now, left)
+        start, end = self.span
+        last = max(end + ttl, end + lease.until - (now or 0), self.due[address][1]) if keeps_later else end + ttl
+        due = self.due.put(address, (start + ttl, last))
+        if now is None:
+            return Clocks(self.latest, self.recent, due, True, self.span, self.slack)
+        return Clocks(max(self.latest, now), now, due, False, self.span, self.slack)
 
     def waited(self, ms: int) -> Clocks:
-        return self._replace(left=Frozen({a: (least - ms, most - ms) for a, (least, most) in self.left.items()}))
+        return self._replace(span=(self.span[0] + ms, self.span[1] + ms))
 
     def reopened(self) -> Clocks:
         return self._replace(recent=-1)
 
     def lapsed(self, clock: str, address: Address, lease: Lease, margin: int) -> tuple[bool, ...]:
         if clock == "time-since-claim" or self.undated:
-            least, most = self.left[address]
-            if most < -margin:
+            (first, last), (start, end) = self.due[address], self.span
+            if start > last + margin:
                 # A clock that only a `now` moves stands still through a wait.
                 return EITHER if clock == "last-now" else LAPSED
-            return LIVE if least >= LONGEST_TRACE_MS else EITHER
+            return LIVE if end + max(self.slack, margin) <= first else EITHER
         if clock == "last-now":
             unreached = self.recent >= 0 and self.latest < lease.until
             return LAPSED if self.recent > lease.until else LIVE if unreached else EITHER

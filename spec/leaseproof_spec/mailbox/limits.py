@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from leaseproof_spec.calls import Call
 from leaseproof_spec.mailbox.spec import NO_BOX, Store, terms
 from leaseproof_spec.terms import Point
-from leaseproof_spec.values import NON_FINITE, SURROGATE, Value, strings_in
+from leaseproof_spec.values import NON_FINITE, SURROGATE, Record, Value, strings_in
 
 LONG_NAME_BYTES = 40
 LONG_TEXT_CHARACTERS = 255
+LONG_CONTENT_BYTES = 16 * 1024
 
 NUL_NAME = terms.limit("nul-in-name", "NUL in a scope, handle or owner")
 SURROGATE_NAME = terms.limit("surrogate-in-name", "A lone surrogate in a scope, handle or owner")
@@ -16,7 +17,9 @@ EMPTY_NAME = terms.limit("empty-name", "An empty scope, handle or owner")
 LONG_NAME = terms.limit("long-name", f"A scope, handle or owner of more than {LONG_NAME_BYTES} bytes")
 NUL_TEXT = terms.limit("nul-in-text", "NUL in a message")
 SURROGATE_TEXT = terms.limit("surrogate-in-text", "A lone surrogate in a message")
-LONG_TEXT = terms.limit("long-text", f"A string of more than {LONG_TEXT_CHARACTERS} characters in a message")
+LONG_TEXT = terms.limit(
+    "long-text", f"Content of more than 16 KiB, or another string of more than {LONG_TEXT_CHARACTERS} characters"
+)
 NON_FINITE_TIME = terms.limit("non-finite-sent-at", "A sentAt that is NaN or infinite")
 NEGATIVE_TIME = terms.limit("negative-sent-at", "A sentAt before 1970")
 
@@ -42,6 +45,14 @@ def of_text(value: Value) -> Iterator[Point]:
             yield LONG_TEXT
 
 
+def of_message(message: Record) -> Iterator[Point]:
+    content = str(message["content"])
+    is_long = len(content.encode(errors="surrogatepass")) > LONG_CONTENT_BYTES
+    yield from (limit for limit in of_text(content) if is_long or limit is not LONG_TEXT)
+    yield from of_text(message.without("content"))
+    yield from of_time(message["sentAt"])
+
+
 def of_time(sent_at: Value) -> Iterator[Point]:
     if sent_at in NON_FINITE:
         yield NON_FINITE_TIME
@@ -60,7 +71,6 @@ def of_call(store: Store, call: Call) -> Iterator[Point]:
         yield from of_name(call.args[0])
         yield from of_name(call.args[1])
     if call.op == "append":
-        yield from of_text(call.args[2])
-        yield from of_time(call.args[2]["sentAt"])
+        yield from of_message(call.args[2])
     elif len(call.args) > 2 and not (box.lease and box.lease.owner == call.args[2]):
         yield from of_name(call.args[2])

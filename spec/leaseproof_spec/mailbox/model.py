@@ -10,7 +10,7 @@ from leaseproof_spec.mailbox.signatures import SIGNATURES
 from leaseproof_spec.mailbox.ways import Ways, World
 from leaseproof_spec.model import Mismatch, Model, Part, UnfitTraceError, Way
 from leaseproof_spec.terms import Clause, Point, Reading, Step
-from leaseproof_spec.values import MAX_SAFE_INTEGER, UNDEFINED, Record, Value
+from leaseproof_spec.values import MAX_SAFE_INTEGER, UNDEFINED, Opaque, Record, Value
 
 _VOID = ("releaseLease", "drop", "tombstoneRecipient", "reopen")
 _MESSAGE_KEYS = ("seq", "from", "content", "sentAt", "hopChain", "peerMeta")
@@ -39,6 +39,8 @@ class MailboxModel(Model[World]):
         self.margin_ms = self._ways.margin
 
     def ways(self, reading: Reading, state: World, call: Call, seen: Outcome) -> Sequence[Way[World]]:
+        if call.span:
+            state = World(state.store, state.clocks._replace(span=call.span, slack=0))
         if on_box := self._ways.on_box.get(call.op):
             address = call.args[:2]
             ways = list(on_box(reading, state, call, seen))
@@ -112,6 +114,8 @@ class MailboxModel(Model[World]):
 
     def out_of_reach(self) -> dict[str, str]:
         topics = super().out_of_reach()
+        if not self.has("opaqueValues"):
+            topics["a Map or a Date as peerMeta"] = "the program does not declare opaqueValues"
         if self.own_clock:
             topics["deadlines to the millisecond"] = f"ownClock: expiry is awaited, with {self.margin_ms} ms to spare"
         return topics
@@ -121,6 +125,8 @@ class MailboxModel(Model[World]):
         claims = [call.args[3:] for call in calls if call.op == "claimLease"]
         dated = [(args[0], args[1]) for args in claims if len(args) > 1 and args[1] is not UNDEFINED]
         reaps = [call for call in calls if call.op == "reap"]
+        if not self.has("opaqueValues") and any(map(_has_opaque_meta, calls)):
+            raise UnfitTraceError("a Map or a Date needs a target that declares opaqueValues")
         if any(ttl + now > MAX_SAFE_INTEGER for ttl, now in dated):
             raise UnfitTraceError(f"now + ttlMs must not exceed {MAX_SAFE_INTEGER}")
         if not self.own_clock:
@@ -141,6 +147,10 @@ class MailboxModel(Model[World]):
 
     def expectation(self, mismatch: Mismatch) -> str:
         return blame.expectation(mismatch, self.symptom(mismatch)) or super().expectation(mismatch)
+
+
+def _has_opaque_meta(call: Call) -> bool:
+    return any(type(arg.get("peerMeta") if type(arg) is Record else arg) is Opaque for arg in call.args)
 
 
 def _any_tombstone(world: World) -> bool:

@@ -9,7 +9,6 @@ from typing import Any
 
 from leaseproof_spec.calls import WAIT, Operation
 from leaseproof_spec.mailbox import spec
-from leaseproof_spec.mailbox.clocks import LONGEST_TRACE_MS
 from leaseproof_spec.mailbox.ways import ON_BOX, World
 from leaseproof_spec.model import Model, Part, UnfitTraceError
 from leaseproof_spec.terms import Reading
@@ -21,9 +20,6 @@ def by_box(model: Model[World], history: Sequence[Operation]) -> Iterator[Part]:
     for op in history:
         names = 2 if op.call.op in ON_BOX else 1 if op.call.op == "reap" else 0
         by_key[op.call.args[:names]].append(op)
-    undated = any(op.call.op == "claimLease" and op.call.argument(4) is None for op in history)
-    if undated and history[-1].start - history[0].start > LONGEST_TRACE_MS:
-        raise UnfitTraceError("in a history of more than an hour, each claim must give its now")
     if any(op.call.op == WAIT for op in history):
         raise UnfitTraceError("a history has times, and no wait")
 
@@ -65,7 +61,7 @@ def _successors(
         after = _after_unknown_append(model, own, reading, seen, op)
     else:
         after = model.successors(reading, seen, op)
-    return [World(each.store, each.clocks._replace(latest=-1, recent=-1)) for each in after]
+    return [World(each.store, each.clocks._replace(latest=-1, recent=-1, span=(0, 0))) for each in after]
 
 
 def _after_unknown_append(

@@ -53,9 +53,10 @@ REAP_NEEDS_AGE = clause("reap.needs-max-age", "Without maxAgeMs, reap removes no
 REAP_COUNTS = clause("reap.counts", "Reap returns how many boxes it cleared, not counting empty ones.", inferred=True)
 VERBATIM = clause("message.verbatim", "Every field of a message comes back as it was appended.")
 ABSENT = clause("message.absent-stays-absent", "An absent field stays absent, and an empty one stays empty.")
+ORDINARY = clause("message.ordinary-size", "Content of up to 16 KiB is accepted.", inferred=True)
 COPY_IN = clause("copy.arguments", "Changing a message after appending it does not change the stored one.")
 COPY_OUT = clause("copy.results", "Changing a claimed batch does not change the stored messages.")
-META_REFUSED = clause("meta.refused", "A malformed peerMeta is refused with mailbox.invalid_peer_meta.")
+META_REFUSED = clause("meta.refused", "A malformed peerMeta gets an Error with the code mailbox.invalid_peer_meta.")
 META_ACCEPTED = clause("meta.accepted", "A well-formed peerMeta is accepted.")
 REFUSAL_CLEAN = clause("refusal.no-side-effect", "A refused call stores nothing and uses up no seq.")
 TOMBSTONE_REFUSES = clause("tombstone.refuses", "A tombstoned recipient refuses mail: mailbox.recipient_tombstoned.")
@@ -81,7 +82,7 @@ AFTER_REOPEN = point("lease-after-reopen", "A lease after reopening", "kept | fo
 PEEK = point(
     "peek-under-lease",
     "Under a lease, peekCount counts",
-    "visible | everything",
+    "visible | everything!",
     caution='peekCount counts leased messages too, which fits "N pending" but not "currently visible".',
 )
 NUMBERING = point("numbering", "The seqs after the first", "contiguous | rising")

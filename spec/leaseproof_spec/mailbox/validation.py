@@ -13,7 +13,12 @@ from leaseproof_spec.terms import Point, Reading
 from leaseproof_spec.values import NON_FINITE, UNDEFINED, Record, Value, defined
 
 # "varies" lets a store tell the cases of one row apart, refusing NaN, say, and admitting 1.5.
-UNKNOWN_KEY = point("notice-unknown-key", "An unknown key inside notice", "refused | admitted | varies")
+UNKNOWN_KEY = point(
+    "notice-unknown-key",
+    "An unknown key inside notice",
+    "refused | admitted! | varies!",
+    caution="An unknown key inside notice is admitted, though the contract refuses unknown keys so that typos show.",
+)
 EMPTY_STRING = point("notice-empty-string", "An empty string inside notice", "refused | admitted | varies")
 ODD_NUMBER = point(
     "notice-odd-number", "A negative, fractional or non-finite number inside notice", "refused | admitted | varies"

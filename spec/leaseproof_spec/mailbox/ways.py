@@ -9,6 +9,7 @@ from typing import NamedTuple
 from leaseproof_spec.calls import WAIT, Call, Outcome, Raised
 from leaseproof_spec.mailbox import spec
 from leaseproof_spec.mailbox.clocks import ACK_CLOCK, LIVE, PEEK_CLOCK, Clocks
+from leaseproof_spec.mailbox.limits import LONG_TEXT_CHARACTERS, of_message
 from leaseproof_spec.mailbox.spec import NO_BOX, Address, Box, Lease, Store
 from leaseproof_spec.mailbox.validation import well_formed
 from leaseproof_spec.model import Way
@@ -93,6 +94,8 @@ class Ways:
                 continue
             if "peerMeta" in cargo or call.scribble:
                 also += (spec.META_ACCEPTED,) * ("peerMeta" in cargo) + (spec.COPY_IN,) * call.scribble
+            if len(cargo["content"]) > LONG_TEXT_CHARACTERS and not any(of_message(cargo)):
+                also += (spec.ORDINARY,)
             yield Step(World(store, world.clocks), answer, why, also)
 
     def _claim(self, reading: Reading, world: World, call: Call, seen: Outcome) -> Iterator[Way[World]]:
