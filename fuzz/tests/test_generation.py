@@ -10,7 +10,7 @@ from leaseproof_spec.values import TRUE, Record
 
 
 def fullest_model(kit):
-    return kit.model(Record(dict.fromkeys(kit.model.needs.values(), TRUE)))
+    return kit.model(Record(dict.fromkeys([*kit.model.needs.values(), "opaqueValues"], TRUE)))
 
 
 def walk(kit, seed, number):

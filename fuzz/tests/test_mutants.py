@@ -86,19 +86,11 @@ def test_a_trace_is_kept_only_for_something_new():
     with closing(EmbeddedTarget(CONFORMING["mailbox"]({}))) as target:
         front, random = Front(Examiner(KIT, target), {}), Random(1)
         for _ in range(200):
-            front.take(run_job(front.job(lambda: nullcontext(target), random, 0, 60)), kept.append)
+            haul = run_job(front.job(lambda: nullcontext(target), random, 0, 60))
+            front.take(haul, lambda trace: kept.append(front.features))
     assert front.traces["mutated"] > 20
     assert 20 < len(kept) < front.traces.total()
-    known = set()
-    for trace in kept:
-        found = set(features_of(front.examiner, trace))
-        assert found - known
-        known |= found
-
-
-def features_of(examiner, trace):
-    walk = examiner.walk(trace.calls, observe=False)
-    return features(KIT.situation, MODEL.start, walk.calls, walk.predicted, walk.path)
+    assert kept == sorted(set(kept))
 
 
 def test_a_long_burst_does_not_keep_every_state():

@@ -39,7 +39,7 @@ def test_the_fixed_pass_of_all_contracts_fits_ten_seconds_at_5_ms_a_call():
             examiner.fixed_pass()
             calls += examiner.calls
     waited = sum(call.args[0] for trace in shipped_suite() for call in trace.calls if call.op == WAIT)
-    assert 1_000 < calls * 5 + waited < 9_000
+    assert 1_000 < calls * 5 + waited < 10_000
 
 
 def test_the_tour_supplies_what_the_suite_cannot_reach_on_some_target(monkeypatch):

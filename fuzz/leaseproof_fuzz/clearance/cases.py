@@ -44,11 +44,6 @@ def probes(model: ClearanceModel) -> Iterator[Case]:
     yield Case().open().settle("done").settle("done").read()
     yield Case().open().call("damageFile", "a", "garbage").open("d", "f")
     yield from (Case().open(entryText=text) for text in ("a\0b", "a\ud83db"))
-    spoiled = Case().open().open("d", "f").settle("done")
-    for kind in SPOILAGE:
-        spoiled.call(READ_SPOILED, "a", kind)
-    yield spoiled
-    yield Case().open().mark().open("d", "f").call(MARK_AND_READ, "a", Record(clearanceId="d", now=2))
 
 
 def lifecycle(model: ClearanceModel) -> Iterator[Case]:
@@ -100,6 +95,11 @@ def storage(model: ClearanceModel) -> Iterator[Case]:
     yield Case().read().scribbled()
     yield Case().open().call(READ, "b").call(OPEN, "b", row("d", "e")).settle("done")
     yield from (Case().open().open("d", "f").read().call("damageFile", "a", kind) for kind in DAMAGE)
+    spoiled = Case().open().open("d", "f").settle("done")
+    for kind in SPOILAGE:
+        spoiled.call(READ_SPOILED, "a", kind)
+    yield spoiled
+    yield Case().open().mark().open("d", "f").call(MARK_AND_READ, "a", Record(clearanceId="d", now=2))
     many = Case()
     for number in range(105):
         many.open(f"c{number}").settle("done", f"c{number}")
