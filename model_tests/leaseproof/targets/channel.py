@@ -36,7 +36,7 @@ class Channel:
                 stdout=their_output if stdio else subprocess.PIPE,
                 stderr=subprocess.PIPE if stdio else subprocess.STDOUT,
                 pass_fds=() if stdio else (their_input, their_output),
-                env=env and os.environ | env,
+                env={**os.environ, **(env or {})},
                 start_new_session=True,  # so that what it spawns can be killed with it
             )
         except OSError as error:
