@@ -28,6 +28,10 @@ class Prover:
 
     def run(self, models: Sequence[str], variants: Variants) -> None:
         self.report.proofs = [Proof(model, machine) for model in models for machine in MACHINES[model]]
+        for name, rule in variants.rules():
+            if rule.kind != "outline":
+                kind = "action" if rule.kind == "action" else "property"
+                self.report.doubts.append(f"the {kind} {rule.name} of {name} is left out, as only `explore` takes it")
         with variants.in_force(), _workers() as pool:
             for proof in self.report.proofs:
                 if self._confirms(proof, pool):

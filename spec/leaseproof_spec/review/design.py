@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -54,6 +55,9 @@ class Variants:
                 raise DesignError(f"{name} changes nothing. It needs @replaces, @action or a property such as @always")
         return variants
 
+    def rules(self) -> list[tuple[str, Rule]]:
+        return [(name, rule) for name, namespace in self.namespaces.items() for rule in _all(Rule, [namespace])]
+
     def unused(self) -> list[str]:
         return [
             f"{name} replaces {each.target.__module__}.{each.target.__name__}, which was never called"
@@ -78,6 +82,7 @@ class Variants:
                 setattr(module, name, original)
 
     def _standing_in(self, replacement: Replacement, original: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(original)  # a variant that is loaded later finds its place by the name
         def stand_in(*args: Any, **keywords: Any) -> Any:
             self.called.add(replacement)
             return replacement.function(original, *args, **keywords)
