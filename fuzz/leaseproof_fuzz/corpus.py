@@ -1,16 +1,16 @@
 """Folders of plain traces. A file is named for its content, so folders merge by copying, and need no index."""
 
 import hashlib
-import os
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from leaseproof_spec.contracts import MODELS
-from leaseproof_spec.files import BadFileError
+from leaseproof_spec.files import BadFileError, caution
 from leaseproof_spec.model import Model, UnfitTraceError
 from leaseproof_spec.trace import Trace, dump_trace, read_trace
 from leaseproof_spec.values import TRUE, Record, show
+from leaseproof_spec.writing import replace_file
 
 SUITE = Path(__file__).with_name("suite")
 """The corpus that ships, which is the fixed pass."""
@@ -30,10 +30,8 @@ def save(folder: Path, name: str, text: str, suffix: str = "json") -> Path:
     for digits in range(8, 64):
         path = folder / f"{name}-{_digest(text)[:digits]}.{suffix}"
         if not path.exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            draft = folder / f".{os.getpid()}.tmp"
-            draft.write_text(text)
-            return draft.replace(path)
+            replace_file(path, text)
+            break
         if path.is_file() and path.read_text(errors="replace") == text:
             break
     return path
@@ -48,16 +46,27 @@ def is_disposable(path: Path, trace: Trace) -> bool:
     return not trace.clause and path.stem.startswith(f"{trace.contract}-{_digest(dump_trace(trace))[:8]}")
 
 
-def load(folders: Iterable[Path], damaged: list[str]) -> dict[Path, Trace]:
-    """What is wrong with each file that cannot be read goes to `damaged`."""
+def trace_files(folder: Path, entries: Iterable[Path]) -> list[Path]:
+    """The other entries are named in a caution, unless they are hidden."""
+    paths = sorted(entries)
+    others = [str(path.relative_to(folder)) for path in paths if path.suffix != ".json"]
+    if others := [name for name in others if "/." not in f"/{name}"]:
+        more = f" and {len(others) - 10:,} more" if others[10:] else ""
+        caution(f"Only .json traces are read from {folder}. Passed over: {', '.join(others[:10])}{more}.")
+    return [path for path in paths if path.suffix == ".json"]
+
+
+def load(folders: Iterable[Path]) -> dict[Path, Trace]:
+    """A file that cannot be read is named in a caution."""
     found = {}
-    for path in dict.fromkeys(path for folder in folders for path in sorted(folder.rglob("*.json"))):
-        try:
-            found[path] = require_sound(read_trace(path))
-        except BadFileError as error:
-            damaged.append(f"{error}. It was passed over.")
-        except UnfitTraceError as error:
-            damaged.append(f"{path}: {error}. It was passed over.")
+    for folder in folders:
+        for path in trace_files(folder, (each for each in folder.rglob("*") if each.is_symlink() or not each.is_dir())):
+            try:
+                found[path] = require_sound(read_trace(path))
+            except BadFileError as error:
+                caution(f"{error}. It was passed over.")
+            except UnfitTraceError as error:
+                caution(f"{path}: {error}. It was passed over.")
     return found
 
 

@@ -48,7 +48,7 @@ class Search:
 
 def check(report: Report, target: Target, contracts: Sequence[str], search: Search) -> None:
     contracts = choose_contracts(target, contracts)
-    saved = corpus.distinct([*report.evidence, *corpus.load([FAILURES], report.cautions).values()])
+    saved = corpus.distinct([*report.evidence, *corpus.load([FAILURES]).values()])
     if search.fail_fast:
         contracts.sort(key=lambda contract: all(trace.contract != contract for trace in saved))
     patient, share = target.timeout, replace(search, budget=search.budget and search.budget / len(contracts))
@@ -165,6 +165,6 @@ def replay(report: Report, target: Target, paths: Sequence[Path]) -> None:
 def _trace_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    if not (found := sorted(path.glob("*.json"))):
+    if not (found := corpus.trace_files(path, path.glob("*"))):
         raise BadFileError(f"{path} holds no .json trace")
     return found

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from rich.text import Text
 
+from leaseproof.lines import line, wrapped
 from leaseproof.report import Coverage
-from leaseproof.text import closing_lines, line, plural, shown_steps, wrapped
+from leaseproof.steps import shown_steps
+from leaseproof.text import closing_lines, plural
 from leaseproof.verdict import Ruling
 from leaseproof_fuzz.differences import Difference
 from leaseproof_spec.calls import resolve, show_call
@@ -37,13 +39,19 @@ class Entry(NamedTuple):
         term, options = self.difference.term, self.difference.options
         return term.promise if isinstance(term, Clause) else f"{term.question}: {options[0]} in A, {options[1]} in B."
 
-    def steps(self) -> Iterator[tuple[int, str, list[str]]]:
+    def steps(self) -> Iterator[tuple[str, str, list[str]]]:
         """Each call that is shown, with what A and B answered."""
         contract, _, calls, seen = self.difference[:4]
-        for index in shown_steps(len(calls)):
-            call = resolve(calls[index], max((run or () for run in seen), key=len))
-            told = [MODELS[contract].tell(call, run[index]) if run and run[index:] else "(not run)" for run in seen]
-            yield index + 1, show_call(call), told
+        steps = []
+        for index, given in enumerate(calls):
+            call = resolve(given, max((run or () for run in seen), key=len))
+            told = [
+                MODELS[contract].tell(call, run[index]) if run and index < len(run) else "(not run)" for run in seen
+            ]
+            steps.append((show_call(call), *told))
+        for row in shown_steps(steps):
+            text, *told = row.cells or ("", "", "")
+            yield row.label, text + row.note, told
 
 
 @dataclass
@@ -106,7 +114,7 @@ def comparison_lines(report: Comparison) -> Iterator[Text]:
         style = "bold red" if entry.kind == "violation" else "bold yellow"
         yield from (line(entry.headline, style), wrapped(entry.meaning), line())
         for number, call, (first, second) in entry.steps():
-            yield line(f"  {number:2}  {call}" + f" -> {first}" * (first == second))
+            yield line(f"  {number:>2}  {call}" + (f" -> {first}" if first and first == second else ""))
             yield from (line(f"      A -> {first}"), line(f"      B -> {second}")) if first != second else ()
         if entry.difference.expected:
             yield line(f"      expected {entry.difference.expected}", "bold")

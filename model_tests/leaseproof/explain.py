@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from leaseproof.console import UsageError
-from leaseproof.text import line, wrapped
+from leaseproof.lines import line, wrapped
 from leaseproof_spec.contracts import MODELS
 from leaseproof_spec.designs import DESIGNS, MACHINES
 from leaseproof_spec.review.design import Design

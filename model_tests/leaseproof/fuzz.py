@@ -36,7 +36,7 @@ def fuzz(report: Report, target: Target, contracts: Sequence[str], crowd: Crowd,
     contracts = choose_contracts(target, contracts)
     if plan.budget is None and not plan.folder.is_dir():
         raise UsageError(f"there is no corpus at {plan.folder}")
-    saved = corpus.load([FAILURES, plan.folder], report.cautions)
+    saved = corpus.load([FAILURES, plan.folder])
     run, is_complete = _Run(report, plan, saved), False
     try:
         with _writing(plan.folder):

@@ -2,8 +2,9 @@
 
 from xml.etree import ElementTree
 
+from leaseproof.lines import printable
 from leaseproof.report import Report
-from leaseproof.text import conclusion, printable, violation_lines
+from leaseproof.text import conclusion, violation_lines
 from leaseproof.verdict import Verdict
 from leaseproof_spec.contracts import MODELS
 

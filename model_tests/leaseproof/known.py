@@ -10,7 +10,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table, Whitespace
 
-from leaseproof.console import write_file
+from leaseproof.outputs import write_file
 from leaseproof.report import Known, Report, Violation
 from leaseproof_fuzz.corpus import require_sound
 from leaseproof_spec.contracts import MODELS
@@ -47,7 +47,7 @@ def _parse(content: bytes) -> tomlkit.TOMLDocument:
         document = tomlkit.parse(content.decode("utf-8-sig"))
     except TOMLKitError as error:
         raise ValueError(f"it is not TOML: {error}") from error
-    if not isinstance(version := document.get("format", FORMAT), int):
+    if type(version := document.unwrap().get("format", FORMAT)) is not int:
         raise ValueError(f"format must be a plain number: format = {FORMAT}")
     if version != FORMAT:
         raise ValueError(f"this release reads format {FORMAT}, not {version}; upgrade leaseproof")
@@ -89,7 +89,7 @@ def _known(entry: _Entry) -> Known:
     if "trace" not in fields:
         return Known(reason.strip())
     try:
-        trace = require_sound(parse_trace(parse_json(str(fields["trace"]))))
+        trace = require_sound(parse_trace(parse_json(str(fields["trace"])), f"The trace of {entry.clause}"))
     except ValueError as error:
         raise ValueError(f"its trace is damaged: {error}") from error
     return Known(reason.strip(), trace._replace(clause=entry.clause))

@@ -14,18 +14,20 @@ import pytest
 from leaseproof.check import choose_contracts
 from leaseproof.drivers.base import python_name
 from leaseproof.drivers.contracts import DRIVERS
+from leaseproof.lines import block
 from leaseproof.machine import run_machine
 from leaseproof.processes.trial import DEFAULT_RECOVERY, Trial
 from leaseproof.report import FAILURES, Report
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT, open_target, spawner
-from leaseproof.text import printable, violation_lines
+from leaseproof.text import violation_lines
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.examiner import Examiner
 from leaseproof_fuzz.findings import Anomaly
 from leaseproof_fuzz.kits import KITS
 from leaseproof_fuzz.target import Target
+from leaseproof_spec.files import caution
 
 Backend = str | os.PathLike[str] | ModuleType | Callable[..., Any]
 
@@ -90,10 +92,10 @@ def suite(
                 yield Examiner(KITS[contract], target, strict=strict)
 
         def test_saved_failures(self, leaseproof_examiner: Examiner) -> None:
-            damaged: list[str] = []
-            leaseproof_examiner.retry(corpus.load([FAILURES], damaged).values())
-            for complaint in damaged:
-                warnings.warn(printable(complaint), stacklevel=1)
+            with warnings.catch_warnings(record=True, action="always") as warned:
+                saved = corpus.load([FAILURES])
+            _warn(str(each.message) for each in warned)
+            leaseproof_examiner.retry(saved.values())
             if not leaseproof_examiner.calls:
                 pytest.skip(f"{FAILURES} has no failure of this contract")
             conclude(leaseproof_examiner)
@@ -135,6 +137,11 @@ def suite(
                 assert not trial.undecided, "a history took too long to judge"
 
     return Suite
+
+
+def _warn(cautions: Iterable[str]) -> None:
+    for text in cautions:
+        caution(block(text).plain)
 
 
 def _with_fixtures(function: Callable[..., Any], takes: tuple[str, ...], request: pytest.FixtureRequest) -> Any:

@@ -1,35 +1,21 @@
-"""A report as text. Nothing that a target says is read as markup or reaches the terminal as a control code."""
+"""A report as text."""
 
 import math
 import shlex
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 
 from rich.text import Text
 
+from leaseproof.lines import WIDTH, block, line, wrapped
 from leaseproof.report import Coverage, HistoryViolation, Report, Violation
+from leaseproof.steps import Steps, shown_steps
 from leaseproof.verdict import Ruling, Verdict
 from leaseproof_fuzz.findings import Finding
 from leaseproof_spec.calls import Stopped, show_call
 from leaseproof_spec.contracts import MODELS
-from leaseproof_spec.model import Mismatch
 
-WIDTH = 110
 _STYLES = {Verdict.holds: "green", Verdict.violated: "red", Verdict.error: "red", Verdict.inconclusive: "yellow"}
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
-def line(text: str = "", style: str = "") -> Text:
-    return Text(printable(text), style)
-
-
-def wrapped(text: str, indent: str = "  ", style: str = "") -> Text:
-    lines = textwrap.wrap(text, WIDTH, initial_indent=indent, subsequent_indent=indent + "  ", break_on_hyphens=False)
-    return line("\n".join(lines), style)
 
 
 def plural(number: int, noun: str) -> str:
@@ -55,9 +41,9 @@ def report_lines(report: Report) -> Iterator[Text]:
 
 def closing_lines(report: Ruling, summary: str) -> Iterator[Text]:
     for caution in report.cautions:
-        yield line(f"Caution: {caution}", "yellow")
+        yield block(f"Caution: {caution}", "yellow")
     if report.error:
-        yield line(f"error: {report.error}", "bold red")
+        yield block(f"error: {report.error}", "bold red")
     if report.verdict is not Verdict.error:
         yield line(f"Verdict: {report.verdict.name}; {summary}", f"bold {_STYLES[report.verdict]}")
 
@@ -144,10 +130,12 @@ def violation_lines(violation: Violation | HistoryViolation, report: Report) -> 
     yield line(f"{finding.clause.name} is violated ({size})", "bold red")
     yield from map(wrapped, remarks_on(finding))
     yield line()
-    yield from _steps(finding.contract, finding.mismatch)
-    yield line(f"{'':{len(str(steps)) + 4}}expected {finding.expected}", "bold")
+    rows = trace_steps(finding)
+    margin = " " * (max(len(row.label) for row in rows if row.cells) + 4)
+    yield from _steps(rows, margin)
+    yield line(f"{margin}expected {finding.expected}", "bold")
     if isinstance(last, Stopped):
-        yield line(textwrap.indent(last.detail, " " * (len(str(steps)) + 4)))
+        yield block(last.detail, indent=margin)
     yield line()
     if violation.path:
         yield line(f"  {replay_command(violation, report)}")
@@ -202,24 +190,30 @@ def _history_lines(violation: HistoryViolation) -> Iterator[Text]:
         text = f"{'>' if is_culprit else ' '} {op.process!s:>4} {span:26} {show_call(op.call)} -> {outcome}"
         yield line(text, "red" if is_culprit else "")
     ending, command = history_ending(violation)
-    yield from (line(f"  {ending}", "bold"), line())
+    yield from (block(ending, "bold", "  "), line())
     yield from (line(f"  {command}"), line()) if command else ()
 
 
-def shown_steps(total: int, most: int = 24) -> list[int]:
-    return list(range(total)) if total <= most else [*range(most // 4), *range(total - most // 2, total)]
+def trace_steps(finding: Finding, most: int = 24) -> list[Steps]:
+    """The cells are the call, its outcome, and what the caller does next."""
+    tell, steps = MODELS[finding.contract].tell, []
+    for call, outcome in zip(finding.mismatch.calls, finding.mismatch.seen, strict=False):
+        afterwards = "(the caller then overwrites the arguments and the result)" if call.scribble else ""
+        steps.append((show_call(call), tell(call, outcome), afterwards))
+    return shown_steps(steps, most)
 
 
-def _steps(contract: str, mismatch: Mismatch) -> Iterator[Text]:
-    total = len(mismatch.calls)
-    calls = {index: show_call(mismatch.calls[index]) for index in shown_steps(total)}
-    width, digits = max([0, *(len(text) for text in calls.values() if len(text) <= 64)]), len(str(total))
-    for index, text in calls.items():
-        if index and index - 1 not in calls:
-            yield line(f"  {'':{digits}}  ... {total - len(calls):,} more steps, in the saved trace ...", "dim")
-        outcome = MODELS[contract].tell(mismatch.calls[index], mismatch.seen[index])
-        gap = " " if max(len(text), width) + len(outcome) < WIDTH else f"\n{'':{digits + 6}}"
-        head = f"  {index + 1:{digits}}  {text:{width if gap == ' ' else 0}}"
-        yield line(f"{head}{gap}-> {outcome}", "red" if index == total - 1 else "")
-        if mismatch.calls[index].scribble:
-            yield line(f"  {'':{digits}}  (the caller then overwrites the arguments and the result)", "dim")
+def _steps(rows: list[Steps], margin: str) -> Iterator[Text]:
+    width = max((len(row.cells[0]) for row in rows if row.cells and len(row.cells[0]) <= 64), default=0)
+    for row in rows:
+        if not row.cells:
+            yield line(margin + row.note, "dim")
+            continue
+        call, outcome, afterwards = row.cells
+        label, style = f"{row.label}  ".rjust(len(margin)), "red" if row is rows[-1] else ""
+        if row.note or max(len(call), width) + len(outcome) < WIDTH:
+            yield line(f"{label}{call:{width}} -> {outcome}{row.note}", style)
+        else:
+            yield from (line(label + call, style), line(f"{margin}  -> {outcome}", style))
+        if afterwards:
+            yield line(margin + afterwards, "dim")

@@ -1,7 +1,9 @@
 """Reading the files that users keep, with errors that name the cause."""
 
+import difflib
 import json
-from collections.abc import Iterator
+import warnings
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,21 @@ MAX_BYTES = 64 * 2**20
 
 class BadFileError(ValueError):
     pass
+
+
+class CautionWarning(UserWarning):
+    """Something that the user gave is passed over. A command puts these in its report."""
+
+
+def caution(text: str) -> None:
+    warnings.warn(text, CautionWarning, stacklevel=2)
+
+
+def caution_unknown(where: str, what: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            advice = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name[:99], known, n=1))
+            caution(f"{where} has an unknown {what} {show(name)}, which was passed over.{advice}")
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leaseproof_spec.calls import Call, call_from_json, call_to_json
-from leaseproof_spec.files import parse_json, reading
+from leaseproof_spec.files import caution_unknown, parse_json, reading
 
 FORMAT = 1
 MAX_CALLS = 100_000
@@ -29,10 +29,10 @@ def read_trace(path: Path) -> Trace:
     with reading(path) as content:
         if path.suffix == ".jsonl":
             raise ValueError("this is a history, whose timing cannot be played again; use `leaseproof judge`")
-        return parse_trace(parse_json(content))
+        return parse_trace(parse_json(content), str(path))
 
 
-def parse_trace(data: Any) -> Trace:
+def parse_trace(data: Any, where: str) -> Trace:
     if not isinstance(data, dict) or type(data.get("format")) is not int:
         raise ValueError('a trace is an object with a number "format", a "contract" and "calls"')
     if data["format"] != FORMAT:
@@ -41,6 +41,7 @@ def parse_trace(data: Any) -> Trace:
         raise ValueError('"contract" must be a string, and "clause" too if it is given')
     if not isinstance(data.get("calls"), list) or not 0 < len(data["calls"]) <= MAX_CALLS:
         raise ValueError(f'"calls" must be a list of 1 to {MAX_CALLS} calls')
+    caution_unknown(where, "key", data, ("format", "contract", "clause", "calls"))
     calls = []
     for step, call in enumerate(data["calls"], 1):
         try:

@@ -1,6 +1,8 @@
 """The command line."""
 
+import io
 import signal
+import sys
 import time
 from collections.abc import Iterable
 from importlib import metadata
@@ -12,9 +14,9 @@ from rich.text import Text
 
 from leaseproof import starters
 from leaseproof.cli import backends, designs
-from leaseproof.console import UsageError, print_lines
+from leaseproof.console import UsageError, print_error, print_lines
 from leaseproof.explain import explain as explanation
-from leaseproof.text import line
+from leaseproof.lines import line
 from leaseproof.verdict import Verdict
 
 _CLEANING_SECONDS = 25
@@ -35,7 +37,7 @@ for _command in (
 
 def _version(wanted: bool) -> None:
     if wanted:
-        typer.echo(metadata.version("leaseproof"))
+        _say([line(metadata.version("leaseproof"))])
         raise typer.Exit
 
 
@@ -68,7 +70,7 @@ def _say(lines: Iterable[Text]) -> None:
     try:
         print_lines(list(lines))
     except UsageError as error:
-        print_lines([line(f"error: {error}", "bold red")], stderr=True)
+        print_error(str(error))
         raise typer.Exit(Verdict.error) from error
 
 
@@ -85,4 +87,6 @@ def main() -> None:
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is not signal.SIG_IGN:
             signal.signal(ending, interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="leaseproof")

@@ -36,7 +36,7 @@ from leaseproof.known import read_known, update_known
 from leaseproof.processes.trial import DEFAULT_RECOVERY
 from leaseproof.report import CORPUS, Report
 from leaseproof.targets.postgres import without_password
-from leaseproof.targets.resolve import DEFAULT_TIMEOUT, open_target, spawner
+from leaseproof.targets.resolve import DEFAULT_TIMEOUT, files_of, open_target, spawner
 from leaseproof.text import plural, report_lines
 from leaseproof.workers import crowd_for
 from leaseproof_fuzz.examiner import Examiner
@@ -53,9 +53,10 @@ Budget = Annotated[
 
 @contextmanager
 def _giving_verdict(
-    report: Report, json_file: Path | None, junit_file: Path | None, html_file: Path | None
+    report: Report, json_file: Path | None, junit_file: Path | None, html_file: Path | None, *inputs: Path | None
 ) -> Iterator[None]:
-    with giving_verdict(report, report_lines, (json_file, as_json), (junit_file, junit), (html_file, report_page)):
+    files = (json_file, as_json), (junit_file, junit), (html_file, report_page)
+    with giving_verdict(report, report_lines, *files, inputs=[*filter(None, inputs), *files_of(report.target)]):
         try:
             yield
         except TargetError as error:
@@ -110,7 +111,7 @@ def check(
 ) -> None:
     """Check a backend against each contract that it implements."""
     report = Report(target and without_password(target), seed_or_random(seed), strict)
-    with _giving_verdict(report, json_file, junit_file, html_file), _knowing(report, known, update):
+    with _giving_verdict(report, json_file, junit_file, html_file, known), _knowing(report, known, update):
         require_seconds("--budget", budget, 0)
         require_seconds("--timeout", timeout, 0.01)
         require_seconds("--recovery", recovery, 0.01)
@@ -134,7 +135,7 @@ def replay(
 ) -> None:
     """Run saved traces on a backend, and judge them afresh."""
     report = Report(without_password(target), strict=strict)
-    with _giving_verdict(report, json_file, junit_file, html_file):
+    with _giving_verdict(report, json_file, junit_file, html_file, *traces):
         require_seconds("--timeout", timeout, 0.01)
         with closing(open_target(target, timeout)) as backend:
             checking.replay(report, backend, traces)
@@ -151,7 +152,7 @@ def judge(
 ) -> None:
     """Judge a recorded history, sequential or concurrent, against the spec."""
     report = Report(strict=strict)
-    with _giving_verdict(report, json_file, junit_file, html_file):
+    with _giving_verdict(report, json_file, junit_file, html_file, history):
         require_seconds("--budget", budget, 0)
         judging.judge(report, history, budget)
 
@@ -169,7 +170,10 @@ def diff(
     """Show each way in which two backends differ, and whether the contract permits it. 1 means that they differ."""
     report = Comparison([without_password(first), without_password(second)], seed_or_random(seed))
     files = (json_file, as_json), (html_file, comparison_page)
-    with giving_verdict(report, comparison_lines, *files), status("loading the targets") as show:
+    with (
+        giving_verdict(report, comparison_lines, *files, inputs=files_of(first, second)),
+        status("loading the targets") as show,
+    ):
         require_seconds("--budget", budget, 0)
         require_seconds("--timeout", timeout, 0.01)
         diffing.diff(report, (first, second), require_contracts(contract), budget, timeout, show)
@@ -202,7 +206,7 @@ def fuzz(
     """Search for violations, guided by the spec's coverage, and keep a corpus."""
     report = Report(without_password(target), seed_or_random(seed), strict)
     with (
-        _giving_verdict(report, json_file, junit_file, html_file),
+        _giving_verdict(report, json_file, junit_file, html_file, known),
         _knowing(report, known, update),
         status("loading the target", every=10) as show,
     ):

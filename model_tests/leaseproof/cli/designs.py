@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from leaseproof.cli.options import Html, Json, Variant, require_seconds
-from leaseproof.console import UsageError, as_json, giving_verdict, status, write_file
+from leaseproof.console import UsageError, as_json, giving_verdict, status
 from leaseproof.html.reports import exploration_page
 from leaseproof.review import explore as exploring
 from leaseproof.review.proofs import Proofs
@@ -46,8 +46,9 @@ def explore(
 ) -> None:
     """Visit every state of a design within its bounds, and check its properties."""
     report = exploring.Exploration()
+    files = (json_file, as_json), (html_file, exploration_page), (diagram, _diagram)
     with (
-        giving_verdict(report, exploration_lines, (json_file, as_json), (html_file, exploration_page)),
+        giving_verdict(report, exploration_lines, *files),
         status("loading the design") as show,
     ):
         require_seconds("--budget", budget, 0)
@@ -55,8 +56,13 @@ def explore(
         setup = design.setup(bound or (), drop or (), reading or ())
         explorer = Explorer(design, setup, design.chosen(only or ()), draws=bool(diagram))
         report.run(explorer, budget, memory, keep_going, show)
-        if diagram:
-            write_file(diagram, mermaid(explorer.sketch(), explorer.arrows))
+
+
+def _diagram(report: exploring.Exploration) -> str | None:
+    explorer = report.explorer
+    return (
+        mermaid(explorer.sketch(), explorer.arrows) if explorer and not (report.error or report.interrupted) else None
+    )
 
 
 def prove(

@@ -7,7 +7,7 @@ from typing import Any
 
 from leaseproof.html.page import Failure, Row, Span, Table
 from leaseproof.report import HistoryViolation, Report, Violation
-from leaseproof.text import history_ending, plural, remarks_on, replay_command, shown_steps
+from leaseproof.text import history_ending, plural, remarks_on, replay_command, trace_steps
 from leaseproof_spec.calls import Stopped, show_call
 from leaseproof_spec.contracts import MODELS
 from leaseproof_spec.model import LONG_TRACE
@@ -44,16 +44,18 @@ def _trace(violation: Violation, report: Report) -> Failure:
     finding, mismatch = violation.finding, violation.finding.mismatch
     model, total = MODELS[finding.contract], len(mismatch.calls)
     states = [model.start, *(way.state for way in mismatch.path)]
-    rows, shown = [], shown_steps(total, _MOST_STEPS)
-    for index in shown:
-        if index and index - 1 not in shown:
-            rows.append(Row(["", f"... {total - len(shown):,} more steps, in the saved trace ...", "", ""]))
-        call, is_last = mismatch.calls[index], index == total - 1
-        pair = [] if is_last or total > LONG_TRACE else states[index : index + 2]
+    rows = []
+    for row in trace_steps(finding, _MOST_STEPS):
+        if not row.cells:
+            rows.append(Row(["", row.note, "", ""]))
+            continue
+        call, outcome, afterwards = row.cells
+        is_last = row.span.stop == total
+        pair = [] if is_last or total > LONG_TRACE else [states[row.span.start], states[row.span.stop]]
         changed = list(changes(*(_plain(state, model.bookkeeping) for state in pair))) if pair else []
-        text = show_call(call) + "\nThe caller then overwrites the arguments and the result." * call.scribble
-        effect = "\n".join([*(each[:300].replace(".[", "[", 1) for each in changed[:8]), *["..."] * (len(changed) > 8)])
-        rows.append(Row([str(index + 1), text, model.tell(call, mismatch.seen[index]), effect], "bad" * is_last))
+        effects = [each[:300].replace(".[", "[", 1) for each in changed[:8]] + (["..."] if changed[8:] else [])
+        text = f"{call}{row.note}\n{afterwards}".rstrip()
+        rows.append(Row([row.label, text, outcome, "\n".join(effects)], "bad" if is_last else ""))
     last = mismatch.seen[-1]
     return Failure(
         f"{finding.clause.name} is violated ({plural(total, 'step')})",

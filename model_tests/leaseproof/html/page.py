@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from leaseproof.text import printable
+from leaseproof.lines import printable
 from leaseproof.verdict import Ruling
 
 if TYPE_CHECKING:

@@ -52,7 +52,7 @@ def comparison_page(report: Comparison) -> str:
             Table(
                 "",
                 ("Step", "Call", *SIDES),
-                [Row([str(number), call, *told], tone * (told[0] != told[1])) for number, call, told in entry.steps()],
+                [Row([number, call, *told], tone * (told[0] != told[1])) for number, call, told in entry.steps()],
                 code=4,
             ),
             entry.difference.expected and f"expected {entry.difference.expected}",

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.text import Text
 
+from leaseproof.lines import line, wrapped
 from leaseproof.review.explore import Counterexample, Exploration
 from leaseproof.review.proofs import Proofs
-from leaseproof.text import closing_lines, line, plural, wrapped
+from leaseproof.text import closing_lines, plural
 from leaseproof_spec.review.explorer import Explorer
 
 _STYLES = {"holds": "green", "reached": "green", "proved": "green", "violated": "red"}
@@ -42,6 +43,8 @@ def proof_lines(report: Proofs) -> Iterator[Text]:
         )
     for violation in report.violations:
         yield from _counterexample(violation)
+    if report.violations or report.interrupted:
+        yield from (wrapped(f"Not proved: {doubt}", "", "yellow") for doubt in report.doubts)
     count = sum(len(proof.machine.obligations) for proof in report.proofs)
     if report.violations:
         summary = f"a step breaks {', '.join(violation.clause for violation in report.violations)}"

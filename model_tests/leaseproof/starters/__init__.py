@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 
-from leaseproof.console import UsageError
+from leaseproof.outputs import UsageError, write_file
 
 
 class Kind(StrEnum):
@@ -22,18 +22,15 @@ _FILES = {
 
 
 def init(kind: Kind, folder: Path) -> Iterator[str]:
-    """Writes all of its files or none, and says what to do next."""
+    """Writes nothing if one of its files exists. Says what to do next."""
     paths = [folder / name for name in _FILES[kind]]
     if taken := [str(path) for path in paths if path.exists() or path.is_symlink()]:
         raise UsageError(f"nothing was written, as this exists already: {', '.join(taken)}. Name another folder")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in paths:
-            with path.open("xb") as file:
-                file.write((Path(__file__).with_name("files") / path.name).read_bytes())
-            yield f"wrote {path}"
-    except OSError as error:
-        raise UsageError(f"cannot write {error.filename}: {error.strerror}") from error
+    for path in paths:
+        write_file(path, (Path(__file__).with_name("files") / path.name).read_text("utf-8"))
+        yield f"wrote {path}"
     first = f"./{paths[0]}" if str(paths[0]).startswith("-") else str(paths[0])
     target = f"exec:python3 {shlex.quote(first)}" if kind is Kind.stdio else first
-    yield f"It passes as it stands. Put your storage behind it, and run:\n\n  leaseproof check {shlex.quote(target)}"
+    yield "It passes as it stands. Put your storage behind it, and run:"
+    yield ""
+    yield f"  leaseproof check {shlex.quote(target)}"

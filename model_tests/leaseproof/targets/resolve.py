@@ -1,5 +1,6 @@
 """From the TARGET on a command line to a target."""
 
+import os
 import shlex
 import sys
 from collections.abc import Callable
@@ -25,6 +26,12 @@ def open_target(name: str | None, timeout: float = DEFAULT_TIMEOUT) -> Target:
     if name is None or name in REFERENCES:
         return EmbeddedTarget(EVERY_CONTRACT if name is None else REFERENCES[name])
     return ChildTarget(spawner(name), timeout)
+
+
+def files_of(*names: str | None) -> list[Path]:
+    """The files that these targets name, such as a program and its settings."""
+    words = [word for name in names if name for word in (name, *name.removeprefix("exec:").split())]
+    return [Path(word) for word in words if os.path.isfile(word)]
 
 
 def spawner(name: str) -> Callable[[], Peer]:

@@ -17,7 +17,8 @@ from leaseproof_spec.calls import (
     outcome_from_json,
     outcome_to_json,
 )
-from leaseproof_spec.files import parse_json, reading
+from leaseproof_spec.capabilities import caution_misdeclared
+from leaseproof_spec.files import caution, caution_unknown, parse_json, reading
 from leaseproof_spec.values import Record, from_json, show, to_json
 
 FORMAT = 1
@@ -69,6 +70,10 @@ def read_history(path: Path) -> History:
             raise ValueError("it holds no calls")
         if len(timed) > 1:
             raise ValueError('either every call has a "start", or none has')
+        caution_unknown(str(path), "key", head, ("format", "contract", "capabilities", "clause"))
+        caution_misdeclared(str(path), head["contract"], head.get("capabilities", {}))
+        if not isinstance(head.get("clause"), str | None):
+            caution(f'{path} has a "clause" that is not a string, which was passed over.')
         capabilities = Record({key: from_json(value) for key, value in head.get("capabilities", {}).items()})
         return History(head["contract"], operations, capabilities, head.get("clause"))
 
