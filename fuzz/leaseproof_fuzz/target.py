@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from leaseproof_spec.calls import Call, Outcome
 from leaseproof_spec.values import Record
@@ -10,6 +10,15 @@ from leaseproof_spec.values import Record
 
 class TargetError(Exception):
     """The target could not be loaded or spoken to. That says nothing about its conformance."""
+
+
+class Origin(NamedTuple):
+    """Something that is checked, and the file that defines it."""
+
+    name: str
+    file: str
+    role: str = "export"
+    """Or "store", for the class of what a factory gave."""
 
 
 class Session(Protocol):
@@ -22,6 +31,8 @@ class Target(Protocol):
     """Seconds that one call may take. The engines lower it once a target is known to hang."""
     remarks: list[str]
     """Trouble outside the contract's calls, such as a `close()` that throws."""
+    origins: dict[str, list[Origin]]
+    """By contract, once its capabilities have been asked for. A program on stdio has none."""
 
     def contracts(self) -> Sequence[str]: ...
 

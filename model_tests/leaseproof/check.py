@@ -7,9 +7,11 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
+from leaseproof.omissions import LONG_CASE, NO_TIME, PHASES, unsuited, why_stopped
 from leaseproof.processes.trial import DEFAULT_RECOVERY, Trial
 from leaseproof.report import FAILURES, Coverage, Report, Violation
 from leaseproof.targets.peer import Peer
+from leaseproof.verdict import ENDED_EARLY
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.examiner import Examiner
 from leaseproof_fuzz.findings import Anomaly
@@ -17,7 +19,6 @@ from leaseproof_fuzz.kits import KITS
 from leaseproof_fuzz.target import Target, TargetError
 from leaseproof_spec.files import BadFileError
 from leaseproof_spec.model import UnfitTraceError
-from leaseproof_spec.terms import Clause
 from leaseproof_spec.trace import Trace, read_trace
 from leaseproof_spec.values import show
 
@@ -48,6 +49,7 @@ class Search:
 
 def check(report: Report, target: Target, contracts: Sequence[str], search: Search) -> None:
     contracts = choose_contracts(target, contracts)
+    report.expect(contracts)
     saved = corpus.distinct([*report.evidence, *corpus.load([FAILURES]).values()])
     if search.fail_fast:
         contracts.sort(key=lambda contract: all(trace.contract != contract for trace in saved))
@@ -77,13 +79,13 @@ def _check_contract(report: Report, target: Target, contract: str, search: Searc
     )
     model, sharing = examiner.model, examiner.model.sharing
     trial = Trial(examiner, search.spawn, seed, search.recovery) if search.spawn else None
-    left_out: dict[str, str] = {}
+    left_out = unsuited(examiner, saved)
     unit = BUDGET_PER_CONTRACT
 
     def tour(began: float) -> None:
         nonlocal unit
-        if missed := examiner.tour(budget=search.budget):
-            left_out[f"{missed:,} cases of the tour"] = "the budget ran out; without --budget, all are run"
+        if (missed := examiner.tour(budget=search.budget)) and not examiner.done:
+            left_out[f"{missed:,} cases of the tour"] = f"{NO_TIME}; without --budget, all are run"
         allowed = _LONG_CASE_SECONDS if search.budget is None else (not missed) * search.budget / 4
         if length := examiner.run_long_case(allowed):
             left_out[f"a case of {length:,} calls"] = "it needs a larger --budget"
@@ -92,32 +94,39 @@ def _check_contract(report: Report, target: Target, contract: str, search: Searc
 
     phases: dict[str, Callable[[float], None]] = {"saved": lambda _: examiner.retry(saved)} if saved else {}
     phases |= {"fixed": lambda _: examiner.fixed_pass(), "tour": tour}
-    skipped: dict[Clause, str] = {}
     clauses = {"kills": (sharing.survives, sharing.recovers), "races": (sharing.linearizable,)} if sharing else {}
     for phase, flag in _DECLARATIONS.items() if sharing else ():
         if trial and model.has(flag):
             phases[phase] = partial(_until, trial.kills if phase == "kills" else trial.races)
         else:
-            skipped |= dict.fromkeys(clauses[phase], f"the target does not declare {flag}")
+            left_out[phase] = f"the target does not declare {flag}"
     phases["walker"] = lambda deadline: examiner.search(seed, count(), deadline)
     phases["hypothesis"] = partial(_run_hypothesis, examiner, seed)
     shares = sum(_SHARES.get(phase, 0) for phase in phases)
-    is_complete = False
+    is_complete, unfinished = False, list(phases)
     try:
         for phase, run in phases.items():
             has_anomaly = trial and any(each.clause.name not in examiner.known for each in trial.anomalies)
             if phase in clauses and (examiner.has_news or (search.fail_fast and has_anomaly)):
-                skipped |= dict.fromkeys(clauses[phase], "another violation would show here too; fix that first")
+                left_out[phase] = "another violation would show here too; fix that first"
             elif not (search.fail_fast and has_anomaly):
                 traces[phase] = 0
                 run(time.monotonic() + unit * _SHARES.get(phase, 0))
                 if trial and phase in clauses and examiner.findings and _drop_sequential(examiner, trial.anomalies):
-                    skipped |= dict.fromkeys(clauses[phase], "a known failure shows here too")
+                    left_out[phase] = "a known failure shows here too"
+                if not examiner.done:
+                    unfinished.remove(phase)
+                    if phase in _SHARES and not traces[phase]:
+                        left_out[PHASES.get(phase, phase)] = NO_TIME
         is_complete = "hypothesis" in traces
     finally:
         fixed = {"probes": examiner.probes, "fixed": traces.pop("fixed", 0) - examiner.probes}
-        coverage = Coverage.of(examiner, fixed | traces, skipped)
-        coverage.not_checked.update({} if examiner.done else left_out)
+        skipped = {clause: left_out[phase] for phase in clauses if phase in left_out for clause in clauses[phase]}
+        parts = [PHASES.get(phase, phase) for phase in unfinished]
+        if "tour" in unfinished and examiner.kit.long_case:
+            parts.append(LONG_CASE)
+        left_out = dict.fromkeys(parts, why_stopped(examiner)) | left_out | (trial.left_out if trial else {})
+        coverage = Coverage.of(examiner, fixed | traces, skipped).without(left_out)
         report.conclude(examiner, replace(coverage, processes=trial.counts if trial else {}), is_complete=is_complete)
         for anomaly in trial.anomalies if trial else ():
             report.add_anomaly(anomaly)
@@ -146,6 +155,7 @@ def _until(run: Callable[[Callable[[], bool]], None], deadline: float) -> None:
 def replay(report: Report, target: Target, paths: Sequence[Path]) -> None:
     traces = [(path, read_trace(path)) for given in paths for path in _trace_files(given)]
     examiners: dict[str, Examiner] = {}
+    report.skipped |= {str(path): ENDED_EARLY for path, _ in traces}
     for path, trace in traces:
         if trace.contract not in KITS:
             raise BadFileError(f"{path}: there is no contract {show(trace.contract)}; there is {', '.join(KITS)}")
@@ -156,6 +166,7 @@ def replay(report: Report, target: Target, paths: Sequence[Path]) -> None:
             finding = examiners[trace.contract].replay(trace.calls, trace.clause)
         except UnfitTraceError as error:
             raise BadFileError(f"{path}: {error}") from error
+        report.skipped.pop(str(path), None)
         if finding:
             report.violations.append(Violation(finding, path))
         else:

@@ -10,7 +10,7 @@ from rich.text import Text
 from leaseproof.lines import line, wrapped
 from leaseproof.report import Coverage
 from leaseproof.steps import shown_steps
-from leaseproof.text import closing_lines, plural
+from leaseproof.text import closing_lines, gaps, not_checked_lines, plural
 from leaseproof.verdict import Ruling
 from leaseproof_fuzz.differences import Difference
 from leaseproof_spec.calls import resolve, show_call
@@ -77,6 +77,10 @@ class Comparison(Ruling):
         return sorted(unreached.difference(*self.broken))
 
     @property
+    def not_checked(self) -> dict[str, str]:
+        return self.skipped | dict.fromkeys(self.unreached, "no trace reached this")
+
+    @property
     def conclusion(self) -> str:
         if self.entries:
             broken = sum(entry.kind == "violation" for entry in self.entries)
@@ -87,8 +91,9 @@ class Comparison(Ruling):
             summary = f"no difference found, but never reached: {', '.join(self.unreached)}"
         else:
             summary = f"no difference found in {', '.join(pair[0].contract for pair in self.contracts)}"
-        calls = sum(each.calls for pair in self.contracts for each in pair)
-        return f"{summary} ({plural(calls, 'call')}, {self.seconds:.1f} s, --seed {self.seed})"
+        coverages = [each for pair in self.contracts for each in pair]
+        calls = plural(sum(each.calls for each in coverages), "call")
+        return f"{summary} ({calls}, {self.seconds:.1f} s, --seed {self.seed}){gaps(self, coverages)}"
 
     def details(self) -> dict[str, Any]:
         violations = [
@@ -121,5 +126,7 @@ def comparison_lines(report: Comparison) -> Iterator[Text]:
         yield from (line(), line(f"  The trace is saved as {entry.path}"), line()) if entry.path else [line()]
     for pair in report.contracts:
         for side, coverage in zip(SIDES, pair, strict=True):
+            title = f"Not checked, {coverage.contract} in {side}"
+            yield from not_checked_lines(coverage.not_checked, title, f"{coverage.contract}.")
             yield from (line(f"Caution, {coverage.contract} in {side}: {each}", "yellow") for each in coverage.cautions)
     yield from closing_lines(report, report.conclusion)

@@ -9,10 +9,12 @@ from pathlib import Path
 from leaseproof.check import BUDGET_PER_CONTRACT, choose_contracts
 from leaseproof.comparison import SIDES, Comparison, Entry
 from leaseproof.console import UsageError
+from leaseproof.omissions import NO_TIME, PHASES, left_to_check, why_stopped
 from leaseproof.report import Coverage
 from leaseproof.targets.child import ChildTarget
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import spawner
+from leaseproof.verdict import ENDED_EARLY
 from leaseproof_fuzz import differences
 from leaseproof_fuzz.examiner import Examiner
 from leaseproof_fuzz.kits import KITS
@@ -43,15 +45,18 @@ def diff(
     with ExitStack() as stack:
         targets: list[Target] = []
         offered = []
-        for name in names:
+        for side, name in zip(SIDES, names, strict=True):
             with _blaming(name):
                 targets.append(stack.enter_context(closing(ChildTarget(spawner(name), timeout))))
+                stack.callback(report.hear, targets[-1], side)
                 offered.append(choose_contracts(targets[-1], wanted))
         if not (contracts := [contract for contract in offered[0] if contract in offered[1]]):
             raise UsageError(f"they share no contract: A has {', '.join(offered[0])}; B has {', '.join(offered[1])}")
         for side, own in zip(SIDES, offered, strict=True):
             if alone := [contract for contract in own if contract not in contracts]:
                 report.cautions.append(f"Only {side} implements {', '.join(alone)}.")
+                report.skipped |= dict.fromkeys(alone, f"only {side} implements this")
+        report.skipped |= dict.fromkeys(contracts, ENDED_EARLY)
         for contract in contracts:
             pair, coverages = [], []
             for name, target in zip(names, targets, strict=True):
@@ -63,17 +68,21 @@ def diff(
             report.contracts.append((coverages[0], coverages[1]))
             with _blaming(" or ".join(report.targets)):
                 _compare(report, (pair[0], pair[1]))
+            del report.skipped[contract]
 
 
 def _examine(examiner: Examiner, seed: int, budget: float | None) -> Coverage:
     examiner.fixed_pass()
-    began = time.monotonic()
+    began, parts = time.monotonic(), [PHASES["fixed"], PHASES["tour"]] if examiner.done else []
     missed = examiner.tour(budget=budget)
+    toured = examiner.traces
     examiner.search(seed, count(), time.monotonic() + BUDGET_PER_CONTRACT / 2 if budget is None else began + budget)
-    coverage = Coverage.of(examiner, {"in all": examiner.traces})
-    if missed and not examiner.done:
-        coverage.cautions.append(f"The budget left no time for {missed:,} cases of the tour.")
-    return coverage
+    if missed:
+        parts.append(f"{missed:,} cases of the tour")
+    if examiner.done or examiner.traces == toured:
+        parts.append(PHASES["walker"])
+    left_out = dict.fromkeys(parts, why_stopped(examiner) if examiner.done else NO_TIME) | left_to_check(examiner)
+    return Coverage.of(examiner, {"in all": examiner.traces}).without(left_out)
 
 
 def _compare(report: Comparison, pair: differences.Pair) -> None:

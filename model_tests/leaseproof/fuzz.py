@@ -10,6 +10,7 @@ from pathlib import Path
 
 from leaseproof.check import choose_contracts
 from leaseproof.console import UsageError
+from leaseproof.omissions import NO_TIME, PHASES, left_to_check, unsuited, why_stopped
 from leaseproof.report import FAILURES, Coverage, Report
 from leaseproof.text import plural
 from leaseproof_fuzz import corpus
@@ -34,6 +35,7 @@ class Plan:
 
 def fuzz(report: Report, target: Target, contracts: Sequence[str], crowd: Crowd, plan: Plan) -> None:
     contracts = choose_contracts(target, contracts)
+    report.expect(contracts)
     if plan.budget is None and not plan.folder.is_dir():
         raise UsageError(f"there is no corpus at {plan.folder}")
     saved = corpus.load([FAILURES, plan.folder])
@@ -54,7 +56,7 @@ def fuzz(report: Report, target: Target, contracts: Sequence[str], crowd: Crowd,
         is_complete = run.goes_on()
     finally:
         run.conclude(is_complete=is_complete)
-        report.cautions += target.remarks
+        report.hear(target)
 
 
 @contextmanager
@@ -69,6 +71,8 @@ class _Run:
     def __init__(self, report: Report, plan: Plan, saved: Mapping[Path, Trace]) -> None:
         self._report, self._plan, self._saved = report, plan, saved
         self.fronts: list[Front] = []
+        self._past_fixed: set[Front] = set()
+        self._tour_sizes: dict[Front, int] = {}
         self._removed: Counter[Front] = Counter()
         self._failures: dict[tuple[object, ...], list[Path]] = {}
         self._began = time.monotonic()
@@ -78,7 +82,8 @@ class _Run:
 
     def prepare(self, examiners: Sequence[Examiner]) -> None:
         kept = {path: trace for path, trace in self._saved.items() if FAILURES not in path.parents}
-        self.fronts = [Front(examiner, kept) for examiner in examiners]
+        self._tour_sizes = {Front(examiner, kept): len(examiner.tour_traces()) for examiner in examiners}
+        self.fronts = list(self._tour_sizes)
         saved = [trace for path, trace in self._saved.items() if trace.clause or FAILURES in path.parents]
         failures = corpus.distinct([*self._report.evidence, *saved])
         phases: dict[str, Callable[[Examiner], None]] = {
@@ -91,6 +96,8 @@ class _Run:
                 before = front.examiner.traces
                 play(front.examiner)
                 front.traces[phase] += front.examiner.traces - before
+                if phase == "fixed" and not front.examiner.done:
+                    self._past_fixed.add(front)
                 self._save_failures()
 
     def keep(self, trace: Trace) -> None:
@@ -136,8 +143,20 @@ class _Run:
             size = len(front.saved) + front.added - removed
             counts = {"features": front.features, "corpus": size, "added": front.added, "removed": removed}
             coverage = replace(Coverage.of(examiner, dict(+front.traces)), campaign=counts)
-            if (left := len(front.saved) - front.traces["corpus"]) and self.goes_on() and not examiner.done:
-                coverage.cautions.append(
-                    f"There was no time to replay {plural(left, 'trace')} of the corpus, or to search."
-                )
+            coverage = coverage.without(self._left_out(front, is_complete=is_complete))
             self._report.conclude(examiner, coverage, is_complete=is_complete)
+
+    def _left_out(self, front: Front, *, is_complete: bool) -> dict[str, str]:
+        examiner, played, parts = front.examiner, front.traces, []
+        is_stopped = examiner.done or not is_complete
+        if front not in self._past_fixed:
+            parts.append(PHASES["fixed"])
+        if left := len(front.saved) - played["corpus"]:
+            parts.append(f"{plural(left, 'trace')} of the corpus")
+        if left := self._tour_sizes[front] - played["tour"]:
+            parts.append(f"{plural(left, 'case')} of the tour")
+        if is_stopped or not (played["walker"] or played["mutated"]):
+            parts.append("the search")
+        why = "--minimise only replays the corpus" if self._plan.budget is None else NO_TIME
+        found = dict.fromkeys(parts, why_stopped(examiner) if is_stopped else why)
+        return found | left_to_check(examiner) | unsuited(examiner, [*self._report.evidence, *self._saved.values()])

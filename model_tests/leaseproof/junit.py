@@ -2,9 +2,9 @@
 
 from xml.etree import ElementTree
 
-from leaseproof.lines import printable
+from leaseproof.lines import block, printable
 from leaseproof.report import Report
-from leaseproof.text import conclusion, violation_lines
+from leaseproof.text import conclusion, origin_sentences, violation_lines
 from leaseproof.verdict import Verdict
 from leaseproof_spec.contracts import MODELS
 
@@ -18,6 +18,10 @@ def _results(report: Report) -> dict[str, _Result]:
         reached = {clause.name for clause, times in coverage.exercised.items() if times}
         for name in (clause.name for clause in MODELS[coverage.contract].terms.clauses):
             results[name] = None if name in reached else ("skipped", coverage.not_checked.get(name, "not reached"), "")
+        for topic, why in coverage.not_checked.items():
+            results.setdefault(topic if topic in results else f"{coverage.contract}.{topic}", ("skipped", why, ""))
+    for name, why in report.not_checked.items():
+        results[name if name in results else f"leaseproof.{name}"] = "skipped", why, ""
     results |= {f"replay.{path}": None for path in report.passed}
     for name in (violation.finding.clause.name for violation in report.tolerated):
         results[name] = "skipped", f"known failure: {report.known[name].reason}", ""
@@ -42,6 +46,11 @@ def junit(report: Report) -> str:
         case = ElementTree.SubElement(suites[group], "testcase", classname=group, name=printable(name))
         if result:
             ElementTree.SubElement(case, result[0], message=printable(result[1])).text = result[2]
+    notes = [*origin_sentences(report), *(f"Caution: {each}" for each in report.cautions)]
+    notes += [f"Caution: {each}" for coverage in report.contracts for each in coverage.cautions]
+    notes.append(f"Verdict: {report.verdict.name}; {report.error or conclusion(report)}")
+    for suite in suites.values():
+        ElementTree.SubElement(suite, "system-out").text = "\n".join(block(note).plain for note in notes)
     for each in (root, *suites.values()):
         for total, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
             each.set(total, str(len(list(each.iter(tag)))))

@@ -5,7 +5,8 @@ import os
 import secrets
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import wraps
 from types import ModuleType
 from typing import Any
 
@@ -14,20 +15,20 @@ import pytest
 from leaseproof.check import choose_contracts
 from leaseproof.drivers.base import python_name
 from leaseproof.drivers.contracts import DRIVERS
-from leaseproof.lines import block
+from leaseproof.lines import block, line
 from leaseproof.machine import run_machine
 from leaseproof.processes.trial import DEFAULT_RECOVERY, Trial
 from leaseproof.report import FAILURES, Report
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT, open_target, spawner
-from leaseproof.text import violation_lines
+from leaseproof.text import origin_sentences, violation_lines
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.examiner import Examiner
 from leaseproof_fuzz.findings import Anomaly
 from leaseproof_fuzz.kits import KITS
-from leaseproof_fuzz.target import Target
-from leaseproof_spec.files import caution
+from leaseproof_fuzz.target import Target, TargetError
+from leaseproof_spec.files import CautionWarning, caution
 
 Backend = str | os.PathLike[str] | ModuleType | Callable[..., Any]
 
@@ -79,7 +80,9 @@ def suite(
         for anomaly in anomalies:
             report.add_anomaly(anomaly)
         if report.violations:
+            report.hear(examiner.target)
             lines = [text.plain for violation in report.violations for text in violation_lines(violation, report)]
+            lines += [line(sentence).plain for sentence in origin_sentences(report)]
             pytest.fail("\n".join([*lines, note]).rstrip(), pytrace=False)
         if not examiner.calls:
             pytest.skip("these cases need an export that the backend does not have")
@@ -87,14 +90,24 @@ def suite(
     class Suite:
         @pytest.fixture
         def leaseproof_examiner(self, request: pytest.FixtureRequest) -> Iterator[Examiner]:
-            with closing(target_for(request)) as target:
-                choose_contracts(target, [contract])
-                yield Examiner(KITS[contract], target, strict=strict)
+            try:
+                with closing(target_for(request)) as target:
+                    choose_contracts(target, [contract])
+                    with _relaying_cautions():
+                        examiner = Examiner(KITS[contract], target, strict=strict)
+                    request.node.user_properties += [
+                        (each.name, each.file) for each in target.origins.get(contract, ())
+                    ]
+                    yield examiner
+                    with _relaying_cautions():
+                        for remark in target.remarks:
+                            caution(remark)
+            except TargetError as error:
+                raise pytest.fail.Exception(block(f"cannot check it: {error}").plain, pytrace=False) from None
 
         def test_saved_failures(self, leaseproof_examiner: Examiner) -> None:
-            with warnings.catch_warnings(record=True, action="always") as warned:
+            with _relaying_cautions():
                 saved = corpus.load([FAILURES])
-            _warn(str(each.message) for each in warned)
             leaseproof_examiner.retry(saved.values())
             if not leaseproof_examiner.calls:
                 pytest.skip(f"{FAILURES} has no failure of this contract")
@@ -139,9 +152,13 @@ def suite(
     return Suite
 
 
-def _warn(cautions: Iterable[str]) -> None:
-    for text in cautions:
-        caution(block(text).plain)
+@contextmanager
+def _relaying_cautions() -> Iterator[None]:
+    """As warnings that cannot forge a line of pytest's report."""
+    with warnings.catch_warnings(record=True, action="always", category=CautionWarning) as warned:
+        yield
+    for each in warned:
+        warnings.warn(block(str(each.message)).plain, each.category, stacklevel=1)
 
 
 def _with_fixtures(function: Callable[..., Any], takes: tuple[str, ...], request: pytest.FixtureRequest) -> Any:
@@ -150,6 +167,7 @@ def _with_fixtures(function: Callable[..., Any], takes: tuple[str, ...], request
     required = [n for n, p in parameters.items() if p.default is p.empty and "*" not in str(p)]
     fixtures = {name: request.getfixturevalue(name) for name in required if name not in takes}
 
+    @wraps(function, updated=())  # so that the report names the user's file
     def supplied(*args: Any, **keywords: Any) -> Any:
         given = dict(zip(takes, args, strict=False)) | keywords
         return function(**fixtures, **{name: value for name, value in given.items() if name in parameters})

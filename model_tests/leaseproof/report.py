@@ -1,11 +1,11 @@
 """What a run found, as data: the verdict, and the JSON that `--json` writes."""
 
-from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from leaseproof.verdict import Ruling
+from leaseproof.verdict import ENDED_EARLY, Ruling
 from leaseproof_fuzz.bench import MOST_STOPS
 from leaseproof_fuzz.examiner import Examiner
 from leaseproof_fuzz.findings import Anomaly, Finding
@@ -90,12 +90,14 @@ class Coverage:
     """What was done with several processes, and how often."""
     campaign: dict[str, int] = field(default_factory=dict)
     """What `fuzz` reached, and what became of the corpus."""
+    left_out: Sequence[str] = ()
+    """The keys of `not_checked` that are parts of the search, and not clauses."""
 
     @staticmethod
     def of(examiner: Examiner, traces: dict[str, int], skipped: Mapping[Clause, str] | None = None) -> "Coverage":
         model, arbiter = examiner.model, examiner.arbiter
         if skipped is None:
-            skipped = dict.fromkeys(model.sharing or (), "`leaseproof check` runs the kills and races")
+            skipped = dict.fromkeys(model.sharing or (), "left to `leaseproof check`")
         shown, unchecked = arbiter.shown_readings(), {**model.exempt(arbiter.reading), **skipped}
         cautions = [point.caution for point, option in shown.items() if option in point.strained]
         if arbiter.mixed:
@@ -119,6 +121,10 @@ class Coverage:
             not_checked={clause.name: why for clause, why in unchecked.items()} | topics,
             cautions=cautions,
         )
+
+    def without(self, parts: Mapping[str, str]) -> "Coverage":
+        """With these parts of the search marked as not checked, each for its reason."""
+        return replace(self, not_checked={**parts, **self.not_checked}, left_out=list(parts))
 
     @property
     def unreached(self) -> list[Clause]:
@@ -188,13 +194,29 @@ class Report(Ruling):
         return found
 
     @property
+    def not_checked(self) -> dict[str, str]:
+        failing = {each.finding.clause for each in (*self.tolerated, *self.violations)}
+        found = dict(self.skipped)
+        for coverage in self.contracts:
+            why = "known failures stand in the way" if self.hidden(coverage) else "no trace reached this"
+            found |= {clause.name: why for clause in coverage.unreached if clause not in failing}
+        return found
+
+    @property
     def is_conclusive(self) -> bool:
         checked_nothing = not self.contracts and not self.passed
         return not (self.undecided or checked_nothing or self.unreached)
 
+    def expect(self, contracts: Sequence[str]) -> None:
+        """Each is not checked until it is concluded."""
+        self.skipped |= dict.fromkeys(contracts, ENDED_EARLY)
+        if idle := [name for name in self.known if name.partition(".")[0] not in contracts]:
+            self.cautions.append(f"Listed as known, but of a contract that this run leaves out: {', '.join(idle)}.")
+
     def conclude(self, examiner: Examiner, coverage: Coverage, *, is_complete: bool) -> None:
         """Take in one contract's result. Only a run that was not cut short can call a known failure gone."""
         self.contracts.append(coverage)
+        self.skipped.pop(coverage.contract, None)
         distinct = examiner.distinct_findings()
         for finding in sorted(examiner.findings.values(), key=lambda each: each.obscurity):
             if finding in distinct or finding.clause.name in self.known:

@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.text import Text
 
@@ -15,6 +15,7 @@ from leaseproof_fuzz.findings import Finding
 from leaseproof_spec.calls import Stopped, show_call
 from leaseproof_spec.contracts import MODELS
 
+_MOST_GAPS = 3
 _STYLES = {Verdict.holds: "green", Verdict.violated: "red", Verdict.error: "red", Verdict.inconclusive: "yellow"}
 
 
@@ -32,20 +33,48 @@ def report_lines(report: Report) -> Iterator[Text]:
             yield from violation_lines(violation, report)
     for name in (each.finding.clause.name for each in report.tolerated):
         yield wrapped(f"Known: {name}. {report.known[name].reason}", "", "yellow")
-    if hidden := [clause.name for coverage in report.contracts for clause in report.hidden(coverage)]:
-        yield wrapped(f"Not checked, as known failures stand in the way: {', '.join(hidden)}", "", "yellow")
     for name in report.stale:
         yield line(f"{name} is listed as known, but no longer fails. Remove it, or pass --update-known.", "bold red")
     yield from closing_lines(report, conclusion(report))
 
 
 def closing_lines(report: Ruling, summary: str) -> Iterator[Text]:
+    yield from not_checked_lines(report.not_checked, "Not checked")
+    yield from map(line, origin_sentences(report))
     for caution in report.cautions:
         yield block(f"Caution: {caution}", "yellow")
     if report.error:
         yield block(f"error: {report.error}", "bold red")
     if report.verdict is not Verdict.error:
         yield line(f"Verdict: {report.verdict.name}; {summary}", f"bold {_STYLES[report.verdict]}")
+
+
+def origin_sentences(report: Ruling) -> Iterator[str]:
+    for contract, origins in report.origins.items():
+        by_file = defaultdict(list)
+        for name, file, role in origins:
+            by_file[file].append(f"a store of class {name}" if role == "store" else name)
+        yield f"Checked for {contract}: " + "; ".join(
+            f"{', '.join(names)}, from {file}" for file, names in by_file.items()
+        )
+
+
+def not_checked_lines(reasons: Mapping[str, str], title: str, prefix: str = "") -> Iterator[Text]:
+    by_reason = defaultdict(list)
+    for subject, reason in reasons.items():
+        by_reason[reason].append(subject.removeprefix(prefix))
+    if by_reason:
+        yield line(title, "bold")
+        yield from (wrapped(f"{', '.join(subjects)}: {reason}", "    ") for reason, subjects in by_reason.items())
+
+
+def gaps(report: Ruling, contracts: Sequence[Coverage]) -> str:
+    """The end of the verdict's line. It names the largest things first."""
+    parts = [*report.skipped, *(part for coverage in contracts for part in coverage.left_out)]
+    rest = [*report.not_checked, *(subject for coverage in contracts for subject in coverage.not_checked)]
+    subjects = list(dict.fromkeys([*parts, *rest]))
+    more = f" and {len(subjects) - _MOST_GAPS:,} more" if subjects[_MOST_GAPS:] else ""
+    return f"; not checked: {', '.join(subjects[:_MOST_GAPS])}{more}" if subjects else ""
 
 
 def conclusion(report: Report) -> str:
@@ -73,7 +102,9 @@ def conclusion(report: Report) -> str:
     else:
         summary = f"{target} passes {plural(len(report.passed), 'trace')}"
     calls = sum(coverage.calls for coverage in report.contracts)
-    return f"{summary} ({plural(calls, 'call')}, {report.seconds:.1f} s, --seed {report.seed})" if calls else summary
+    if calls:
+        summary += f" ({plural(calls, 'call')}, {report.seconds:.1f} s, --seed {report.seed})"
+    return summary + gaps(report, report.contracts)
 
 
 def extent(coverage: Coverage) -> Iterator[str]:
@@ -103,12 +134,7 @@ def _coverage(coverage: Coverage, *, in_full: bool) -> Iterator[Text]:
         yield line("  Clauses, and how often each was exercised", "bold")
         width = max(len(short(clause.name)) for clause in coverage.exercised)
         yield from _columns([f"{short(c.name):{width}} {times:>7,}" for c, times in coverage.exercised.items()])
-        by_reason = defaultdict(list)
-        for subject, reason in coverage.not_checked.items():
-            by_reason[reason].append(short(subject))
-        if by_reason:
-            yield line("  Not checked", "bold")
-            yield from (wrapped(f"{', '.join(subjects)}: {reason}", "    ") for reason, subjects in by_reason.items())
+    yield from not_checked_lines(coverage.not_checked, "  Not checked", f"{coverage.contract}.")
     yield from (wrapped(f"Caution: {caution}", style="yellow") for caution in coverage.cautions)
     yield line()
 

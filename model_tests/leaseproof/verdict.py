@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from leaseproof_fuzz import corpus
+from leaseproof_fuzz.target import Origin, Target
+
+ENDED_EARLY = "the run ended early"
 
 
 class Verdict(IntEnum):
@@ -24,6 +27,10 @@ class Ruling(ABC):
     cautions: list[str] = field(default_factory=list)
     error: str | None = None
     interrupted: bool = False
+    origins: dict[str, list[Origin]] = field(default_factory=dict)
+    """What was checked for each contract."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Whole contracts and files that were not checked, each with the reason."""
 
     @property
     @abstractmethod
@@ -45,6 +52,16 @@ class Ruling(ABC):
             return Verdict.error
         return Verdict.holds if self.is_conclusive and not self.interrupted else Verdict.inconclusive
 
+    @property
+    def not_checked(self) -> dict[str, str]:
+        """Beyond what each contract's coverage says."""
+        return self.skipped
+
+    def hear(self, target: Target, side: str = "") -> None:
+        """Take in what a target has shown of itself. `side` tells two targets apart."""
+        self.origins |= {f"{name} in {side}" if side else name: found for name, found in target.origins.items()}
+        self.cautions += [f"{side}: {remark}" if side else remark for remark in dict.fromkeys(target.remarks)]
+
     def save(self, folder: Path, name: str, text: str, suffix: str) -> Path | None:
         """The name comes from the content, so the same failure is kept once."""
         try:
@@ -58,6 +75,8 @@ class Ruling(ABC):
             "format": 1,
             "verdict": self.verdict.name,
             **self.details(),
+            "checked": {name: [origin._asdict() for origin in found] for name, found in self.origins.items()},
+            "notChecked": self.not_checked,
             "seconds": round(self.seconds, 2),
             "error": self.error,
             "interrupted": self.interrupted,

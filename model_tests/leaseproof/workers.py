@@ -15,6 +15,7 @@ from leaseproof.targets.child import ChildTarget
 from leaseproof.targets.resolve import open_target, spawner
 from leaseproof_fuzz.campaign import Crowd
 from leaseproof_fuzz.target import Target
+from leaseproof_spec.files import caution
 
 _JOB_HERE, _JOB_ELSEWHERE = 0.25, 2.0
 """Seconds. A job elsewhere starts a process of the target, and ends it, so that nothing is left behind there."""
@@ -77,6 +78,7 @@ def _cluster(name: str, timeout: float, workers: int | None, address: str) -> It
             client.wait_for_workers(1, timeout=_CLUSTER_SECONDS)
         except TimeoutError as error:
             raise UsageError(f"the Dask cluster at {address} has no worker") from error
+        caution("On the cluster, the target has each worker's environment and working folder, and not this command's.")
         is_file = Path(name).suffix and os.path.isfile(name)
         factory = partial(_on_cluster, str(Path(name).resolve()) if is_file else name, timeout)
         yield Crowd(

@@ -1,6 +1,7 @@
 """The starters, and modules as TypeScript and CommonJS users have them."""
 
 import json
+import os
 import shlex
 from pathlib import Path
 
@@ -50,3 +51,30 @@ def test_commonjs_loads_however_it_exports(leaseproof, write, repository, progra
     source = (repository / "docs/examples/mailbox.mjs").read_text().replace("\nexport ", "\n")
     hidden = "module.exports = Object.assign({}, { default: { createMailboxStore } });"
     assert leaseproof("check", write("store.cjs", source, hidden), "--budget", "0").status == 0
+
+
+@pytest.fixture
+def node_that_says(write, program, monkeypatch):
+    """Puts a `node` on PATH that gives this version, and claims to strip types."""
+
+    def install(version):
+        cases = f'--version) echo {version};; --print) echo true;; *) exec {shlex.quote(program("node"))} "$@";;'
+        Path(write("node", f"#!/bin/sh\ncase $1 in {cases} esac")).chmod(0o755)
+        monkeypatch.setenv("PATH", os.getcwd(), prepend=os.pathsep)
+
+    return install
+
+
+def test_the_typescript_starter_loads_in_a_commonjs_package(leaseproof, write, node_that_says):
+    node_that_says("v24.0.0")
+    write("package.json", '{"type": "commonjs"}')
+    leaseproof("init", "typescript")
+    result = leaseproof("check", "store.ts", "--budget", "0")
+    assert result.status == 0, result.text
+
+
+@pytest.mark.parametrize(("version", "name"), [("20.5", "store.ts"), ("18.18", "store.ts"), ("14.21", "store.mjs")])
+def test_a_node_that_is_too_old_is_named(leaseproof, write, node_that_says, version, name):
+    node_that_says(f"v{version}.1")
+    result = leaseproof("check", write(name, ""))
+    assert (result.status, f"node is {version}\n" in result.text) == (2, True), result.text

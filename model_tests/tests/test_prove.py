@@ -1,3 +1,5 @@
+from itertools import islice
+
 import pytest
 
 from leaseproof.review.proofs import Proofs
@@ -80,3 +82,20 @@ def test_only_a_confirmation_counts():
 def test_a_step_that_python_takes_otherwise_is_not_proved():
     turns = iter(range(100))
     assert "disagree" in solved(lambda reading, state, command: (state + next(turns), None)).doubt
+
+
+def test_a_variant_may_replace_what_a_foil_does_and_its_own_rules_are_not_proved(write, monkeypatch):
+    whole = Machine.suspects_first
+    monkeypatch.setattr(Machine, "suspects_first", lambda *args: islice(whole(*args), 5))
+    body = """
+        from leaseproof_spec.review import action, always
+        ack = replaces(spec.ack)(lambda original, *args: original(*args))
+        @always("Plainly false.")
+        def never(): return False
+        @action
+        def idle(): yield from ()
+    """
+    Prover(report := Proofs([]), 600, print).run(["mailbox"], Variants.load([write("v.py", HEAD, body)]))
+    assert report.proofs[0].to_json()["obligations"]["only-the-holder-deletes"]["status"] == "proved"
+    assert [doubt.partition(" of v.py")[0] for doubt in report.doubts[:2]] == ["the property never", "the action idle"]
+    assert report.verdict.name == "inconclusive"

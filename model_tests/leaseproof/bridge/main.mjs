@@ -8,6 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 
 import { DRIVERS } from "./contracts.mjs";
+import { describe } from "./describe.mjs";
 import { Unusable } from "./exports.mjs";
 import { decode, encode, scribble, thrown } from "./values.mjs";
 
@@ -39,14 +40,17 @@ async function load() {
     const place = error instanceof SyntaxError && spawnSync(process.execPath, ["--check", target], { encoding: "utf8" });
     throw place?.status ? place.stderr.trim() : error;
   }
-  const exports = { ...module.default?.default, ...module.default, ...module }; // CommonJS puts its exports under `default`
+  return { ...module.default?.default, ...module.default, ...module }; // CommonJS puts its exports under `default`
+}
+
+function contractsOf(exports) {
   const found = Object.entries(DRIVERS).map(([contract, Driver]) => [contract, Driver.capabilities(exports)]);
   const contracts = Object.fromEntries(found.filter(([, capabilities]) => capabilities));
   if (!Object.keys(contracts).length) {
     const wanted = Object.entries(DRIVERS).map(([contract, Driver]) => `\n  ${contract}: ${Driver.expects}`);
     throw new Unusable(`it exports nothing that leaseproof knows. Export, by name:${wanted.join("")}`);
   }
-  return { exports, contracts };
+  return contracts;
 }
 
 function argument(data, results) {
@@ -76,6 +80,8 @@ async function serve(exports) {
     const request = JSON.parse(line);
     if (request.calls) {
       for (const call of request.calls) reply(await perform(driver, call, results));
+    } else if (request.describe) {
+      reply({ ok: await describe(exports, driver?.store) });
     } else if (request.open) {
       [driver, results] = [new DRIVERS[request.open](exports, request.dir), []];
       reply(await driver.open().then((ok) => ({ ok }), (error) => ({ error: explain("creating an instance", error) })));
@@ -88,9 +94,16 @@ async function serve(exports) {
   }
 }
 
-const loaded = await load().catch((error) => reply({ error: explain("importing it", error) }));
-if (loaded) {
-  reply({ leaseproof: 1, contracts: loaded.contracts });
-  await serve(loaded.exports);
+let exports = {};
+let contracts;
+try {
+  exports = await load();
+  contracts = contractsOf(exports);
+} catch (error) {
+  reply({ error: explain("importing it", error), describes: true, description: await describe(exports) });
+}
+if (contracts) {
+  reply({ leaseproof: 1, describes: true, contracts });
+  await serve(exports);
 }
 process.exit(0);

@@ -1,6 +1,7 @@
 """The command line."""
 
 import io
+import os
 import signal
 import sys
 import time
@@ -89,4 +90,8 @@ def main() -> None:
             signal.signal(ending, interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="leaseproof")
+    try:
+        app(prog_name="leaseproof")
+    except OSError as error:  # help that cannot be printed, say. Python would exit with 1, which means violated
+        print_error(str(error))
+        os._exit(Verdict.error)

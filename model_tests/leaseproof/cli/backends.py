@@ -121,7 +121,7 @@ def check(
                 search = checking.Search(budget, fail_fast, spawner(target) if target else None, recovery, progress)
                 checking.check(report, backend, contracts, search)
             finally:
-                report.cautions += backend.remarks
+                report.hear(backend)
 
 
 def replay(
@@ -138,8 +138,10 @@ def replay(
     with _giving_verdict(report, json_file, junit_file, html_file, *traces):
         require_seconds("--timeout", timeout, 0.01)
         with closing(open_target(target, timeout)) as backend:
-            checking.replay(report, backend, traces)
-            report.cautions += backend.remarks
+            try:
+                checking.replay(report, backend, traces)
+            finally:
+                report.hear(backend)
 
 
 def judge(

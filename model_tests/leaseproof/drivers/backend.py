@@ -8,6 +8,7 @@ from typing import Any
 
 from leaseproof.drivers.base import Driver, Exports, raised, scribble
 from leaseproof.drivers.contracts import DRIVERS
+from leaseproof.drivers.describe import describe
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.calls import WAIT, Call, Outcome, resolve
 from leaseproof_spec.values import PLAIN, freeze, thaw
@@ -36,6 +37,9 @@ class Backend:
         except Exception as error:
             raise TargetError(f"creating an instance failed:\n{users_traceback(error)}") from error
         return self._examined[contract]
+
+    def describe(self) -> dict[str, Any]:
+        return describe(self.exports.names, self._driver and self._driver.store)
 
     def call(self, call: Call) -> Outcome:
         assert self._driver

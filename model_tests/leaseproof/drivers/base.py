@@ -27,11 +27,11 @@ class Exports:
     """A target's exports, by their declared names, and the one event loop that its coroutines run on."""
 
     def __init__(self, names: Mapping[str, Any]) -> None:
-        self._names = names
+        self.names = names
         self._runner: asyncio.Runner | None = None
 
     def get(self, declared: str) -> Any:
-        return self._names.get(python_name(declared))
+        return self.names.get(python_name(declared))
 
     def present(self, *declared: str) -> dict[str, bool]:
         return {name: True for name in declared if self.get(name) is not None}
@@ -72,6 +72,11 @@ class Driver(ABC):
     def __init__(self, exports: Exports, directory: str) -> None:
         self.exports = exports
         self.directory = directory
+
+    @property
+    def store(self) -> object:
+        """What the factory gave, if the contract has a store."""
+        return getattr(self, "_store", None)
 
     @staticmethod
     @abstractmethod

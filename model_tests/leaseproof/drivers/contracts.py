@@ -14,3 +14,7 @@ DRIVERS: Mapping[str, type[Driver]] = {
     "landing": LandingDriver,
     "clearance": ClearanceDriver,
 }
+FALLBACKS: Mapping[str, str] = {"createMailboxStore": "InMemoryMailboxStore"}
+"""The class that is checked in the absence of a factory."""
+STORE_FLAGS: Mapping[str, tuple[str, ...]] = {"mailbox": ("crossProcessSafe",)}
+"""The flags that a contract reads from the store, and not from the module."""

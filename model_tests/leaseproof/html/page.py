@@ -5,6 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from leaseproof.lines import printable
+from leaseproof.text import origin_sentences
 from leaseproof.verdict import Ruling
 
 if TYPE_CHECKING:
@@ -69,4 +70,14 @@ def _template() -> "Template":
 
 
 def render(report: Ruling, subject: str, summary: str, failures: Sequence[Failure], sections: Sequence[Section]) -> str:
-    return _template().render(report=report, subject=subject, summary=summary, failures=failures, sections=sections)
+    if report.not_checked:
+        table = Table("", ("What", "Why"), [Row(each) for each in report.not_checked.items()])
+        sections = [Section("Not checked", "", [table]), *sections]
+    return _template().render(
+        report=report,
+        subject=subject,
+        summary=summary,
+        origins=origin_sentences(report),
+        failures=failures,
+        sections=sections,
+    )

@@ -30,6 +30,15 @@ class Trial:
         self.anomalies: list[Anomaly] = []
         self.counts: dict[str, int] = {}
         self.undecided = 0
+        self._missed: list[str] = []
+        """The kinds of write that no kill has landed in."""
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        found = {f"kills in {kind}": "no kill landed within such a call" for kind in self._missed}
+        if self.undecided:
+            found[f"{self.undecided:,} of the histories"] = "judging took too long"
+        return found
 
     def _crew(self) -> "closing[Crew]":
         return closing(Crew(self._spawn, self._examiner.kit.name, self._examiner.target.timeout, self._recovery))
@@ -48,6 +57,7 @@ class Trial:
                 before = kills.interrupted.total()
                 passed = self._visit(crew, clauses.survives, lambda site: kills.play(site, self._workload()))
                 self.counts |= {f"kills {'in ' * (k != BETWEEN_CALLS)}{k}": kills.interrupted[k] for k in kinds}
+                self._missed = [kind for kind in kinds if kind != BETWEEN_CALLS and not kills.interrupted[kind]]
                 if passed:
                     done = kills.interrupted.total() - before
                     self._examiner.exercised.update({clauses.survives: done, clauses.recovers: done})

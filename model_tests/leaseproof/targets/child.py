@@ -5,9 +5,10 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from leaseproof.targets.channel import NoAnswerError
+from leaseproof.targets.description import Description
 from leaseproof.targets.peer import Peer
 from leaseproof.targets.scratch import Scratch
-from leaseproof_fuzz.target import TargetError, add_remark
+from leaseproof_fuzz.target import Origin, TargetError, add_remark
 from leaseproof_spec.calls import Call, Outcome, Stopped, seconds_allowed
 from leaseproof_spec.values import Record, freeze
 
@@ -16,6 +17,7 @@ class ChildTarget:
     def __init__(self, spawn: Callable[[], Peer], timeout: float) -> None:
         self.timeout = self._setup_timeout = timeout
         self.remarks: list[str] = []
+        self.origins: dict[str, list[Origin]] = {}
         self._spawn = spawn
         self._peer: Peer | None = None
         self._shown: dict[str, Any] = {}
@@ -26,8 +28,21 @@ class ChildTarget:
 
     def capabilities(self, contract: str) -> Record:
         with self.open(contract):
-            declared = self._connected().greet()[contract]
-            return Record({key: freeze(value) for key, value in (declared | self._shown).items()})
+            peer = self._connected()
+            declared = peer.greet()[contract] | self._shown
+            if peer.hello.get("describes") is True:
+                description = Description(self._describe(peer))
+                self.origins[contract] = description.origins(contract)
+                self.remarks += description.cautions(contract, declared, peer.greet())
+            else:
+                peer.caution_about(contract, self._shown)
+            return Record({key: freeze(value) for key, value in declared.items()})
+
+    def _describe(self, peer: Peer) -> Any:
+        try:
+            return peer.ask({"describe": True}, self._setup_timeout)["ok"]
+        except NoAnswerError as error:
+            raise TargetError(f"looking at its exports failed: {error}") from error
 
     @contextmanager
     def open(self, contract: str) -> Iterator["ChildTarget"]:

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from leaseproof.drivers.backend import Backend
+from leaseproof.targets.description import Description
 from leaseproof.targets.scratch import Scratch
+from leaseproof_fuzz.target import Origin, add_remark
 from leaseproof_spec.calls import Call, Outcome, Stopped, seconds_allowed
 from leaseproof_spec.values import Record, freeze
 
@@ -25,6 +27,7 @@ class EmbeddedTarget:
     def __init__(self, exports: Mapping[str, Any], timeout: float = math.inf) -> None:
         self.timeout = timeout
         self.remarks: list[str] = []
+        self.origins: dict[str, list[Origin]] = {}
         self._backend = Backend(exports)
         self._scratch = Scratch()
         self._shown: dict[str, Any] = {}
@@ -34,7 +37,13 @@ class EmbeddedTarget:
 
     def capabilities(self, contract: str) -> Record:
         with self.open(contract):
-            return Record({k: freeze(v) for k, v in (self._backend.contracts[contract] | self._shown).items()})
+            declared, description = (
+                self._backend.contracts[contract] | self._shown,
+                Description(self._backend.describe()),
+            )
+            self.origins[contract] = description.origins(contract)
+            self.remarks += description.cautions(contract, declared, self._backend.contracts)
+            return Record({key: freeze(value) for key, value in declared.items()})
 
     @contextmanager
     def open(self, contract: str) -> Iterator["EmbeddedTarget"]:
@@ -43,8 +52,8 @@ class EmbeddedTarget:
                 self._shown = self._backend.open(contract, folder)
                 yield self
             finally:
-                if (trouble := self._backend.close(contract, folder)) and not self.remarks:
-                    self.remarks.append(f"Closing an instance failed: {trouble}")
+                if trouble := self._backend.close(contract, folder):
+                    add_remark(self.remarks, f"Closing an instance failed: {trouble}")
 
     def run(self, calls: Sequence[Call]) -> list[Outcome]:
         if self.timeout == math.inf or threading.current_thread() is not threading.main_thread():

@@ -6,9 +6,13 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from leaseproof.drivers.contracts import DRIVERS
 from leaseproof.targets.channel import Channel, NoAnswerError
+from leaseproof.targets.description import Description
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.calls import WAIT, Call, Outcome, Raised, Stopped, call_to_json, outcome_from_json, resolve
+from leaseproof_spec.capabilities import caution_misdeclared
+from leaseproof_spec.files import caution, caution_unknown
 from leaseproof_spec.values import UNDEFINED, freeze
 
 PROTOCOL = 1
@@ -18,6 +22,7 @@ LEAST_SETUP_SECONDS = 12
 class Peer(Channel):
     contracts: Mapping[str, Any] | None = None
     batches = True
+    hello: Mapping[str, Any] = {}
     owed = 1
     """The lines that it has yet to send. If any are left when the next request is due, it is out of step."""
 
@@ -28,7 +33,8 @@ class Peer(Channel):
             except NoAnswerError as error:
                 raise TargetError(f"it did not finish loading: {error}") from error
             if hello.get("error") is not None:
-                raise TargetError(str(hello["error"]))
+                slips = Description(hello["description"]).slips() if hello.get("describes") is True else ()
+                raise TargetError("\n".join([str(hello["error"]), *slips]))
             version, contracts = hello.get("leaseproof"), hello.get("contracts")
             if type(version) is int and version != PROTOCOL:
                 raise self.breach(f"this release speaks version {PROTOCOL} of the protocol")
@@ -37,10 +43,19 @@ class Peer(Channel):
             if not all(isinstance(capabilities, dict) for capabilities in contracts.values()):
                 raise self.breach("each contract needs an object of capabilities")
             self._settle()
-            self.batches = hello.get("batches") is not False
+            self.hello, self.batches = hello, hello.get("batches") is not False
             plain = {} if self.batches else {"scribbles": False}
             self.contracts = {name: plain | capabilities for name, capabilities in contracts.items()}
         return self.contracts
+
+    def caution_about(self, contract: str, opened: Mapping[str, object]) -> None:
+        """For a user's own program: what is passed over in its handshake, and in its answer to `open`."""
+        caution_unknown("The handshake", "key", self.hello, ("leaseproof", "contracts", "batches"))
+        caution_unknown("The handshake", "contract", self.greet(), DRIVERS)
+        if type(self.hello.get("batches", True)) is not bool:
+            caution('The handshake\'s "batches" was passed over. It must be true or false.')
+        for where, declared in (("The handshake", self.greet()[contract]), ("The answer to open", opened)):
+            caution_misdeclared(where, contract, declared, DRIVERS[contract].known_exports)
 
     def _answer(self, timeout: float) -> dict[str, Any]:
         answer = self.receive(timeout)

@@ -13,6 +13,7 @@ from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.peer import Peer
 from leaseproof.targets.references import EVERY_CONTRACT, REFERENCES
 from leaseproof_fuzz.target import Target, TargetError
+from leaseproof_spec.files import caution
 
 DEFAULT_TIMEOUT = 10.0
 KINDS = f"a .py, .mjs, .js, .cjs or .ts file, a Python module, exec:COMMAND, postgresql://..., {', '.join(REFERENCES)}"
@@ -24,8 +25,15 @@ _SERVE = (sys.executable, "-P", "-u", "-m", "leaseproof.targets.serve")
 def open_target(name: str | None, timeout: float = DEFAULT_TIMEOUT) -> Target:
     """The caller closes it."""
     if name is None or name in REFERENCES:
+        _caution_if_shadowing(name)
         return EmbeddedTarget(EVERY_CONTRACT if name is None else REFERENCES[name])
     return ChildTarget(spawner(name), timeout)
+
+
+def _caution_if_shadowing(name: str | None) -> None:
+    for path in (f"{name}.py", f"{name}/__init__.py") if name in REFERENCES else ():
+        if os.path.isfile(path):
+            caution(f"The target {name} is leaseproof's own reference. To check yours, give the path {path}.")
 
 
 def files_of(*names: str | None) -> list[Path]:
@@ -36,6 +44,7 @@ def files_of(*names: str | None) -> list[Path]:
 
 def spawner(name: str) -> Callable[[], Peer]:
     """What starts a process of the target."""
+    _caution_if_shadowing(name)
     if name.startswith(postgres.SCHEMES):
         return partial(Peer, [*_SERVE, postgres.SCHEMES[0]], {postgres.URL_VARIABLE: name})
     if name.startswith("exec:"):

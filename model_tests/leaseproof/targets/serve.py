@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from leaseproof.drivers.backend import Backend, users_traceback
+from leaseproof.drivers.describe import describe
 from leaseproof.targets import postgres
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.calls import call_from_json, outcome_to_json
@@ -63,6 +64,8 @@ def _answer(backend: Backend, request: dict[str, Any], reply: Callable[[object],
     if "calls" in request:
         for call in request["calls"]:
             reply(outcome_to_json(backend.call(call_from_json(call))))
+    elif "describe" in request:
+        reply({"ok": backend.describe()})
     elif "open" in request:
         try:
             reply({"ok": backend.open(request["open"], request["dir"])})
@@ -82,12 +85,13 @@ def main(target: str, read_fd: int, write_fd: int) -> None:
             replies.write(json.dumps(message).encode() + b"\n")
             replies.flush()
 
+        exports: Mapping[str, Any] = {}
         try:
-            backend = Backend(exports_of(target))
+            backend = Backend(exports := exports_of(target))
         except Exception as error:
-            reply({"error": _load_failure(target, error)})
+            reply({"error": _load_failure(target, error), "describes": True, "description": describe(exports)})
             return
-        reply({"leaseproof": 1, "contracts": backend.contracts})
+        reply({"leaseproof": 1, "describes": True, "contracts": backend.contracts})
         for line in requests:
             _answer(backend, json.loads(line), reply)
 
