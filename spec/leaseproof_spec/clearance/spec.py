@@ -23,7 +23,9 @@ EMPTY = clause("read.empty", "A folder with no ledger reads as an empty account.
 CORRUPT = clause("read.corrupt-throws", "Reading a ledger that is not JSON throws.")
 NEVER_LESS = clause("read.never-less", "A damaged ledger throws, or gives the whole account from a journal.")
 LOCK_FREE = clause("read.lock-free", "The read waits for no writer.")
-DETACHED = clause("read.detached", "Changing a row that was passed in or read out does not change the ledger.")
+DETACHED = clause(
+    "read.detached", "Changing a row that was passed in or read out does not change the ledger.", inferred=True
+)
 ISOLATED = clause("read.own-folder", "Each control folder has a ledger of its own.")
 OPENS = clause("open.appends", "open adds one pending row with no events, and keeps all the others.")
 ON_DISK = clause("open.write-ahead", "When a call returns, its effect is in the control folder.")
