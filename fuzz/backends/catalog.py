@@ -51,6 +51,12 @@ def breaks(clause: str) -> Callable[[type[B]], type[B]]:
     return register
 
 
+def breaks_by_export(name: str, clause: str, backend: type[Backend], **exports: Any) -> None:
+    """For a fault in a helper or a constant, beside a backend that is sound."""
+    assert name not in BROKEN
+    BROKEN[name] = Broken(backend.terms.contract, clause, {**backend.exports(), **exports})
+
+
 def short_name(point: Point) -> str:
     return point.name.partition(".")[2]
 

@@ -1,10 +1,12 @@
 """Ledgers with one fault each."""
 
+import json
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from backends.catalog import breaks
+from backends.catalog import breaks, breaks_by_export
 from backends.clearance_conforming import Ledger, Rows
 
 
@@ -156,3 +158,42 @@ class KeepsTheLastHundredEvents(Ledger):
     def note(self, row: Any, event: Any, keep_pending: bool) -> None:
         super().note(row, event, keep_pending)
         del row["events"][:-100]
+
+
+@breaks("read.never-less")
+class WrongShapeReadsAsEmpty(Ledger):
+    def load(self, folder: str) -> Rows:
+        is_odd = self.path(folder).exists() and not isinstance(json.loads(self.path(folder).read_text()), dict)
+        return {} if is_odd else super().load(folder)
+
+
+@breaks("read.never-less")
+class DamagedRowsLeftOut(Ledger):
+    def load(self, folder: str) -> Rows:
+        rows = json.loads(self.path(folder).read_text()) if self.path(folder).exists() else {}
+        return {key: row for key, row in rows.items() if isinstance(row, dict)}
+
+
+@breaks("read.lock-free")
+class ReadWaitsForTheWriter(Ledger):
+    lock = threading.Lock()
+
+    def mark(self, folder: str, given: Any) -> None:
+        with self.lock:
+            super().mark(folder, given)
+
+    def read(self, folder: str) -> list[Any]:
+        # It gives up soon, or each step of a shrink would take a whole timeout.
+        if not self.lock.acquire(timeout=0.01):
+            raise TimeoutError("the ledger is locked")
+        self.lock.release()
+        return super().read(folder)
+
+
+@breaks("call.returns")
+class DetailIsRequired(Ledger):
+    def settle(self, folder: str, given: Any) -> None:
+        super().settle(folder, given | {"detail": given["detail"]})
+
+
+breaks_by_export("FileNameMisspelt", "helper.constants", Ledger, ORIGIN_CLEARANCES_FILE="origin_clearances.json")

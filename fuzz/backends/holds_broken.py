@@ -1,10 +1,11 @@
 """Held queues with one fault each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from backends.catalog import breaks
+from backends.catalog import breaks, breaks_by_export
 from backends.holds_conforming import Held, Queue
+from leaseproof_reference.clock import RealClock
 
 
 @breaks("hold.parks")
@@ -300,3 +301,42 @@ class ResetSendsReceipts(Queue):
         for queue in registry.values():
             queue.shutdown()
         registry.clear()
+
+
+@breaks("decisions.room")
+class MemoryOfOne(Queue):
+    memory = 1
+
+    @classmethod
+    def exports(cls) -> Mapping[str, Any]:
+        return {**super().exports(), "PEER_HELD_DECISION_MEMORY": 1}
+
+
+@breaks("bind.replaces")
+class BindRestartsDeadlines(Queue):
+    def configure(self, config: dict[str, Any]) -> None:
+        is_same = config["dialogExpiryMs"] == self.expiry
+        super().configure(config)
+        for held in [held for held in self.held if is_same and held.timer is not None]:
+            self.arm(held, self.clock.now())
+
+
+@breaks("call.returns")
+class ForgettingTheUnknownThrows(Queue):
+    def forget_decisions(self, seqs: Iterable[int]) -> None:
+        for seq in seqs:
+            del self.decided[seq]
+
+
+class _NeverCancels(RealClock):
+    def clear_timeout(self, handle: object) -> None:
+        pass
+
+
+breaks_by_export(
+    "RealClockNeverCancels",
+    "clock.real",
+    Queue,
+    real_peer_clock=_NeverCancels(),
+    create_peer_held_queue=lambda key, **options: Queue(key, **{"clock": RealClock(), **options}),
+)

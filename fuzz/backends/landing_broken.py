@@ -1,10 +1,11 @@
 """Landing helpers and note stores with one fault each."""
 
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from backends.catalog import breaks
+from backends.catalog import breaks, breaks_by_export
 from backends.landing_conforming import Landing, Need, Notes
 
 
@@ -216,3 +217,29 @@ class SuffixesAcrossScopes(Landing):
 class IgnoresBaseRev(Landing):
     def is_stale(self, patch: Any, old: Any) -> bool:
         return False
+
+
+@breaks("store.asks-once")
+class AsksAgainToBeSure(Landing):
+    def apply_patches(self, patches: list[Any], admit: Any = None) -> Any:
+        if admit and (landings := self.plan(patches)[1]):
+            admit(self.distinct(landings))
+        return super().apply_patches(patches, admit)
+
+
+@breaks("reopen.keeps")
+class OnlyClaimsToBeDurable(Landing):
+    @classmethod
+    def exports(cls) -> Mapping[str, Any]:
+        return {**super().exports(), "durable": True}
+
+
+@breaks("call.returns")
+class DeletingTheUnknownThrows(Landing):
+    def change(self, notes: Notes, patch: Any) -> tuple[Any, Any] | None:
+        if patch["op"] == "delete" and patch["id"] not in notes:
+            raise KeyError(patch["id"])
+        return super().change(notes, patch)
+
+
+breaks_by_export("ExportsFiveRounds", "helper.exports", Landing, MAX_LANDING_ADMISSION_ROUNDS=5)

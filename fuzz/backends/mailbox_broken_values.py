@@ -7,9 +7,9 @@ import struct
 import unicodedata
 from typing import Any
 
-from backends.catalog import breaks
+from backends.catalog import breaks, breaks_by_export
 from backends.mailbox_conforming import INVALID, Box, Message, Store
-from leaseproof_reference.mailbox import MailboxStoreError
+from leaseproof_reference.mailbox import MailboxStoreError, mailbox_cross_process_mount_verdict
 
 
 @breaks("message.verbatim")
@@ -221,3 +221,32 @@ class ThrowsOnUnknownBox(Store):
 @breaks("mount.declaration")
 class DeclaresSafetyInWords(Store):
     cross_process_safe = "yes"
+
+
+@breaks("message.ordinary-size")
+class RefusesContentOver255(Store):
+    def append(self, scope: str, handle: str, msg: Message) -> Any:
+        if len(msg["content"]) > 255:
+            raise ValueError("too long for its column")
+        return super().append(scope, handle, msg)
+
+
+@breaks("box.isolated")
+class NamesCutAt63Bytes(Store):
+    def key(self, scope: str, handle: str) -> Any:
+        return tuple(name.encode(errors="surrogatepass")[:63] for name in (scope, handle))
+
+
+def _mounts_if_truthy(store: object) -> Any:
+    return {"ok": True} if getattr(store, "cross_process_safe", None) else mailbox_cross_process_mount_verdict(store)
+
+
+breaks_by_export("MountsIfTruthy", "mount.verdict", Store, mailbox_cross_process_mount_verdict=_mounts_if_truthy)
+breaks_by_export("ReaderOnlyCopies", "helper.read-meta", Store, read_mailbox_peer_meta=copy.deepcopy)
+breaks_by_export("CloneIsShallow", "helper.clone-meta", Store, clone_mailbox_peer_meta=copy.copy)
+breaks_by_export("DetachIsShallow", "helper.detach", Store, detach_mailbox_message=copy.copy)
+breaks_by_export("NewestIsTheLast", "helper.newest-sent-at", Store, newest_sent_at=lambda mail: mail[-1]["sentAt"])
+breaks_by_export(
+    "ErrorLosesMessage", "helper.error", Store, MailboxStoreError=lambda code, _: MailboxStoreError(code, "")
+)
+breaks_by_export("OneModeMissing", "helper.constants", Store, MAILBOX_PEER_FROM_MODES=("bypass",))

@@ -229,6 +229,22 @@ class OpeningClearsTheLock(Volatile):
             (self.folder / "lock").unlink()
 
 
+@breaks("race.linearizable")
+class RemembersAnEmptyBox(Volatile):
+    def __init__(self, folder: str) -> None:
+        super().__init__(folder)
+        self.empty: set[tuple[str, str]] = set()
+
+    def append(self, scope: str, handle: str, msg: Any) -> int:
+        self.empty.discard((scope, handle))
+        return super().append(scope, handle, msg)
+
+    def claim_lease(self, scope: str, handle: str, owner: str, ttl_ms: int, now: int | None = None) -> Any:
+        if not self.peek_count(scope, handle):
+            self.empty.add((scope, handle))
+        return None if (scope, handle) in self.empty else super().claim_lease(scope, handle, owner, ttl_ms, now)
+
+
 # Ledgers and note stores: the references, on a disk that lets them down.
 
 
@@ -245,6 +261,22 @@ class _CopiesToRename(Disk):
 class _KeepsNoJournal(Disk):
     def rename(self, source: Path, destination: Path) -> None:
         source.unlink()
+
+
+class _RemovesBeforeRenaming(Disk):
+    def rename(self, source: Path, destination: Path) -> None:
+        destination.unlink(missing_ok=True)
+        super().rename(source, destination)
+
+
+class _MarkedInUse(FileNoteStore):
+    def __init__(self, folder: str) -> None:
+        super().__init__(folder)
+        self.mark = Path(folder, "in-use")
+        self.mark.touch(exist_ok=False)
+
+    def close(self) -> None:
+        self.mark.unlink()
 
 
 def ledger_on(disk: Disk, flag: str = "durable") -> Mapping[str, Any]:
@@ -265,3 +297,5 @@ SHARED["UnlockedLedger"] = ("clearance.race.linearizable", ledger_on(_Unlocked()
 SHARED["LedgerRewrittenInPlace"] = ("clearance.crash.recovers", ledger_on(_CopiesToRename()))
 SHARED["UnlockedNotes"] = ("landing.race.linearizable", _note_store(_Unlocked(), "cross_process_safe"))
 SHARED["NotesWithNoJournal"] = ("landing.crash.survives", _note_store(_KeepsNoJournal(), "durable"))
+SHARED["LedgerRemovedBeforeRenaming"] = ("clearance.crash.survives", ledger_on(_RemovesBeforeRenaming()))
+SHARED["NotesStayMarkedInUse"] = ("landing.crash.recovers", {"create_note_store": _MarkedInUse, "durable": True})

@@ -1,18 +1,43 @@
 """The short form of `python -m benchmarks.detection`."""
 
 import math
+from contextlib import closing
 
 import pytest
 
 from backends.catalog import random_options, short_name, single_departures
 from backends.everything import BROKEN, CONFORMING
+from backends.javascript import JAVASCRIPT
+from backends.shared_broken import SHARED
 from benchmarks.detection import examine
+from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof_fuzz import findings
+from leaseproof_fuzz.examiner import Examiner
 from leaseproof_fuzz.kits import KITS
 
 SHOWS_RARELY = {"may-change", "as-approval"}
 SLOW_TO_SHRINK = ("KeepsTheLastHundredEvents", "FirstThousandOnly", "MemoryOneShort", "MemoryUnbounded")
+# Each breaks a plain sentence of its contract, so no budget may be too small for it.
+BLATANT = (
+    *("RefusesContentOver255", "NamesCutAt63Bytes", "MemoryOfOne", "BindRestartsDeadlines"),
+    *("AdmissionsOutliveTheBatch", "WrongShapeReadsAsEmpty", "DamagedRowsLeftOut", "ReadWaitsForTheWriter"),
+)
 DEPARTURES = [(name, options) for name, kit in KITS.items() for options in single_departures(kit.model.terms)]
+
+
+def test_every_clause_has_a_backend_that_breaks_it():
+    broken = {f"{contract}.{clause}" for contract, clause, _ in BROKEN.values()}
+    broken |= {clause for clause, _ in (*SHARED.values(), *JAVASCRIPT.values())}
+    assert broken == {clause.name for kit in KITS.values() for clause in kit.model.terms.clauses}
+
+
+@pytest.mark.parametrize("name", BLATANT)
+def test_the_fixed_pass_alone_catches_a_blatant_fault(name):
+    contract, clause, exports = BROKEN[name]
+    with closing(EmbeddedTarget(exports, timeout=2)) as target:
+        examiner = Examiner(KITS[contract], target, fail_fast=True)
+        examiner.fixed_pass()
+    assert [found.name for found in examiner.findings] == [f"{contract}.{clause}"]
 
 
 @pytest.mark.parametrize("name", [name for name in BROKEN if name not in SLOW_TO_SHRINK])

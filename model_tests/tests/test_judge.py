@@ -76,3 +76,75 @@ def test_a_bad_line_exits_2_with_the_cause(judge, line, complaint):
     result = judge(line)
     assert result.status == 2
     assert complaint in result.text
+
+
+def undated_claim(owner, start, end, ttl, *contents):
+    return claim(owner, start, end, *contents) | {"args": ["s", "h", owner, ttl]}
+
+
+@pytest.mark.parametrize("overlapping", [False, True])
+@pytest.mark.parametrize(
+    ("ttl", "rival_at", "gets", "clause"),
+    [
+        (30_000, 10, ["a"], "mailbox.lease.exclusive"),
+        (30_000, 10, [], None),
+        (30_000, 600_000, [], "mailbox.lease.expires"),
+        (30_000, 600_000, ["a"], None),
+        (3_600_000, 10_800_000, ["a"], None),
+    ],
+)
+def test_a_claim_without_now_goes_by_its_start_and_end(judge, overlapping, ttl, rival_at, gets, clause):
+    claims = undated_claim("A", 2, 3, ttl, "a"), undated_claim("B", rival_at, rival_at + 1, ttl, *gets)
+    bystander = [call("C", 0, rival_at + 2, "releaseLease", "C", ok=None)] * overlapping
+    result = judge(send("A", 0, 1, "a", ok=1), *claims, *bystander)
+    assert result.clauses == (["mailbox.race.linearizable" if overlapping else clause] if clause else [])
+    assert result.status == bool(clause)
+    assert "Caution" not in result.text
+
+
+@pytest.mark.parametrize("gets", [[], ["a"]])
+def test_a_claim_that_spans_the_deadline_may_go_either_way(judge, gets):
+    claims = undated_claim("A", 2, 3, 30_000, "a"), undated_claim("B", 10, 600_000, 30_000, *gets)
+    assert judge(send("A", 0, 1, "a", ok=1), *claims).status == 0
+
+
+@pytest.mark.parametrize("gets", [[], ["a"]])
+def test_a_log_with_no_times_leaves_expiry_open_and_says_so(judge, gets):
+    lines = send("A", 0, 1, "a", ok=1), undated_claim("A", 2, 3, 30_000, "a"), undated_claim("B", 4, 5, 30_000, *gets)
+    result = judge(*({key: line[key] for key in line.keys() - {"start", "end"}} for line in lines))
+    assert result.status == 0
+    assert "Expiry by real time was not checked" in result.text
+
+
+@pytest.mark.parametrize(
+    ("contract", "strained"),
+    [
+        (
+            "mailbox",
+            {
+                "peek-under-lease": ("everything", "peekCount counts leased messages too"),
+                "notice-unknown-key": ("admitted", "An unknown key inside notice is admitted"),
+            },
+        ),
+        (
+            "holds",
+            {
+                "decision-on-delivery": ("not-recorded", "A delivery is not among the decisions"),
+                "accept-then-hold": ("held-and-announced", "An entry that is held again is announced"),
+                "count-parked": ("held", "does not count an entry that it parks as released"),
+            },
+        ),
+        ("holds", {"count-parked": ("neither", "does not count an entry that it parks as released")}),
+    ],
+)
+def test_a_reading_that_strains_the_contract_holds_with_a_caution(leaseproof, write, contract, strained):
+    options = {point: option for point, (option, _) in strained.items()}
+    source = f"""
+        from backends.everything import CONFORMING
+        globals().update(CONFORMING[{contract!r}]({options}), durable=False)  # its disk is a dict, which a kill loses
+    """
+    result = leaseproof("check", write("backend.py", source), "--budget", 0, "--seed", 1)
+    assert result.status == 0, result.text
+    cautions, expected = result.json["contracts"][contract]["cautions"], [text for _, text in strained.values()]
+    assert [text for text in expected if any(text in caution for caution in cautions)] == expected
+    assert len(cautions) == len(expected)

@@ -13,7 +13,7 @@ QUICK = ("--budget", "0", "--seed", "1")
 # Whether a narrow window is hit depends on timing, so those stores are left to the benchmark.
 WIDE_OPEN = (
     *(name for name, (clause, _) in SHARED.items() if clause.endswith("reopen.keeps")),
-    *("WritesOnClose", "NoLock", "UnlockedLedger", "UnlockedNotes"),
+    *("WritesOnClose", "NoLock", "RemembersAnEmptyBox", "UnlockedLedger", "UnlockedNotes"),
 )
 
 
@@ -85,3 +85,26 @@ def test_a_node_store_that_only_claims_to_be_shared_is_caught_and_its_history_sa
 def test_a_listing_that_throws_is_the_targets_fault(leaseproof, write):
     lines = ['{"format": 1, "contract": "landing"}', '{"op": "listNotes", "args": [], "threw": {"message": "no"}}']
     assert leaseproof("judge", write("log.jsonl", "\n".join(lines))).clauses == ["landing.call.returns"]
+
+
+def test_a_tombstone_that_another_process_does_not_see_is_a_caution(leaseproof, write):
+    source = """
+        from backends.shared_stores import Snapshots
+        from leaseproof_reference.mailbox import MailboxStoreError
+
+        class create_mailbox_store(Snapshots):
+            def __init__(self, folder):
+                super().__init__(folder)
+                self.tombstones = set()
+
+            def append(self, scope, handle, msg):
+                if (scope, handle) in self.tombstones:
+                    raise MailboxStoreError("mailbox.recipient_tombstoned", "going away")
+                return super().append(scope, handle, msg)
+
+        def tombstone_recipient(store, scope, handle):
+            store.tombstones.add((scope, handle))
+    """
+    result = leaseproof("check", write("store.py", source), *QUICK)
+    assert result.status == 0, result.text
+    assert "A tombstone is not seen by another process" in " ".join(result.text.split())
