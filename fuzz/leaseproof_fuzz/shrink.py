@@ -12,6 +12,8 @@ from leaseproof_spec.calls import Call, Ref
 from leaseproof_spec.values import NON_FINITE
 
 Calls: TypeAlias = tuple[Call, ...]
+_Slot: TypeAlias = tuple[int, Path, Any]
+"""A value, after the index of its call and its path there."""
 
 _LONG = 48
 """A trace that is still longer than this needs its bulk, and trying each of its calls alone would take too long."""
@@ -109,21 +111,32 @@ class Shrinker:
     def _simplify(self, group_of: Callable[[int, Path, Any], object], at_least: int = 1) -> None:
         done: set[object] = set()
         while True:
-            groups: dict[object, list[tuple[int, Path, Any]]] = defaultdict(list)
+            groups: dict[object, list[_Slot]] = defaultdict(list)
             for index, call in enumerate(self.best):
                 for path, value in parts(call.args):
                     groups[group_of(index, path, value)].append((index, path, value))
             pending = [(k, slots) for k, slots in groups.items() if k not in done and len(slots) >= at_least]
             for key, slots in pending[: None if len(self.best) <= _LONG else _LONG - len(done)]:
-                if any(map(self._keeps_failing, self._edits(slots))):
+                if any(self._keeps_failing(edit) for some in self._portions(slots) for edit in self._edits(some)):
                     break
                 done.add(key)
             else:
                 return
 
-    def _edits(self, slots: list[tuple[int, Path, Any]]) -> Iterator[Calls]:
+    def _portions(self, slots: list[_Slot]) -> Iterator[list[_Slot]]:
+        """In a long trace, halving finds the one value that matters among many that do not."""
+        yield slots
+        if len(self.best) > _LONG:
+            rest = [(i, path, v) for i, path, v in slots if list(_simpler(v, self._words(path), droppable=False))]
+            middle = len(rest) // 2
+            yield from filter(None, (rest, rest[:middle], rest[middle:]))
+
+    def _words(self, path: Path) -> tuple[str, ...]:
+        return self._plain_words.get(path[0], ()) if len(path) == 1 and isinstance(path[0], int) else ()
+
+    def _edits(self, slots: list[_Slot]) -> Iterator[Calls]:
         _, path, first = slots[0]
-        words = self._plain_words.get(path[0], ()) if len(path) == 1 and isinstance(path[0], int) else ()
+        words = self._words(path)
         for number, simpler in enumerate(_simpler(first, words, droppable=isinstance(path[-1], str))):
             if number == 3 and len(self.best) > _LONG:
                 return
