@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from leaseproof_fuzz.arbiter import Arbiter, Breach
 from leaseproof_fuzz.findings import Finding, Investigation
 from leaseproof_fuzz.generation import Kit, Walk
+from leaseproof_fuzz.leaks import LEAK, leaks
 from leaseproof_fuzz.shrink import without
-from leaseproof_fuzz.target import Target
+from leaseproof_fuzz.target import Target, add_remark
 from leaseproof_spec.calls import Call, Outcome, Stopped, waits
 from leaseproof_spec.judge import Follower
 from leaseproof_spec.model import Way
@@ -77,6 +78,7 @@ class Bench:
         self._slowest_trace = self._shrinking_seconds = 0.0
         self._paces: deque[float] = deque(maxlen=25)
         self._began = time.monotonic()
+        self._has_sought_leak = False
         if notes:
             self.absorb(notes)
 
@@ -206,12 +208,20 @@ class Bench:
             began = time.monotonic()
             finding = investigation.run(quick_timeout)
             self._shrinking_seconds += time.monotonic() - began
+            self._seek_leak(finding)
             self._effort[breach.symptom] += investigation.effort
             # Only shrinking to the end names a clause surely, and a known failure must not return under a new name.
             if finding.is_minimal or not self.known or self._symptoms[signature_of(breach)] == 1:
                 self._keep(finding)
             if isinstance(last := finding.mismatch.seen[-1], Stopped) and last.hung:
                 self.target.timeout = min(self.target.timeout, quick_timeout)
+
+    def _seek_leak(self, finding: Finding) -> None:
+        """Only a target that fails is worth the experiment, and one that hangs would make it slow."""
+        if not (self._has_sought_leak or isinstance(finding.mismatch.seen[-1], Stopped)):
+            self._has_sought_leak = True
+            if leaks(self.kit, self.target, self.arbiter):
+                add_remark(self.target.remarks, LEAK)
 
     def _worth_shrinking(self, breach: Breach) -> bool:
         """One bug fails many traces. A symptom is looked into ever more rarely, as it may yet have a second cause."""

@@ -42,6 +42,7 @@ class Examiner(Bench):
             finding = breach and describe(self.arbiter, trace.calls, breach, minimal=True)
             if breach and finding and (finding.clause.name, finding.found_at) == (trace.clause, len(trace.calls)):
                 self._keep(replace(finding, roundabout=False))
+                self._seek_leak(finding)
                 self._symptoms[signature_of(breach)] += 1
                 self.note_history(len(seen))
             elif len(self.assess(walk, seen)) < len(trace.calls) - 1:
@@ -115,6 +116,7 @@ class Examiner(Bench):
             self.arbiter.require_defined(calls, seen)
             return None
         finding = describe(self.arbiter, calls, breach, minimal=True)
+        self._seek_leak(finding)
         return finding if finding.clause.name == saved_as else describe(self.arbiter, calls, breach, minimal=False)
 
     def _suitable(self, traces: Iterable[Sequence[Call]]) -> Iterator[Sequence[Call]]:

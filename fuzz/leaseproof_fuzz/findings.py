@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from leaseproof_fuzz.arbiter import Arbiter, Breach
+from leaseproof_fuzz.causes import Manner, manner_of
 from leaseproof_fuzz.generation import Kit
 from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker, without
 from leaseproof_fuzz.target import Target
@@ -19,8 +20,6 @@ from leaseproof_spec.terms import Clause
 SHRINK_SECONDS = 20
 SHRINK_CALLS = 250_000
 CONFIRMATIONS = 5
-_TELLING_SETUP = 3
-"""Unrelated faults often share a shorter one."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Finding:
     calls: Sequence[Call]
     """The trace to save, references and all."""
     mismatch: Mismatch
+    manner: Manner
     expected: str
     found_at: int
     """The length of the trace before it was shrunk."""
@@ -43,16 +43,28 @@ class Finding:
         return not self.repeats, self.roundabout, len(self.calls)
 
     def echoes(self, plainer: Finding) -> bool:
-        """Whether it looks like the other's fault again. From outside a backend, that can only be a guess.
+        """Whether there is evidence that it is the other's fault again.
 
-        Either the same lengthy setup is looked at through another call, or a longer one ends in the same wrong answer.
+        A shared setup is none, since most traces need the same few calls. Nor is a wrong number, null or error.
         """
-        ours, theirs = ([way.clause for way in each.mismatch.path] for each in (self, plainer))
-        if ours == theirs:
-            return len(ours) >= _TELLING_SETUP
-        ending, other = ((each.mismatch.expected[0].clause, each.mismatch.seen[-1]) for each in (self, plainer))
-        rest = iter(ours)
-        return bool(theirs) and ending == other and all(clause in rest for clause in theirs)
+        if self.contract != plainer.contract:
+            return False
+        flaws = self.manner.own_flaws
+        if flaws == plainer.manner.own_flaws and any(flaw.word for flaw in flaws):
+            return True
+        steps = (way.clause for way in self.mismatch.path)
+        has_its_setup = all(way.clause in steps for way in plainer.mismatch.path)
+        return has_its_setup and (self._needs_the_culprit_of(plainer) or self._ends_like(plainer))
+
+    def _needs_the_culprit_of(self, other: Finding) -> bool:
+        """The other blames a call before its last, and this trace could not be rid of such a call either."""
+        if other.clause in (other.manner.symptom, other.manner.step):
+            return False
+        return all(any(other.clause in (w.clause, *w.also) for w in each.mismatch.path) for each in (self, other))
+
+    def _ends_like(self, other: Finding) -> bool:
+        is_same = (self.manner.op, self.mismatch.seen[-1]) == (other.manner.op, other.mismatch.seen[-1])
+        return is_same and any(flaw.word for flaw in self.manner.own_flaws & other.manner.own_flaws)
 
 
 class Anomaly(NamedTuple):
@@ -83,14 +95,15 @@ def describe(arbiter: Arbiter, calls: Sequence[Call], breach: Breach, *, minimal
     can_blame = minimal and is_clause and length <= LONG_TRACE
     clause = model.blame(mismatch, explained_without) if can_blame else breach.symptom
     roundabout = Follower(model, arbiter.reading).follow(mismatch.calls[:-1], mismatch.seen) is not None
-    expected = model.expectation(mismatch)
-    return Finding(model.terms.contract, clause, calls[:length], mismatch, expected, length, True, roundabout, minimal)
+    contract, manner, expected = model.terms.contract, manner_of(model, breach), model.expectation(mismatch)
+    return Finding(contract, clause, calls[:length], mismatch, manner, expected, length, True, roundabout, minimal)
 
 
 class Investigation:
     def __init__(self, kit: Kit, target: Target, arbiter: Arbiter, calls: Sequence[Call], breach: Breach) -> None:
         self._kit, self._target, self._arbiter = kit, target, arbiter
         self._breach = breach
+        self._manner = manner_of(arbiter.model, breach)
         self._calls: Calls = tuple(calls[: len(breach.mismatch.calls)])
         self._real_times = arbiter.model.real_times(self._calls)
         self.effort = 0
@@ -120,13 +133,18 @@ class Investigation:
         self.effort += len(calls)
         if self.effort > SHRINK_CALLS or time.monotonic() > self._deadline:
             raise OutOfEffortError
+        breach = self._fails_alike(calls)
+        return len(breach.mismatch.calls) if breach else None
+
+    def _fails_alike(self, calls: Calls) -> Breach | None:
+        """A failure in another manner may have another cause, even under the same clause."""
         breach = self._arbiter.breach(calls, run_trace(self._target, self._kit.name, calls))
-        return len(breach.mismatch.calls) if breach and breach.symptom is self._breach.symptom else None
+        return breach if breach and self._manner.includes(manner_of(self._arbiter.model, breach)) else None
 
     def _in_fresh_process(self, calls: Calls) -> Breach | None:
         """That is where `replay` will run it. What fails only after other traces comes from state that they leaked."""
         for _ in range(CONFIRMATIONS):
             self._target.restart()
-            if breach := self._arbiter.breach(calls, run_trace(self._target, self._kit.name, calls)):
+            if breach := self._fails_alike(calls):
                 return breach
         return None

@@ -1,0 +1,69 @@
+"""An experiment that shows whether a fresh case starts empty.
+
+One case is given text that no run has used before. If the next case gives it back, they share their data: a backend
+that is merely broken could not know it.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+from uuid import uuid4
+
+from leaseproof_fuzz.arbiter import Arbiter
+from leaseproof_fuzz.causes import strings_given
+from leaseproof_fuzz.findings import run_trace
+from leaseproof_fuzz.generation import UNPREDICTABLE, Kit, Walk
+from leaseproof_fuzz.parts import parts, replaced
+from leaseproof_fuzz.shrink import without
+from leaseproof_fuzz.target import Target
+from leaseproof_spec.calls import Call, Stopped, waits
+from leaseproof_spec.model import Model
+
+LEAK = (
+    "A fresh case is not empty: it gave back data from the case before, which can break any clause. Instances share a"
+    " database, a file or module-level state. Keep all of a case's data under the folder (`dir`) that it is given, or"
+    " in a database or schema named after it, or in the instance itself. Then check again."
+)
+_EXPERIMENTS = 3
+
+
+def leaks(kit: Kit, target: Target, arbiter: Arbiter) -> bool:
+    for first, second, secrets in islice(_experiments(kit, arbiter), _EXPERIMENTS):
+        if isinstance(run_trace(target, kit.name, first)[-1], Stopped):
+            return False
+        if _holds_any(run_trace(target, kit.name, second), secrets):
+            return True
+    return False
+
+
+def _experiments(kit: Kit, arbiter: Arbiter) -> Iterator[tuple[Sequence[Call], Sequence[Call], set[str]]]:
+    """A probe up to one of its calls, the whole probe without that call, and the text that only that call gives."""
+    model = arbiter.model
+    for probe in kit.probes(model):
+        if waits(probe) or not model.admits(probe):
+            continue
+        for index in range(len(probe)):
+            tag = uuid4().hex[:8]
+            walk = Walk(model, arbiter.reading, _tagged(model, probe, tag))
+            kit.observe(walk)
+            rest = without(walk.calls, {index})
+            secrets = {text for text in strings_given(walk.calls) - strings_given(rest) if tag in text}
+            is_defined = UNPREDICTABLE not in Walk(model, arbiter.reading, rest).predicted
+            if is_defined and _holds_any(walk.path[index].state, secrets):
+                yield walk.calls[: index + 1], rest, secrets
+
+
+def _tagged(model: Model[Any], trace: Sequence[Call], tag: str) -> list[Call]:
+    """New names too, so that what earlier cases left, such as a lease, is not in the way."""
+    calls = list(trace)
+    for index, call in enumerate(trace):
+        for path, value in parts(call.args):
+            if isinstance(value, str):
+                tagged = calls[index]._replace(args=replaced(calls[index].args, path, value + tag))
+                if model.admits([*calls[:index], tagged]):
+                    calls[index] = tagged
+    return calls
+
+
+def _holds_any(data: object, secrets: set[str]) -> bool:
+    return any(secret in repr(data) for secret in secrets)

@@ -1,0 +1,134 @@
+"""A finding says what is wrong, also of a backend with several separate faults."""
+
+from contextlib import closing
+
+import pytest
+
+from backends import holds_broken as broken
+from backends.clearance_conforming import Ledger
+from backends.everything import BROKEN, CONFORMING
+from backends.holds_conforming import Queue
+from backends.landing_conforming import Landing
+from backends.mailbox_conforming import Store
+from leaseproof.targets.embedded import EmbeddedTarget
+from leaseproof_fuzz.examiner import Examiner
+from leaseproof_fuzz.holds.cases import new
+from leaseproof_fuzz.kits import KITS
+from leaseproof_fuzz.leaks import LEAK, leaks
+from leaseproof_fuzz.shrink import Shrinker
+from leaseproof_spec.calls import Call
+from leaseproof_spec.values import Record
+
+
+def findings_of(contract, exports, *traces):
+    with closing(EmbeddedTarget(exports)) as target:
+        examiner = Examiner(KITS[contract], target)
+        for calls in traces:
+            examiner.play(examiner.walk(calls, observe=False))
+    return examiner.distinct_findings()
+
+
+class ParksLoudlyAndExpiresEarly(Queue):
+    def park(self, held, by):
+        super().park(held, by)
+        if not self.lane:
+            self.receipt(held, "held")
+
+    def settle(self, seq, decision):
+        if self.expiry == 0 and self.held:
+            self.leave(self.held[0], "dropped", "deadline")
+        return super().settle(seq, decision)
+
+
+def test_a_shrink_does_not_slide_into_another_fault_under_the_same_clause():
+    [finding] = findings_of("holds", ParksLoudlyAndExpiresEarly.exports(), new().hold(1, 2).detach().settle(1))
+    assert finding.clause.name == "holds.release.parks"
+    assert [call.op for call in finding.calls[2:]] == ["hold", "detachLeg", "settle"]
+    assert finding.calls[1].args[0]["dialogExpiryMs"] == 1
+
+
+def test_text_that_spells_a_word_of_the_contract_still_shrinks():
+    case = new(expiry=0).hold(1, content="expired at its deadline").advance(5)
+    [finding] = findings_of("holds", broken.ZeroExpiryIsNever.exports(), case)
+    assert finding.calls[2].args[0]["content"] == ""
+
+
+@pytest.mark.parametrize("needed", [{}, {37: "\0"}])
+def test_a_trace_that_needs_its_bulk_loses_its_odd_values(needed):
+    def attempt(calls):
+        rows = [call.args[0] for call in calls]
+        fails = len({row.get("n") for row in rows}) == 60 and all("text" in row and "n" in row for row in rows)
+        return 60 if fails and all(text in rows[n]["text"] for n, text in needed.items()) else None
+
+    texts = [needed.get(n, "odd" * n) for n in range(60)]
+    shrinker = Shrinker([Call("put", (Record(n=n, text=text),)) for n, text in enumerate(texts)], attempt, {})
+    assert shrinker.run()
+    assert [call.args[0]["text"] for call in shrinker.best] == [needed.get(n, "") for n in range(60)]
+
+
+def groups(contract, exports, *traces):
+    found = findings_of(contract, exports, *traces)
+    assert len(found) == len(traces)
+    return {(a.clause.name, b.clause.name) for at, a in enumerate(found) for b in found[at + 1 :] if b.echoes(a)}
+
+
+def test_faults_that_share_only_a_setup_are_not_grouped():
+    class Several(broken.HoldsOneTooMany, broken.CancelDenies, broken.CauseMovesSilently, broken.NoReceiptForRefusal):
+        pass
+
+    cases = [
+        new(cap=1).hold(1, 2),
+        new().hold(1).settle(1, "cancel"),
+        new().hold(1).rejudge("no-mode-asserted"),
+        new().hold(1).settle(1, judge="refuse"),
+        new().hold(1).rejudge("refuse"),
+    ]
+    assert groups("holds", Several.exports(), *cases) == {("holds.settle.refusal-wins", "holds.rejudge.refuses")}
+
+
+def test_two_views_of_one_harmful_call_are_grouped():
+    harm = [Call("append", ("s", "h", Record(content="", sentAt=0))), Call("drop", ("s", "h"))]
+    views = Call("peekCount", ("s", "h")), Call("reap", ("s", 1, Record(maxAgeMs=0)))
+    found = groups("mailbox", BROKEN["DropIsAStub"].exports, *([*harm, view] for view in views))
+    assert found == {("mailbox.drop.ends-box", "mailbox.reap.counts")}
+
+
+def test_one_wrong_answer_where_two_were_expected_is_grouped():
+    cases = new().hold(1).settle(1), new().hold(1).detach().settle(1)
+    found = groups("holds", broken.ApprovalNeedsAccept.exports(), *cases)
+    assert found == {("holds.settle.approve", "holds.release.parks")}
+
+
+def sharing(contract, folder):
+    """Correct, but for keeping the data of all its instances in one place."""
+    boxes, held, notes = {}, [], Landing()
+
+    class SharedQueue(Queue):
+        def __init__(self, *args, **options):
+            super().__init__(*args, **options)
+            self.held = held
+
+    class SharedLedger(Ledger):
+        def path(self, _):
+            return super().path(folder)
+
+    return {
+        "mailbox": {"create_mailbox_store": lambda _: Store(boxes)},
+        "holds": {"create_peer_held_queue": SharedQueue},
+        "landing": {"create_note_store": lambda _: notes},
+        "clearance": SharedLedger.exports(),
+    }[contract]
+
+
+@pytest.mark.parametrize("contract", KITS)
+def test_a_fresh_case_that_is_not_empty_is_noticed(contract, tmp_path):
+    with closing(EmbeddedTarget(sharing(contract, tmp_path))) as target:
+        Examiner(KITS[contract], target, fail_fast=True).fixed_pass()
+    assert target.remarks == [LEAK]
+
+
+def test_a_backend_that_is_sound_or_merely_broken_is_not_said_to_share():
+    backends = [(contract, exports) for contract, _, exports in list(BROKEN.values())[::5]]
+    for contract, exports in backends + [(contract, make({})) for contract, make in CONFORMING.items()]:
+        with closing(EmbeddedTarget(exports, timeout=1)) as target:
+            assert not leaks(KITS[contract], target, Examiner(KITS[contract], target).arbiter)
