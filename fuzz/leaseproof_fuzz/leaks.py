@@ -4,8 +4,7 @@ One case is given text that no run has used before. If the next case gives it ba
 that is merely broken could not know it.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
@@ -16,7 +15,7 @@ from leaseproof_fuzz.generation import UNPREDICTABLE, Kit, Walk
 from leaseproof_fuzz.parts import parts, replaced
 from leaseproof_fuzz.shrink import without
 from leaseproof_fuzz.target import Target
-from leaseproof_spec.calls import Call, Stopped, waits
+from leaseproof_spec.calls import Call, waits
 from leaseproof_spec.model import Model
 
 LEAK = (
@@ -24,33 +23,24 @@ LEAK = (
     " database, a file or module-level state. Keep all of a case's data under the folder (`dir`) that it is given, or"
     " in a database or schema named after it, or in the instance itself. Then check again."
 )
-_EXPERIMENTS = 3
 
 
 def leaks(kit: Kit, target: Target, arbiter: Arbiter) -> bool:
-    for first, second, secrets in islice(_experiments(kit, arbiter), _EXPERIMENTS):
-        if isinstance(run_trace(target, kit.name, first)[-1], Stopped):
-            return False
-        if _holds_any(run_trace(target, kit.name, second), secrets):
-            return True
-    return False
-
-
-def _experiments(kit: Kit, arbiter: Arbiter) -> Iterator[tuple[Sequence[Call], Sequence[Call], set[str]]]:
-    """A probe up to one of its calls, the whole probe without that call, and the text that only that call gives."""
-    model = arbiter.model
+    """The first case is a probe up to a call that stores text. The second is the whole probe without that call."""
+    model, tag = arbiter.model, uuid4().hex[:8]
     for probe in kit.probes(model):
-        if waits(probe) or not model.admits(probe):
+        if waits(probe) or not model.admits(probe) or Walk(model, arbiter.reading, probe).state == model.start:
             continue
+        walk = Walk(model, arbiter.reading, _tagged(model, probe, tag))
+        kit.observe(walk)
         for index in range(len(probe)):
-            tag = uuid4().hex[:8]
-            walk = Walk(model, arbiter.reading, _tagged(model, probe, tag))
-            kit.observe(walk)
             rest = without(walk.calls, {index})
             secrets = {text for text in strings_given(walk.calls) - strings_given(rest) if tag in text}
-            is_defined = UNPREDICTABLE not in Walk(model, arbiter.reading, rest).predicted
-            if is_defined and _holds_any(walk.path[index].state, secrets):
-                yield walk.calls[: index + 1], rest, secrets
+            is_stored = _holds_any(walk.path[index].state, secrets)
+            if is_stored and UNPREDICTABLE not in Walk(model, arbiter.reading, rest).predicted:
+                run_trace(target, kit.name, walk.calls[: index + 1])
+                return _holds_any(run_trace(target, kit.name, rest), secrets)
+    return False
 
 
 def _tagged(model: Model[Any], trace: Sequence[Call], tag: str) -> list[Call]:
