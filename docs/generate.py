@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from leaseproof_spec.contracts import MODELS
-from leaseproof_spec.designs import DESIGNS, MACHINES
+from leaseproof_spec.core.model import AnyContract
+from leaseproof_spec.core.terms import Point, Terms
+from leaseproof_spec.registry import installed
 from leaseproof_spec.review.design import Design
 from leaseproof_spec.review.diagram import mermaid
 from leaseproof_spec.review.explorer import Explorer
-from leaseproof_spec.terms import Point, Terms
 
 MARKER = "<!-- The rest is written by docs/generate.py. -->\n"
 _DIAGRAM_BOUNDS = {
@@ -41,9 +41,9 @@ def _tables(terms: Terms) -> Iterator[str]:
     yield _table("Limits", "Limit | A backend may refuse", limits)
 
 
-def _review(name: str) -> Iterator[str]:
-    design = Design(name, DESIGNS[name])
-    explorer = Explorer(design, design.setup(_DIAGRAM_BOUNDS[name]), [], draws=True)
+def _review(contract: AnyContract) -> Iterator[str]:
+    design = Design(contract)
+    explorer = Explorer(design, design.setup(_DIAGRAM_BOUNDS[contract.name]), [], draws=True)
     explorer.run()
     about = f"{stage} " if (stage := design.outline.function.__doc__) else ""
     yield f"\n## States\n\n{about}Drawn by [`explore`](../explore.md).\n\n"
@@ -55,17 +55,17 @@ def _review(name: str) -> Iterator[str]:
     yield _table("Properties", "Property | Kind | `explore` checks", rules)
     obligations = [
         (f"`{each.name}`", each.statement, f"`{each.foil}`")
-        for machine in MACHINES.get(name, ())
+        for machine in contract.machines
         for each in machine.obligations
     ]
     yield _table("Obligations", "Obligation | [`prove`](../prove.md) confirms | Foil", obligations)
 
 
 def pages() -> Iterator[tuple[Path, str]]:
-    for name in DESIGNS:
+    for name, contract in installed().items():
         path = Path(__file__).parent / "contracts" / f"{name}.md"
-        tables = _tables(MODELS[name].terms) if name in MODELS else ()
-        yield path, path.read_text().partition(MARKER)[0] + MARKER + "".join([*tables, *_review(name)])
+        tables = _tables(contract.terms) if contract.operations else ()
+        yield path, path.read_text().partition(MARKER)[0] + MARKER + "".join([*tables, *_review(contract)])
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from random import Random
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from leaseproof_spec.terms import Point, Terms
+from leaseproof_spec.core.terms import Point, Terms
 
 
 class Broken(NamedTuple):

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from backends.catalog import Backend
-from leaseproof_spec.clearance.model import ClearanceModel
+from leaseproof_spec.registry import contract
 
 Rows = dict[str, Any]
 
 
 class Ledger(Backend):
-    terms = ClearanceModel.terms
+    terms = contract("clearance").terms
 
     @classmethod
     def exports(cls) -> Mapping[str, Any]:

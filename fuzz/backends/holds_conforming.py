@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from backends.catalog import Backend
-from leaseproof_spec.holds.model import HoldsModel
+from leaseproof_spec.registry import contract
 
 REVIEW = ("mode-mismatch", "no-mode-asserted")
 
@@ -24,7 +24,7 @@ class Held:
 
 
 class Queue(Backend):
-    terms = HoldsModel.terms
+    terms = contract("holds").terms
     memory = 20
 
     @classmethod

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from backends.catalog import Backend
-from leaseproof_spec.landing.model import LandingModel
+from leaseproof_spec.registry import contract
 
 Notes = dict[str, dict[str, str]]
 
@@ -16,7 +16,7 @@ class Need(Exception):
 
 
 class Landing(Backend):
-    terms = LandingModel.terms
+    terms = contract("landing").terms
 
     @classmethod
     def exports(cls) -> Mapping[str, Any]:

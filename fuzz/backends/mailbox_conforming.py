@@ -10,7 +10,7 @@ from typing import Any
 
 from backends.catalog import Backend
 from leaseproof_reference.mailbox import MailboxStoreError, read_mailbox_peer_meta
-from leaseproof_spec.mailbox.model import MailboxModel
+from leaseproof_spec.registry import contract
 
 INVALID, TOMBSTONED = "mailbox.invalid_peer_meta", "mailbox.recipient_tombstoned"
 Message = dict[str, Any]
@@ -40,7 +40,7 @@ def wall() -> int:
 class Store(Backend):
     """`boxes` stands for the disk: a reopened store is given the same dict."""
 
-    terms = MailboxModel.terms
+    terms = contract("mailbox").terms
 
     @classmethod
     def exports(cls) -> Mapping[str, Any]:

@@ -15,7 +15,7 @@ from leaseproof_reference.drain import drain
 from leaseproof_reference.holds import create_peer_held_queue
 from leaseproof_reference.mailbox import InMemoryMailboxStore
 from leaseproof_spec.drain.spec import ROOT
-from leaseproof_spec.holds.signatures import CAUSES
+from leaseproof_spec.holds.records import CAUSES
 from leaseproof_spec.review import Event
 
 _TICK = 1_000

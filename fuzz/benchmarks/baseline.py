@@ -16,17 +16,18 @@ from hypothesis.errors import Flaky
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 from leaseproof_fuzz.target import Target
-from leaseproof_spec.calls import Call, Outcome, show_call, show_outcome
-from leaseproof_spec.judge import Follower
-from leaseproof_spec.mailbox.model import MailboxModel
+from leaseproof_spec.core.calls import Call, Outcome, show_call, show_outcome
+from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.oracle import Follower
+from leaseproof_spec.core.terms import reference_reading
+from leaseproof_spec.core.values import MAX_SAFE_INTEGER, NON_FINITE, UNDEFINED, Record, freeze
 from leaseproof_spec.mailbox.records import (
     MAILBOX_PEER_FROM_MODES,
     MAILBOX_PEER_NOTICE_STATES,
     MAILBOX_PEER_RECORD_KINDS,
 )
 from leaseproof_spec.mailbox.validation import META_TEXTS, NOTICE_NUMBERS, NOTICE_TEXTS
-from leaseproof_spec.terms import reference_reading
-from leaseproof_spec.values import MAX_SAFE_INTEGER, NON_FINITE, UNDEFINED, Record, freeze
+from leaseproof_spec.registry import contract
 
 # Fifty steps of the longest duration take neither epoch near today, which lies between them.
 PAST, BETWEEN, FUTURE = 500_000_000_000, 2_000_000_000_000, 5_000_000_000_000
@@ -104,8 +105,8 @@ class _TimeUp(BaseException):
 class _Trial:
     def __init__(self, target: Target, seconds: float) -> None:
         self.target = target
-        self.model = MailboxModel(target.capabilities("mailbox"))
-        self.reading = reference_reading(self.model.terms.points)
+        self.model = Model(contract("mailbox"), target.capabilities("mailbox"))
+        self.reading = reference_reading(self.model.contract.terms.points)
         self.checked = 0
         self.hunt = Hunt(None, None, None)
         self._seconds = seconds
@@ -176,7 +177,7 @@ class MailboxMachine(RuleBasedStateMachine):
         self.owners = owners
         self.now = epoch
         # The spec judges a trace only if all of its claims give `now`, or none does.
-        self.dated = dated and not self.model.own_clock
+        self.dated = dated and not self.model.has("ownClock")
 
     @rule(box=boxes, draft=drafts, skew=nudges, odd=odd_times, scribble=st.booleans())
     def append(self, box: int, draft: dict[str, Any], skew: int, odd: object, scribble: bool) -> None:
@@ -225,12 +226,12 @@ class MailboxMachine(RuleBasedStateMachine):
     def drop(self, box: int) -> None:
         self.call("drop", *self.address(box))
 
-    @precondition(lambda self: self.dated or self.model.own_clock)
+    @precondition(lambda self: self.dated or self.model.has("ownClock"))
     @rule(box=boxes, options=reap_options, skew=nudges)
     def reap(self, box: int, options: dict[str, int] | None, skew: int) -> None:
         address = self.address(box)
         due = self.sent_at.get(address, self.now) + (options or {}).get("maxAgeMs", 0)
-        now = BETWEEN if self.model.own_clock else max(0, due + skew)
+        now = BETWEEN if self.model.has("ownClock") else max(0, due + skew)
         self.call("reap", address[0], now, *(() if options is None else (options,)))
 
     @precondition(lambda self: self.model.offers("tombstoneRecipient"))

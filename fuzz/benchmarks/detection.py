@@ -11,56 +11,52 @@ from backends.catalog import random_options, single_departures
 from backends.everything import BROKEN, CONFORMING
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof_fuzz.corpus import shipped_suite
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.generation import Draw
-from leaseproof_fuzz.kits import KITS
 from leaseproof_fuzz.mutate import mutant
-from leaseproof_spec.calls import waits
+from leaseproof_fuzz.phases import FIXED, READINGS, probe, run_phases, tour, walker
+from leaseproof_fuzz.runner import Runner
+from leaseproof_spec.core.calls import waits
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.registry import checkable
 
 SEEDS = range(5)
 
 
 def examine(
     contract: str, exports: Mapping[str, Any], seed: int, walks: int, *, fixed: bool = True, until: str | None = None
-) -> Examiner:
+) -> Runner:
     """What `check` does, without Hypothesis, and bounded by a count of walks so that the result is repeatable."""
 
-    class Until(Examiner):
+    class Until(Runner):
         @property
         def done(self) -> bool:
             return super().done or any(clause.name == f"{contract}.{until}" for clause in self.findings)
 
     with closing(EmbeddedTarget(exports, timeout=2)) as target:
-        examiner = Until(KITS[contract], target)
-        if fixed:
-            examiner.fixed_pass()
-            examiner.tour()
-        else:
-            examiner.probe(judge=False)
-        examiner.search(seed, range(walks))
-    return examiner
+        runner = Until(checkable()[contract], target, seed=seed)
+        run_phases(runner, [*([FIXED, tour()] if fixed else [READINGS]), walker(walks=walks)])
+    return runner
 
 
-def breed(contract: str, exports: Mapping[str, Any], seed: int, count: int) -> Examiner:
+def breed(contract: str, exports: Mapping[str, Any], seed: int, count: int) -> Runner:
     """Mutants of the shipped suite and of each other, as `fuzz` makes them."""
     with closing(EmbeddedTarget(exports, timeout=2)) as target:
-        examiner, draw = Examiner(KITS[contract], target), Draw.seeded(seed)
-        examiner.probe()
-        suited = [trace.calls for trace in shipped_suite() if examiner.suits(trace)]
+        runner, draw = Runner(checkable()[contract], target), Draw.seeded(seed)
+        probe(runner)
+        suited = [trace.calls for trace in shipped_suite() if runner.suits(trace)]
         parents = [calls for calls in suited if len(calls) < 50 and not waits(calls)]
         for _ in range(count):
-            reading, chosen = examiner.arbiter.reading, (draw.pick(parents), draw.pick(parents))
-            if walk := mutant(examiner.kit, examiner.model, reading, draw, *chosen):
-                examiner.play(walk)
+            reading, chosen = runner.oracle.reading, (draw.pick(parents), draw.pick(parents))
+            if walk := mutant(runner.generators, runner.model, reading, draw, *chosen):
+                runner.play(walk)
                 parents.append(walk.calls[: 1 + draw.below(40)])
-    return examiner
+    return runner
 
 
 def _fails_the_fixed_pass(name: str) -> bool:
     with closing(EmbeddedTarget(BROKEN[name].exports, timeout=2)) as target:
-        examiner = Examiner(KITS[BROKEN[name].contract], target, fail_fast=True)
-        examiner.fixed_pass()
-    return bool(examiner.findings)
+        runner = Runner(checkable()[BROKEN[name].contract], target, fail_fast=True)
+        run_phases(runner, [FIXED])
+    return bool(runner.findings)
 
 
 def _caught(job: tuple[str, int, bool]) -> int:
@@ -72,14 +68,14 @@ def _caught(job: tuple[str, int, bool]) -> int:
 
 def _alarms(job: tuple[str, Mapping[str, str], int, int]) -> tuple[list[str], list[str]]:
     contract, options, seed, walks = job
-    examiner = examine(contract, CONFORMING[contract](options), seed, walks)
-    alarms = examiner.findings | breed(contract, CONFORMING[contract](options), seed, walks).findings
-    return [clause.name for clause in alarms], [point.name for point in examiner.arbiter.mixed]
+    runner = examine(contract, CONFORMING[contract](options), seed, walks)
+    alarms = runner.findings | breed(contract, CONFORMING[contract](options), seed, walks).findings
+    return [clause.name for clause in alarms], [point.name for point in runner.oracle.mixed]
 
 
 def main(contracts: Annotated[list[str] | None, typer.Argument()] = None, walks: int = 1000, mixes: int = 60) -> None:
     with ProcessPoolExecutor() as pool:
-        for contract in contracts or KITS:
+        for contract in contracts or checkable():
             names = [name for name, broken in BROKEN.items() if broken.contract == contract]
             for fixed, label in ((True, "as check runs"), (False, "by the walker alone")):
                 scores = dict(zip(names, pool.map(_caught, [(name, walks, fixed) for name in names]), strict=True))
@@ -88,7 +84,7 @@ def main(contracts: Annotated[list[str] | None, typer.Argument()] = None, walks:
             print(
                 f"{contract}: the fixed pass alone fails {sum(pool.map(_fails_the_fixed_pass, names))} of {len(names)}"
             )
-            terms = KITS[contract].model.terms
+            terms = checkable()[contract].terms
             choices = [*single_departures(terms), *(random_options(terms, seed) for seed in range(mixes))]
             results = list(pool.map(_alarms, [(contract, each, n, walks // 4) for n, each in enumerate(choices)]))
             alarms = {number: found for number, (found, _) in enumerate(results) if found}

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import typer
 
-from leaseproof.fuzz import DEFAULT_BUDGET
+from leaseproof.commands.fuzz import DEFAULT_BUDGET
 
 
 def peak_mib(target: str, budget: float) -> float:

@@ -22,13 +22,14 @@ import typer
 from mutmut.mutation.file_mutation import create_mutations, deep_replace
 
 import leaseproof_reference
-from leaseproof import check as checking
-from leaseproof.report import Report, Violation
+from leaseproof.commands import check as checking
+from leaseproof.reports.report import Report, Violation
+from leaseproof.reports.verdict import Verdict
 from leaseproof.targets.embedded import EmbeddedTarget
-from leaseproof.verdict import Verdict
-from leaseproof_fuzz import findings
+from leaseproof_fuzz import findings, phases
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.calls import Stopped
+from leaseproof_spec.core.calls import Stopped
+from leaseproof_spec.registry import contract
 
 FILES = (
     *("mailbox/memory.py", "mailbox/helpers.py", "holds/queue.py", "holds/registry.py"),
@@ -95,7 +96,7 @@ def _check(mutant: Mutant, *, strict: bool) -> Report:
         return Report(error=repr(error))
     try:
         with closing(EmbeddedTarget(exports, CALL_SECONDS)) as target:
-            checking.check(report, target, [Path(mutant.file).parent.name], checking.Search(fail_fast=True))
+            checking.check(report, target, [contract(Path(mutant.file).parent.name)], checking.Search(fail_fast=True))
     except TargetError as error:
         report.error = str(error)
     return report
@@ -126,7 +127,7 @@ def fate(mutant: Mutant) -> str:
     with answers, answer, tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         process = _FORK.Process(target=run)
         process.start()
-        process.join(120 + 2 * checking.BUDGET_PER_CONTRACT)
+        process.join(120 + 2 * phases.SEARCH_SECONDS)
         if process.is_alive():
             process.kill()
             process.join()
@@ -136,7 +137,7 @@ def fate(mutant: Mutant) -> str:
 
 def fates(file: str, chosen: list[Mutant], search: float, workers: int) -> Iterator[tuple[str, str]]:
     # A budget that is given can cut the tour short, and the result would depend on the machine's speed.
-    checking.BUDGET_PER_CONTRACT = search
+    phases.SEARCH_SECONDS = search
     findings.SHRINK_CALLS = 0
     logging.disable()
     # In this process, so that each fork inherits the caches that it fills.

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
-from itertools import count, product
+from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -21,11 +21,13 @@ from benchmarks import baseline
 from benchmarks.node_faults import SOUND, faulty_stores
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.resolve import open_target
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.generation import Draw, Walk
-from leaseproof_fuzz.kits import KITS
+from leaseproof_fuzz.generation import Walk
+from leaseproof_fuzz.phases import FIXED, READINGS, probe, run_phases, tour, walker
+from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import Target
-from leaseproof_fuzz.walker import swarm
+from leaseproof_fuzz.walker import swarm, walk_number
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.registry import checkable
 
 FAST_CHECK = Path(__file__).with_name("fast_check")
 ROUNDS, ROUND_SECONDS = 5, 4
@@ -37,12 +39,13 @@ LIMIT = 5
 
 def _ours(name: str, turn: int) -> tuple[int, float]:
     with closing(open_target(name)) as target:
-        examiner = Examiner(KITS["mailbox"], target)
-        examiner.probe()
-        before, began = examiner.calls, time.monotonic()
-        examiner.search(0, range(turn, WALKS, ROUNDS))
-        assert not examiner.findings
-        return examiner.calls - before, time.monotonic() - began
+        runner = Runner(checkable()["mailbox"], target)
+        probe(runner)
+        before, began = runner.calls, time.monotonic()
+        for number in range(turn, WALKS, ROUNDS):
+            runner.play(walk_number(runner.generators, runner.model, runner.oracle.reading, 0, number))
+        assert not runner.findings
+        return runner.calls - before, time.monotonic() - began
 
 
 def _fast_check(store: Path, seconds: float, seed: int) -> Any:
@@ -77,14 +80,11 @@ def steps() -> None:
 def hunt(target: Target, contract: str, seed: int, *, written: bool = True) -> float | None:
     """Seconds to a shrunk failure, by `check --fail-fast`'s own steps. Without the `written` cases, by the walker."""
     began = time.monotonic()
-    examiner = Examiner(KITS[contract], target, fail_fast=True)
-    if written:
-        examiner.fixed_pass()
-        examiner.tour()
-    else:
-        examiner.probe(judge=False)
-    examiner.search(seed, count(), began + LIMIT)
-    return time.monotonic() - began if examiner.findings else None
+    runner = Runner(checkable()[contract], target, fail_fast=True, seed=seed)
+    run_phases(runner, [FIXED, tour()] if written else [READINGS])
+    if not runner.done:
+        walker().play(runner, began + LIMIT - time.monotonic())
+    return time.monotonic() - began if runner.findings else None
 
 
 def _on(name: str, run: Callable[..., Any], *args: Any, **options: Any) -> Any:
@@ -101,7 +101,7 @@ def _summary(label: str, times: Sequence[tuple[str, float | None]]) -> None:
 
 def faults(seeds: int, patient_seeds: int) -> None:
     print("Found and shrunk")
-    for contract in KITS:
+    for contract in checkable():
         names = [name for name, broken in BROKEN.items() if broken.contract == contract]
         times: dict[str, list[tuple[str, float | None]]] = defaultdict(list)
         for name, seed in product(names, range(seeds)):
@@ -143,25 +143,25 @@ def workers(budget: float = 30) -> None:
     print(f"Two workers against one: {rates[1] / rates[0]:.2f} times ({rates[1]:,.0f} and {rates[0]:,.0f} steps/s)")
 
 
-def _walks(examiner: Examiner, moves: int, *, swarming: bool) -> float:
+def _walks(runner: Runner, moves: int, *, swarming: bool) -> float:
     began = time.process_time()
     for seed in range(60):
-        walk = Walk(examiner.model, examiner.arbiter.reading)
-        generator = examiner.kit.generator(walk, Draw.seeded(seed))
-        every = [move for move, weight in generator.moves.items() for _ in range(weight) if generator.offers(move)]
+        walk = Walk(runner.model, runner.oracle.reading)
+        generator = runner.generators.random(walk, Draw.seeded(seed))
+        every = [name for name, move in generator.moves.items() for _ in range(move.weight) if generator.offers(name)]
         bag = swarm(generator) if swarming else every
         for _ in range(moves):
             generator.play(generator.draw.pick(bag))
-        examiner.kit.observe(walk)
-        examiner.play(walk)
+        runner.generators.observe(walk)
+        runner.play(walk)
     return time.process_time() - began
 
 
 def lengths() -> None:
     with closing(open_target("memory")) as target:
-        examiner = Examiner(KITS["mailbox"], target)
+        runner = Runner(checkable()["mailbox"], target)
         for label, swarming in (("every operation", False), ("a subset of the operations", True)):
-            pairs = [[_walks(examiner, moves, swarming=swarming) for moves in (100, 1_000)] for _ in range(3)]
+            pairs = [[_walks(runner, moves, swarming=swarming) for moves in (100, 1_000)] for _ in range(3)]
             print(f"1,000 moves against 100, with {label}: {median(long / short for short, long in pairs):.1f} times")
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import typer
 
-from leaseproof_spec.designs import DESIGNS
+from leaseproof_spec.registry import contract
 from leaseproof_spec.review.design import Design
 from leaseproof_spec.review.explorer import Explorer, peak_bytes
 
@@ -38,7 +38,7 @@ def spun(bounds: Mapping[str, int]) -> Run:
 
 
 def explored(bounds: Mapping[str, int]) -> Run:
-    began, design = time.monotonic(), Design("mailbox", DESIGNS["mailbox"])
+    began, design = time.monotonic(), Design(contract("mailbox"))
     explorer = Explorer(design, design.setup(f"{name}={value}" for name, value in bounds.items()), design.chosen([]))
     explorer.run()
     assert not explorer.broken

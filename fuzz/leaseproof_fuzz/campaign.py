@@ -11,17 +11,18 @@ from typing import NamedTuple
 
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.coverage import Feature, cover
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.jobs import Factory, Haul, Job, as_parent, run_job
+from leaseproof_fuzz.jobs import Factory, Job, JobResult, as_parent, run_job
+from leaseproof_fuzz.phases import tour_traces
+from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import Calls
-from leaseproof_spec.calls import Call
-from leaseproof_spec.trace import Trace
+from leaseproof_spec.core.calls import Call
+from leaseproof_spec.core.trace import Trace
 
 _PARENTS_A_JOB = 60
 _TRACES_A_JOB = 200
 
 
-class Crowd(NamedTuple):
+class Workers(NamedTuple):
     """Where jobs run."""
 
     executor: Executor | None
@@ -32,12 +33,12 @@ class Crowd(NamedTuple):
     """How long a job should be, for what it costs to start one."""
 
 
-class Front:
+class Progress:
     """A campaign's knowledge of one contract."""
 
-    def __init__(self, examiner: Examiner, saved: Mapping[Path, Trace]) -> None:
-        self.examiner = examiner
-        self.saved = {path: trace for path, trace in saved.items() if not trace.clause and examiner.suits(trace)}
+    def __init__(self, runner: Runner, saved: Mapping[Path, Trace]) -> None:
+        self.runner = runner
+        self.saved = {path: trace for path, trace in saved.items() if not trace.clause and runner.suits(trace)}
         self.hits: Counter[Feature] = Counter()
         self.traces: Counter[str] = Counter()
         self.reached: dict[Path, tuple[frozenset[Feature], int]] = {}
@@ -46,7 +47,8 @@ class Front:
         self.seconds = 0.0
         self.running = 0
         self.unplayed: list[tuple[Path | None, Sequence[Call]]] = [(p, t.calls) for p, t in self.saved.items()]
-        self._tour: list[tuple[Path | None, Sequence[Call]]] = [(None, c) for c in examiner.tour_traces()]
+        self._tour: list[tuple[Path | None, Sequence[Call]]] = [(None, c) for c in tour_traces(runner)]
+        self.tour_size = len(self._tour)
         self._parents: dict[Feature, Calls | None] = {}
 
     @property
@@ -65,23 +67,23 @@ class Front:
         weights = {feature: 1 / self.hits[feature] for feature, calls in self._parents.items() if calls and not given}
         chosen = random.choices(list(weights), list(weights.values()), k=_PARENTS_A_JOB) if weights else []
         parents = [calls for feature in chosen if (calls := self._parents[feature])]
-        notes, known, seed = self.examiner.notes(counts=False), set(self._parents), random.getrandbits(48)
-        contract, tolerated = self.examiner.kit.name, self.examiner.known
+        notes, known, seed = self.runner.notes(counts=False), set(self._parents), random.getrandbits(48)
+        contract, tolerated = self.runner.contract, self.runner.known
         return Job(factory, contract, notes, tolerated, known, given, parents, seed, seconds, seconds_left)
 
-    def take(self, haul: Haul, keep: Callable[[Trace], None]) -> None:
-        self.examiner.absorb(haul.notes)
-        self.hits += haul.hits
-        self.traces += haul.traces
-        for path, calls in haul.unplayed:
+    def take(self, result: JobResult, keep: Callable[[Trace], None]) -> None:
+        self.runner.absorb(result.notes)
+        self.hits += result.hits
+        self.traces += result.traces
+        for path, calls in result.unplayed:
             (self.unplayed if path else self._tour).append((path, calls))
-        for find in haul.finds:
+        for find in result.finds:
             if find.path:
                 self.reached[find.path] = frozenset(find.reached), len(find.calls)
             elif find.reached.keys() <= self._parents.keys():
                 continue  # another worker got there first
             else:
-                keep(Trace(self.examiner.kit.name, find.calls))
+                keep(Trace(self.runner.contract.name, find.calls))
                 self.added += 1
             for feature, steps in find.reached.items():
                 if feature not in self._parents or steps < len(self._parents[feature] or find.calls):
@@ -98,31 +100,31 @@ class Front:
 class Campaign:
     def __init__(
         self,
-        fronts: Sequence[Front],
+        contracts: Sequence[Progress],
         keep: Callable[[Trace], None],
-        crowd: Crowd,
+        workers: Workers,
         seed: int,
-        on_haul: Callable[[Haul], bool],
+        on_result: Callable[[JobResult], bool],
     ) -> None:
-        """`keep` saves a new trace. `on_haul` says whether to go on."""
-        self._fronts, self._keep, self._crowd, self._on_haul = fronts, keep, crowd, on_haul
+        """`keep` saves a new trace. `on_result` says whether to go on."""
+        self._contracts, self._keep, self._workers, self._on_result = contracts, keep, workers, on_result
         self._random = Random(seed)
-        self._running: dict[Future[Haul], tuple[Front, float]] = {}
+        self._running: dict[Future[JobResult], tuple[Progress, float]] = {}
         self._goes_on = True
-        for front in fronts:
-            self._random.shuffle(front.unplayed)  # or a budget that is too short would always skip the same traces
+        for progress in contracts:
+            self._random.shuffle(progress.unplayed)  # or a budget that is too short would always skip the same traces
 
     def run(self, budget: float | None) -> None:
         """With no budget, only replay the corpus."""
         deadline = time.monotonic() + (math.inf if budget is None else budget)
         # Short enough for each contract to get several turns.
-        seconds = min(self._crowd.seconds, (budget or math.inf) * self._crowd.size / len(self._fronts) / 4)
+        seconds = min(self._workers.seconds, (budget or math.inf) * self._workers.size / len(self._contracts) / 4)
         try:
             while True:
-                while len(self._running) < self._crowd.size and (left := deadline - time.monotonic()) > 0:
-                    if not (front := self._next(searches=budget is not None)):
+                while len(self._running) < self._workers.size and (left := deadline - time.monotonic()) > 0:
+                    if not (progress := self._next(searches=budget is not None)):
                         break
-                    self._start(front, front.job(self._crowd.factory, self._random, min(seconds, left), left))
+                    self._start(progress, progress.job(self._workers.factory, self._random, min(seconds, left), left))
                 if not self._running:
                     return
                 self._collect()
@@ -131,31 +133,33 @@ class Campaign:
                 self._collect()
             raise
 
-    def _next(self, *, searches: bool) -> Front | None:
+    def _next(self, *, searches: bool) -> Progress | None:
         """The one that has had least time. None searches before its corpus is through, or it would find that again."""
         ready = [
-            front
-            for front in self._fronts
-            if self._goes_on and not front.examiner.done and (front.unplayed or (searches and front.is_replayed))
+            progress
+            for progress in self._contracts
+            if self._goes_on and not progress.runner.done and (progress.unplayed or (searches and progress.is_replayed))
         ]
-        return min(ready, key=lambda front: front.seconds + front.running * self._crowd.seconds, default=None)
+        return min(
+            ready, key=lambda progress: progress.seconds + progress.running * self._workers.seconds, default=None
+        )
 
-    def _start(self, front: Front, job: Job) -> None:
+    def _start(self, progress: Progress, job: Job) -> None:
         began = time.monotonic()
-        if self._crowd.executor:
-            future = self._crowd.executor.submit(run_job, job)
+        if self._workers.executor:
+            future = self._workers.executor.submit(run_job, job)
         else:
             future = Future()
             future.set_result(run_job(job))
-        self._running[future] = front, began
-        front.running += 1
+        self._running[future] = progress, began
+        progress.running += 1
 
     def _collect(self) -> None:
         for future in wait(self._running, return_when=FIRST_COMPLETED).done:
-            (front, began), haul = self._running.pop(future), future.result()
-            front.running -= 1
-            front.seconds += time.monotonic() - began
-            front.take(haul, self._keep)
-            self._goes_on &= self._on_haul(haul)
-            if haul.interrupted:
+            (progress, began), result = self._running.pop(future), future.result()
+            progress.running -= 1
+            progress.seconds += time.monotonic() - began
+            progress.take(result, self._keep)
+            self._goes_on &= self._on_result(result)
+            if result.interrupted:
                 raise KeyboardInterrupt

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from leaseproof_fuzz.arbiter import Breach
-from leaseproof_spec.calls import Call, Outcome
-from leaseproof_spec.model import Model
-from leaseproof_spec.terms import Clause
-from leaseproof_spec.values import Record, strings_in
+from leaseproof_spec.core.calls import Call, Outcome
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.oracle import Breach
+from leaseproof_spec.core.terms import Clause
+from leaseproof_spec.core.values import Record, strings_in
 
 _WORD = re.compile(r"[A-Za-z_-]+")
 
@@ -41,7 +41,7 @@ class Manner(NamedTuple):
         return same_ending and smaller.own_flaws <= self.flaws
 
 
-def manner_of(model: Model[Any], breach: Breach) -> Manner:
+def manner_of(model: AnyModel, breach: Breach) -> Manner:
     calls, expected = breach.mismatch.calls, breach.mismatch.expected[0]
     wanted = Counter(_leaves(expected.outcome))
     seen = Counter(_leaves(model.view(calls[-1], breach.mismatch.seen[-1])))

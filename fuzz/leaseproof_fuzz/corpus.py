@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from leaseproof_spec.contracts import MODELS
-from leaseproof_spec.files import BadFileError, caution
-from leaseproof_spec.model import Model, UnfitTraceError
-from leaseproof_spec.trace import Trace, dump_trace, read_trace
-from leaseproof_spec.values import TRUE, Record, show
-from leaseproof_spec.writing import replace_file
+from leaseproof_spec.core.contract import UnfitTraceError
+from leaseproof_spec.core.files import BadFileError, caution
+from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.trace import Trace, dump_trace, read_trace
+from leaseproof_spec.core.values import show
+from leaseproof_spec.core.writing import replace_file
+from leaseproof_spec.registry import checkable
 
 SUITE = Path(__file__).with_name("suite")
 """The corpus that ships, which is the fixed pass."""
@@ -77,8 +78,7 @@ def distinct(traces: Iterable[Trace]) -> list[Trace]:
 
 def require_sound(trace: Trace) -> Trace:
     """A trace that merely needs an export which some target lacks is sound."""
-    if trace.contract not in MODELS:
+    if trace.contract not in checkable():
         raise UnfitTraceError(f"there is no contract {show(trace.contract)}")
-    kind = MODELS[trace.contract]
-    Model.admit(kind(Record(dict.fromkeys(kind.needs.values(), TRUE))), trace.calls)
+    Model.fullest(checkable()[trace.contract]).admit_each(trace.calls)
     return trace

@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from heapq import heapify, heappop, heappush
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from leaseproof_spec.calls import Call, Outcome, resolve
-from leaseproof_spec.model import Way
-from leaseproof_spec.values import SURROGATE, Atom, Record
+from leaseproof_spec.core.calls import Call, Outcome, resolve
+from leaseproof_spec.core.oracle import AnySuccessor
+from leaseproof_spec.core.values import SURROGATE, Atom, Record
 
 K = TypeVar("K")
 Feature: TypeAlias = tuple[Hashable, ...]
@@ -19,7 +19,7 @@ CROWD = 10
 """More than this many of anything counts as a crowd."""
 
 
-class Situation(NamedTuple):
+class Abstraction(NamedTuple):
     """How a call finds the spec's state, in the few terms that could matter to an implementation."""
 
     subject: Hashable
@@ -37,26 +37,26 @@ def near(name: str, value: int, edge: int) -> list[Hashable]:
 
 
 def features(
-    situation: Callable[[Any, Call], Situation],
+    abstraction: Callable[[Any, Call], Abstraction],
     state: Any,
     calls: Sequence[Call],
     seen: Sequence[Outcome],
-    path: Sequence[Way[Any]],
+    path: Sequence[AnySuccessor],
 ) -> dict[Feature, int]:
     """Each feature, with how many calls it takes to get there."""
     found: list[tuple[Feature, int]] = []
     changes: dict[Hashable, tuple[str, ...]] = {}
-    for steps, (call, way) in enumerate(zip(calls, path, strict=False), 1):
-        subject, shape, boundaries = situation(state, resolve(call, seen))
-        clause, before = way.clause.name, changes.get(subject, ())
-        here: list[Feature] = [("clause", each.name) for each in (way.clause, *way.also)]
+    for steps, (call, step) in enumerate(zip(calls, path, strict=False), 1):
+        subject, shape, boundaries = abstraction(state, resolve(call, seen))
+        clause, before = step.clause.name, changes.get(subject, ())
+        here: list[Feature] = [("clause", each.name) for each in (step.clause, *step.also)]
         here += [("state", call.op, clause, shape), ("sequence", *before[-1:], clause), ("sequence", *before, clause)]
         here += [("boundary", call.op, clause, boundary) for boundary in boundaries]
         here += [("value", call.op, *odd) for odd in _odd_values(enumerate(call.args))]
         found += [(feature, steps) for feature in here]
-        if way.state != state and before[-1:] != (clause,):
+        if step.state != state and before[-1:] != (clause,):
             changes[subject] = (*before[-1:], clause)
-        state = way.state
+        state = step.state
     return dict(reversed(found))
 
 

@@ -9,15 +9,15 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from leaseproof_fuzz.examiner import Examiner
 from leaseproof_fuzz.findings import SHRINK_SECONDS, Finding, describe, run_trace
+from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker
-from leaseproof_spec.calls import Call, Outcome, resolve
-from leaseproof_spec.judge import Follower
-from leaseproof_spec.terms import Clause, Point
-from leaseproof_spec.trace import Trace
+from leaseproof_spec.core.calls import Call, Outcome, resolve
+from leaseproof_spec.core.oracle import Follower
+from leaseproof_spec.core.terms import Clause, Point
+from leaseproof_spec.core.trace import Trace
 
-Pair = tuple[Examiner, Examiner]
+Pair = tuple[Runner, Runner]
 
 
 class Difference(NamedTuple):
@@ -32,24 +32,24 @@ class Difference(NamedTuple):
     expected: str = ""
 
 
-def _run(examiner: Examiner, calls: Sequence[Call]) -> list[Outcome] | None:
-    is_fit = examiner.suits(Trace(examiner.kit.name, calls))
-    return run_trace(examiner.target, examiner.kit.name, calls) if is_fit else None
+def _run(runner: Runner, calls: Sequence[Call]) -> list[Outcome] | None:
+    is_fit = runner.suits(Trace(runner.contract.name, calls))
+    return run_trace(runner.target, runner.contract.name, calls) if is_fit else None
 
 
-def _end_alike(examiner: Examiner, calls: Sequence[Call], ours: Sequence[Outcome], theirs: Sequence[Outcome]) -> bool:
+def _end_alike(runner: Runner, calls: Sequence[Call], ours: Sequence[Outcome], theirs: Sequence[Outcome]) -> bool:
     call = resolve(calls[len(ours) - 1], ours)
-    return len(ours) == len(theirs) and examiner.model.view(call, ours[-1]) == examiner.model.view(call, theirs[-1])
+    return len(ours) == len(theirs) and runner.model.view(call, ours[-1]) == runner.model.view(call, theirs[-1])
 
 
 def violations(pair: Pair, shared: set[Clause | Point]) -> Iterator[Difference]:
-    """What both get wrong in the same way is no difference, and goes to `shared`."""
+    """What both get wrong in the same step is no difference, and goes to `shared`."""
     found: list[tuple[int, Finding]] = [(side, each) for side in (0, 1) for each in pair[side].distinct_findings()]
     told: set[tuple[Clause, int]] = set()
     for side, finding in found:
         other, ours = pair[1 - side], finding.mismatch.seen
         theirs = _run(other, finding.calls)
-        also = theirs and other.arbiter.breach(finding.calls, theirs)
+        also = theirs and other.oracle.breach(finding.calls, theirs)
         if theirs and also and _end_alike(other, finding.calls, ours, theirs):
             shared.add(finding.clause)
         elif (finding.clause, side) not in told:
@@ -70,14 +70,14 @@ def _behind_shared(pair: Pair, told: set[Clause]) -> Difference | None:
     def attempt(calls: Calls) -> int | None:
         if found and time.monotonic() > deadline:
             raise OutOfEffortError
-        runs = [_run(examiner, calls) or [] for examiner in pair]
-        breaches = {side: breach for side in (0, 1) if (breach := pair[side].arbiter.breach(calls, runs[side]))}
+        runs = [_run(runner, calls) or [] for runner in pair]
+        breaches = {side: breach for side in (0, 1) if (breach := pair[side].oracle.breach(calls, runs[side]))}
         if not (breaches and all(runs)):
             return None
         length = min(len(breach.mismatch.calls) for breach in breaches.values())
         sides = tuple(side for side, breach in breaches.items() if len(breach.mismatch.calls) == length)
         seen = runs[0][:length], runs[1][:length]
-        finding = describe(pair[sides[0]].arbiter, calls, breaches[sides[0]], minimal=True)
+        finding = describe(pair[sides[0]].oracle, calls, breaches[sides[0]], minimal=True)
         if _end_alike(pair[0], calls, *seen) or finding.clause in told:
             return None
         found[:] = [Difference(finding.contract, finding.clause, calls[:length], seen, sides, (), finding.expected)]
@@ -85,22 +85,22 @@ def _behind_shared(pair: Pair, told: set[Clause]) -> Difference | None:
 
     samples = sorted({*pair[0].failing, *pair[1].failing}, key=lambda calls: (len(calls), repr(calls)))
     if any(attempt(calls) for calls in samples if time.monotonic() < deadline):
-        Shrinker(found[0].calls, attempt, pair[0].kit.plain_words).run()
+        Shrinker(found[0].calls, attempt, pair[0].generators.plain_words).run()
     return found[0] if found else None
 
 
 def readings(pair: Pair, unshown: list[Point]) -> Iterator[Difference]:
     """A point at which no trace could be made to show the difference goes to `unshown`."""
-    first, second = (examiner.arbiter.shown_readings() for examiner in pair)
-    traces = [*pair[0].arbiter.lessons, *pair[1].arbiter.lessons, *pair[0].kit.probes(pair[0].model)]
+    first, second = (runner.oracle.shown_readings() for runner in pair)
+    traces = [*pair[0].oracle.lessons, *pair[1].oracle.lessons, *pair[0].generators.probes(pair[0].model)]
     for point in [point for point in first if second.get(point, first[point]) != first[point]]:
         witness = _Witness(pair, point)
         if not any(witness.attempt(tuple(calls)) for calls in sorted(traces, key=len)):
             unshown.append(point)
             continue
-        Shrinker(witness.calls, witness.attempt, pair[0].kit.plain_words).run()
+        Shrinker(witness.calls, witness.attempt, pair[0].generators.plain_words).run()
         options = first[point], second[point]
-        yield Difference(pair[0].kit.name, point, witness.calls, witness.seen, options=options)
+        yield Difference(pair[0].contract.name, point, witness.calls, witness.seen, options=options)
 
 
 class _Witness:
@@ -116,18 +116,18 @@ class _Witness:
     def attempt(self, calls: Calls) -> int | None:
         if self.calls and time.monotonic() > self._deadline:
             raise OutOfEffortError
-        runs = [_run(examiner, calls) or [] for examiner in self._pair]
-        for side, examiner in enumerate(self._pair):
-            swapped = {**examiner.arbiter.reading, self._point: self._pair[1 - side].arbiter.reading[self._point]}
-            if not (mismatch := Follower(examiner.model, swapped).follow(calls, runs[side])):
+        runs = [_run(runner, calls) or [] for runner in self._pair]
+        for side, runner in enumerate(self._pair):
+            swapped = {**runner.oracle.reading, self._point: self._pair[1 - side].oracle.reading[self._point]}
+            if not (mismatch := Follower(runner.model, swapped).follow(calls, runs[side])):
                 continue
             length = len(mismatch.calls)
             seen = runs[0][:length], runs[1][:length]
             is_permitted = all(
-                len(run) == length and not Follower(each.model, each.arbiter.reading).follow(calls, run)
+                len(run) == length and not Follower(each.model, each.oracle.reading).follow(calls, run)
                 for each, run in zip(self._pair, seen, strict=True)
             )
-            if is_permitted and not _end_alike(examiner, calls, *seen):
+            if is_permitted and not _end_alike(runner, calls, *seen):
                 self._deadline = self._deadline or time.monotonic() + SHRINK_SECONDS
                 self.calls, self.seen = calls[:length], seen
                 return length

@@ -5,17 +5,16 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from leaseproof_fuzz.arbiter import Arbiter, Breach
 from leaseproof_fuzz.causes import Manner, manner_of
-from leaseproof_fuzz.generation import Kit
+from leaseproof_fuzz.generation import Generators
 from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker, without
 from leaseproof_fuzz.target import Target
-from leaseproof_spec.calls import Call, Operation, Outcome, Stopped
-from leaseproof_spec.judge import Follower
-from leaseproof_spec.model import LONG_TRACE, Mismatch, Model
-from leaseproof_spec.terms import Clause
+from leaseproof_spec.core.calls import Call, Invocation, Outcome, Stopped
+from leaseproof_spec.core.model import LONG_TRACE, AnyModel
+from leaseproof_spec.core.oracle import AnyMismatch, Breach, Follower, Oracle
+from leaseproof_spec.core.terms import Clause
 
 SHRINK_SECONDS = 20
 SHRINK_CALLS = 250_000
@@ -28,7 +27,7 @@ class Finding:
     clause: Clause
     calls: Sequence[Call]
     """The trace to save, references and all."""
-    mismatch: Mismatch
+    mismatch: AnyMismatch
     manner: Manner
     expected: str
     found_at: int
@@ -52,15 +51,17 @@ class Finding:
         flaws = self.manner.own_flaws
         if flaws == plainer.manner.own_flaws and any(flaw.word for flaw in flaws):
             return True
-        steps = (way.clause for way in self.mismatch.path)
-        has_its_setup = all(way.clause in steps for way in plainer.mismatch.path)
+        steps = (step.clause for step in self.mismatch.path)
+        has_its_setup = all(step.clause in steps for step in plainer.mismatch.path)
         return has_its_setup and (self._needs_the_culprit_of(plainer) or self._ends_like(plainer))
 
     def _needs_the_culprit_of(self, other: Finding) -> bool:
         """The other blames a call before its last, and this trace could not be rid of such a call either."""
         if other.clause in (other.manner.symptom, other.manner.step):
             return False
-        return all(any(other.clause in (w.clause, *w.also) for w in each.mismatch.path) for each in (self, other))
+        return all(
+            any(other.clause in (step.clause, *step.also) for step in each.mismatch.path) for each in (self, other)
+        )
 
     def _ends_like(self, other: Finding) -> bool:
         is_same = (self.manner.op, self.mismatch.seen[-1]) == (other.manner.op, other.mismatch.seen[-1])
@@ -70,10 +71,10 @@ class Finding:
 class Anomaly(NamedTuple):
     """A history that breaks a clause. Its timing cannot be played again, so the history itself is the evidence."""
 
-    model: Model[Any]
+    model: AnyModel
     clause: Clause
-    operations: Sequence[Operation]
-    culprit: Operation
+    operations: Sequence[Invocation]
+    culprit: Invocation
     note: str = ""
 
 
@@ -82,38 +83,40 @@ def run_trace(target: Target, contract: str, calls: Sequence[Call]) -> list[Outc
         return session.run(calls)
 
 
-def describe(arbiter: Arbiter, calls: Sequence[Call], breach: Breach, *, minimal: bool) -> Finding:
+def describe(oracle: Oracle, calls: Sequence[Call], breach: Breach, *, minimal: bool) -> Finding:
     """Only a minimal trace says which earlier call did the harm. Otherwise the last call's own clause is named."""
-    model, mismatch = arbiter.model, breach.mismatch
+    model, mismatch = oracle.model, breach.mismatch
 
     def explained_without(index: int) -> bool:
         seen = [outcome for position, outcome in enumerate(mismatch.seen) if position != index]
         return Follower(model, mismatch.reading).follow(without(mismatch.calls, {index}), seen) is None
 
-    is_clause = breach.symptom in model.terms.clauses
+    is_clause = breach.symptom in model.contract.terms.clauses
     length = len(mismatch.calls)
     can_blame = minimal and is_clause and length <= LONG_TRACE
-    clause = model.blame(mismatch, explained_without) if can_blame else breach.symptom
-    roundabout = Follower(model, arbiter.reading).follow(mismatch.calls[:-1], mismatch.seen) is not None
-    contract, manner, expected = model.terms.contract, manner_of(model, breach), model.expectation(mismatch)
+    clause = model.culprit(mismatch, explained_without) if can_blame else breach.symptom
+    roundabout = Follower(model, oracle.reading).follow(mismatch.calls[:-1], mismatch.seen) is not None
+    contract, manner, expected = model.contract.name, manner_of(model, breach), model.expectation(mismatch)
     return Finding(contract, clause, calls[:length], mismatch, manner, expected, length, True, roundabout, minimal)
 
 
-class Investigation:
-    def __init__(self, kit: Kit, target: Target, arbiter: Arbiter, calls: Sequence[Call], breach: Breach) -> None:
-        self._kit, self._target, self._arbiter = kit, target, arbiter
+class Minimiser:
+    def __init__(
+        self, generators: Generators, target: Target, oracle: Oracle, calls: Sequence[Call], breach: Breach
+    ) -> None:
+        self._generators, self._target, self._oracle = generators, target, oracle
         self._breach = breach
-        self._manner = manner_of(arbiter.model, breach)
+        self._manner = manner_of(oracle.model, breach)
         self._calls: Calls = tuple(calls[: len(breach.mismatch.calls)])
-        self._real_times = arbiter.model.real_times(self._calls)
+        self._real_times = oracle.model.contract.real_times(self._calls)
         self.effort = 0
         """The calls that it has made."""
         self._deadline = time.monotonic() + SHRINK_SECONDS
 
     def run(self, quick_timeout: float) -> Finding:
         """Hangs are shrunk with `quick_timeout`, and confirmed with the target's own."""
-        original = describe(self._arbiter, self._calls, self._breach, minimal=False)
-        shrinker = Shrinker(self._calls, self._attempt, self._kit.plain_words)
+        original = describe(self._oracle, self._calls, self._breach, minimal=False)
+        shrinker = Shrinker(self._calls, self._attempt, self._generators.plain_words)
         patient = self._target.timeout
         try:
             if isinstance(last := self._breach.mismatch.seen[-1], Stopped) and last.hung:
@@ -123,12 +126,12 @@ class Investigation:
             self._target.timeout = patient
         for calls in dict.fromkeys((shrinker.best, self._calls)):
             if breach := self._in_fresh_process(calls):
-                finding = describe(self._arbiter, calls, breach, minimal=minimal and calls == shrinker.best)
+                finding = describe(self._oracle, calls, breach, minimal=minimal and calls == shrinker.best)
                 return replace(finding, found_at=original.found_at)
         return replace(original, repeats=False)
 
     def _attempt(self, calls: Calls) -> int | None:
-        if not (self._arbiter.model.admits(calls) and self._arbiter.model.real_times(calls) <= self._real_times):
+        if not (self._oracle.model.admits(calls) and self._oracle.model.contract.real_times(calls) <= self._real_times):
             return None
         self.effort += len(calls)
         if self.effort > SHRINK_CALLS or time.monotonic() > self._deadline:
@@ -138,8 +141,8 @@ class Investigation:
 
     def _fails_alike(self, calls: Calls) -> Breach | None:
         """A failure in another manner may have another cause, even under the same clause."""
-        breach = self._arbiter.breach(calls, run_trace(self._target, self._kit.name, calls))
-        return breach if breach and self._manner.includes(manner_of(self._arbiter.model, breach)) else None
+        breach = self._oracle.breach(calls, run_trace(self._target, self._oracle.model.contract.name, calls))
+        return breach if breach and self._manner.includes(manner_of(self._oracle.model, breach)) else None
 
     def _in_fresh_process(self, calls: Calls) -> Breach | None:
         """That is where `replay` will run it. What fails only after other traces comes from state that they leaked."""

@@ -4,53 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import import_module
 from itertools import count
-from math import floor
-from random import Random
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias
 
-from leaseproof_fuzz.coverage import Situation
-from leaseproof_spec.calls import Call, Outcome, resolve
-from leaseproof_spec.model import LONG_TRACE, Model, UndefinedUseError, Way
-from leaseproof_spec.terms import Point, Reading, State, Step
-from leaseproof_spec.values import Opaque
+from leaseproof_fuzz.coverage import Abstraction
+from leaseproof_spec.core.calls import Call, Outcome, resolve
+from leaseproof_spec.core.contract import Successor, UndefinedUseError
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.model import LONG_TRACE, AnyContract, AnyModel, Model
+from leaseproof_spec.core.terms import Clause, Point, Reading, State, Step
+from leaseproof_spec.core.values import UNDEFINED, Opaque
 
-T = TypeVar("T")
 UNPREDICTABLE = Opaque("the contract says nothing")
-
-
-class Draw:
-    """A source of choices. `below(n)` gives a number from 0 to n - 1."""
-
-    def __init__(self, below: Callable[[int], int]) -> None:
-        self.below = below
-
-    @staticmethod
-    def seeded(seed: int | str) -> Draw:
-        return _Seeded(seed)
-
-    def pick(self, options: Sequence[T]) -> T:
-        return options[self.below(len(options))]
-
-    def one_in(self, n: int) -> bool:
-        return self.below(n) == n - 1
-
-    def fork(self) -> Draw:
-        """Any number of choices for the price of one, as Hypothesis allows an example only so many."""
-        return Draw.seeded(self.below(2**32))
-
-
-class _Seeded(Draw):
-    def __init__(self, seed: int | str) -> None:
-        # The one method whose output Python keeps the same between versions.
-        random = self._random = Random(seed).random
-        super().__init__(lambda n: floor(random() * n))
-
-    def pick(self, options: Sequence[T]) -> T:
-        return options[floor(self._random() * len(options))]
-
-    def one_in(self, n: int) -> bool:
-        return self._random() * n >= n - 1
 
 
 class Script(list[Call]):
@@ -71,9 +38,9 @@ class Walk(Generic[State]):
     def __init__(self, model: Model[State], reading: Reading, calls: Iterable[Call] = ()) -> None:
         self.model = model
         self.reading = reading
-        self.state = model.start
+        self.state = model.contract.start
         self.calls: list[Call] = []
-        self.path: list[Way[State]] = []
+        self.path: list[Successor[State]] = []
         self.predicted: list[Outcome] = []
         for call in calls:
             self.do(call.op, *call.args, scribble=call.scribble)
@@ -81,16 +48,16 @@ class Walk(Generic[State]):
     def do(self, op: str, *args: Any, scribble: bool = False) -> Outcome:
         call = Call(op, args, scribble)
         try:
-            way = self.model.ways(self.reading, self.state, resolve(call, self.predicted), None)[0]
+            step = self.model.successors(self.reading, self.state, resolve(call, self.predicted), None)[0]
         except UndefinedUseError:
-            way = Step(self.state, UNPREDICTABLE, self.model.returns)
-        self.state = way.state
+            step = Step(self.state, UNPREDICTABLE, self.model.contract.terms.returns)
+        self.state = step.state
         if len(self.path) > LONG_TRACE:
             self.path[-1] = self.path[-1]._replace(state=None)  # type: ignore[arg-type]
         self.calls.append(call)
-        self.path.append(way)
-        self.predicted.append(way.outcome)
-        return way.outcome
+        self.path.append(step)
+        self.predicted.append(step.outcome)
+        return step.outcome
 
     def do_if_defined(self, call: Call) -> bool:
         if self.do(call.op, *call.args, scribble=call.scribble) is UNPREDICTABLE:
@@ -102,30 +69,56 @@ class Walk(Generic[State]):
         return all(self.reading[limit] == "accepted" for limit in limits)
 
 
-class Generator(ABC, Generic[State]):
-    """Extends one walk, which may have begun elsewhere.
+AnyWalk: TypeAlias = Walk[Any]
 
-    Each move is a method that adds a call or a few, chosen by looking at the spec's state.
+
+class Move(NamedTuple):
+    op: str
+    weight: int = 1
+    """With 0, the walker leaves it to the tour and the state machine."""
+
+
+class Generator(Generic[State]):
+    """Extends one walk, which may have begun elsewhere. By default it draws each call from the table of operations.
+
+    A subclass refines that with moves: methods that add a call or a few, chosen by looking at the spec's state.
     """
 
-    moves: ClassVar[Mapping[str, int]]
-    """The name of each move, and its weight."""
-    essential: ClassVar[tuple[str, ...]]
+    refinements: ClassVar[Mapping[str, Move]] = {}
+    essential: ClassVar[tuple[str, ...]] = ()
     """The moves without which a trace shows nothing. Swarming never leaves these out."""
 
     def __init__(self, walk: Walk[State], draw: Draw) -> None:
         self.walk = walk
         self.draw = draw
 
+    @property
+    def moves(self) -> Mapping[str, Move]:
+        refined = {move.op for move in self.refinements.values()}
+        others = [each for each in self.walk.model.contract.operations.values() if each.name not in refined]
+        return {
+            **self.refinements,
+            **{op.name: Move(op.name, int(op.reach in ("method", "function"))) for op in others},
+        }
+
     def offers(self, move: str) -> bool:
-        return True
+        return self.walk.model.offers(self.refinements[move].op if move in self.refinements else move)
 
     def play(self, move: str) -> None:
-        getattr(self, move)()
+        if move in self.refinements:
+            getattr(self, move)()
+            return
+        args = [shape.draw(self.draw) for shape in self.walk.model.contract.operations[move].parameters.values()]
+        while args and args[-1] is UNDEFINED:
+            args.pop()
+        if self.walk.model.admits([*self.walk.calls, call := Call(move, tuple(args))]):
+            self.walk.do_if_defined(call)
 
-    @abstractmethod
     def burst(self, size: int) -> None:
         """Do one thing `size` times or more, to get past page sizes, digit counts and compaction thresholds."""
+        move = self.draw.pick([move for move in self.moves if self.offers(move)])
+        for _ in range(min(size, 120)):
+            self.play(move)
 
 
 class Round(NamedTuple):
@@ -148,11 +141,15 @@ class Workload(ABC):
     writes: ClassVar[tuple[str, ...]]
     rounds_per_folder: ClassVar[int]
 
-    def __init__(self, model: Model[Any], reading: Reading, draw: Draw) -> None:
+    def __init__(self, model: AnyModel, reading: Reading, draw: Draw) -> None:
         self.model, self.reading, self.draw = model, reading, draw
         self.numbers = count(1)
         self.doubts: list[str] = []
         """Those of its probes that the target failed."""
+
+    def stalls(self) -> Iterable[tuple[Call, Call, Clause]]:
+        """A write, and a read that must be answered while the writer stands still in the middle of it."""
+        return ()
 
     def probes(self) -> Iterable[Round]:
         """Rounds that each have a `doubt`."""
@@ -174,25 +171,28 @@ class Workload(ABC):
     def round(self) -> Round: ...
 
 
-class Kit(NamedTuple):
-    """All that the engines need in order to check one contract."""
+class Generators(NamedTuple):
+    """All the sources of one contract's traces. The defaults need nothing but its table of operations."""
 
-    model: type[Model[Any]]
-    generator: type[Generator[Any]]
-    probes: Callable[[Any], Iterable[Sequence[Call]]]
-    """Given the model, short traces that tell its readings apart."""
-    tour: Mapping[str, Callable[[Any], Iterable[Sequence[Call]]]]
+    random: type[Generator[Any]] = Generator
+    probes: Callable[[AnyModel], Iterable[Sequence[Call]]] = lambda model: ()
+    """Short traces that tell the readings apart."""
+    tour: Mapping[str, Callable[[AnyModel], Iterable[Sequence[Call]]]] = {}
     """Written cases, in named groups, that go through each list of awkward values. Unfit ones are passed over."""
-    observe: Callable[[Walk[Any]], None]
+    observe: Callable[[AnyWalk], None] = lambda walk: None
     """Ends a walk by looking at all that it touched."""
-    situation: Callable[[Any, Call], Situation]
+    abstraction: Callable[[Any, Call], Abstraction] = lambda state, call: Abstraction(None, None)
     """Given the state before a call, what tells it from other calls under the same clause."""
     plain_words: Mapping[int, tuple[str, ...]] = {}
     """What a string in each argument position should shrink to."""
     workload: type[Workload] | None = None
-    long_case: Callable[[Any], Sequence[Call]] | None = None
+    long_case: Callable[[AnyModel], Sequence[Call]] | None = None
     """One that only a fast target has time for."""
 
-    @property
-    def name(self) -> str:
-        return self.model.terms.contract
+
+def generators_for(contract: AnyContract) -> Generators:
+    """A contract's hand-tuned ones are in the folder that has its name."""
+    if not Path(__file__).with_name(contract.name).joinpath("generators.py").is_file():
+        return Generators()
+    found: Generators = import_module(f"{__package__}.{contract.name}.generators").GENERATORS
+    return found

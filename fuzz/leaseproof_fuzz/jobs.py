@@ -6,18 +6,18 @@ from collections.abc import Callable, Container, Sequence, Set
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from leaseproof_fuzz.bench import Notes
 from leaseproof_fuzz.coverage import Feature, features
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.generation import Draw, Walk
-from leaseproof_fuzz.kits import KITS
+from leaseproof_fuzz.generation import AnyWalk
 from leaseproof_fuzz.mutate import mutant
+from leaseproof_fuzz.runner import Notes, Runner
 from leaseproof_fuzz.shrink import Calls
 from leaseproof_fuzz.target import Target
 from leaseproof_fuzz.walker import walk_number
-from leaseproof_spec.calls import Call, waits
+from leaseproof_spec.core.calls import Call, waits
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.model import AnyContract
 
 Factory: TypeAlias = Callable[[], AbstractContextManager[Target]]
 
@@ -28,7 +28,7 @@ _LARGEST_KEPT = 30_000
 
 class Job(NamedTuple):
     factory: Factory
-    contract: str
+    contract: AnyContract
     notes: Notes
     tolerated: Container[str]
     known: Set[Feature]
@@ -48,7 +48,7 @@ class Find(NamedTuple):
 
 
 @dataclass
-class Haul:
+class JobResult:
     notes: Notes
     finds: list[Find] = field(default_factory=list)
     """Every trace of the corpus that it ran, and each other one that reached something new."""
@@ -59,38 +59,38 @@ class Haul:
     interrupted: bool = False
 
 
-def run_job(job: Job) -> Haul:
+def run_job(job: Job) -> JobResult:
     with job.factory() as target:
-        examiner = Examiner(KITS[job.contract], target, known=job.tolerated, notes=job.notes)
-        haul = Haul(job.notes, unplayed=list(job.given))
+        runner = Runner(job.contract, target, known=job.tolerated, notes=job.notes)
+        result = JobResult(job.notes, unplayed=list(job.given))
         try:
-            _Worker(job, examiner, haul).run()
+            _Worker(job, runner, result).run()
         except KeyboardInterrupt:
-            haul.interrupted = True
-        haul.notes, haul.remarks = examiner.notes(), list(target.remarks)
-        return haul
+            result.interrupted = True
+        result.notes, result.remarks = runner.notes(), list(target.remarks)
+        return result
 
 
 def as_parent(find: Find, feature: Feature) -> Calls | None:
-    """Its way to the feature. Real waits would slow every descendant."""
+    """Its step to the feature. Real waits would slow every descendant."""
     calls = find.calls[: find.reached[feature]]
     return None if waits(calls) else calls
 
 
 class _Worker:
-    def __init__(self, job: Job, examiner: Examiner, haul: Haul) -> None:
-        self._job, self._examiner, self._haul = job, examiner, haul
+    def __init__(self, job: Job, runner: Runner, result: JobResult) -> None:
+        self._job, self._runner, self._result = job, runner, result
         self._known, self._parents = set(job.known), list(job.parents)
         self._draw = Draw.seeded(job.seed)
         self._began = time.monotonic()
 
     def run(self) -> None:
         """It ends early with a new failure, so that the campaign can save it at once."""
-        job, examiner, unplayed = self._job, self._examiner, self._haul.unplayed
-        while not examiner.done and examiner.findings == job.notes.findings:
+        job, runner, unplayed = self._job, self._runner, self._result.unplayed
+        while not runner.done and runner.findings == job.notes.findings:
             if job.given:
                 path, calls = unplayed[-1]
-                self._play(examiner.walk(calls, observe=not path), "corpus" if path else "tour", path)
+                self._play(runner.walk(calls, observe=not path), "corpus" if path else "tour", path)
                 unplayed.pop()
             else:
                 self._search()
@@ -98,30 +98,32 @@ class _Worker:
                 return
 
     def _search(self) -> None:
-        draw, examiner = self._draw, self._examiner
-        kit, model, reading = examiner.kit, examiner.model, examiner.arbiter.reading
+        draw, runner = self._draw, self._runner
+        generators, model, reading = runner.generators, runner.model, runner.oracle.reading
         if not self._parents or draw.one_in(4):
-            self._play(walk_number(kit, model, reading, self._job.seed, draw.below(2**32)), "walker")
-        elif walk := mutant(kit, model, reading, draw, draw.pick(self._parents), draw.pick(self._parents)):
+            self._play(walk_number(generators, model, reading, self._job.seed, draw.below(2**32)), "walker")
+        elif walk := mutant(generators, model, reading, draw, draw.pick(self._parents), draw.pick(self._parents)):
             self._play(walk, "mutated")
 
-    def _play(self, walk: Walk[Any], origin: str, path: Path | None = None) -> None:
-        examiner = self._examiner
-        seen, steps = examiner.play(walk, self._began + self._job.seconds_left)
-        self._haul.traces[origin] += 1
-        reached = features(examiner.kit.situation, walk.model.start, walk.calls, seen, steps[:LONGEST_KEPT])
-        self._haul.hits.update(reached.keys())
+    def _play(self, walk: AnyWalk, origin: str, path: Path | None = None) -> None:
+        runner = self._runner
+        seen, steps = runner.play(walk, self._began + self._job.seconds_left)
+        self._result.traces[origin] += 1
+        reached = features(
+            runner.generators.abstraction, walk.model.contract.start, walk.calls, seen, steps[:LONGEST_KEPT]
+        )
+        self._result.hits.update(reached.keys())
         new = [feature for feature in reached if feature not in self._known]
         if path:
             # Only a trace that ran to its end shows all that it is good for.
             if len(steps) == len(walk.calls):
-                self._haul.finds.append(Find(path, tuple(walk.calls), reached))
+                self._result.finds.append(Find(path, tuple(walk.calls), reached))
                 self._known.update(new)
         elif new:
             length = max(reached[feature] for feature in new)
-            calls = tuple(examiner.walk(walk.calls[:length]).calls)
+            calls = tuple(runner.walk(walk.calls[:length]).calls)
             if len(repr(calls)) <= _LARGEST_KEPT:
                 find = Find(None, calls, {feature: at for feature, at in reached.items() if at <= length})
-                self._haul.finds.append(find)
+                self._result.finds.append(find)
                 self._known.update(new)
                 self._parents += filter(None, [as_parent(find, new[0])])

@@ -5,18 +5,17 @@ that is merely broken could not know it.
 """
 
 from collections.abc import Sequence
-from typing import Any
 from uuid import uuid4
 
-from leaseproof_fuzz.arbiter import Arbiter
 from leaseproof_fuzz.causes import strings_given
 from leaseproof_fuzz.findings import run_trace
-from leaseproof_fuzz.generation import UNPREDICTABLE, Kit, Walk
+from leaseproof_fuzz.generation import UNPREDICTABLE, Generators, Walk
 from leaseproof_fuzz.parts import parts, replaced
 from leaseproof_fuzz.shrink import without
 from leaseproof_fuzz.target import Target
-from leaseproof_spec.calls import Call, waits
-from leaseproof_spec.model import Model
+from leaseproof_spec.core.calls import Call, waits
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.oracle import Oracle
 
 LEAK = (
     "A fresh case is not empty: it gave back data from the case before, which can break any clause. Instances share a"
@@ -25,26 +24,26 @@ LEAK = (
 )
 
 
-def leaks(kit: Kit, target: Target, arbiter: Arbiter) -> bool:
+def leaks(generators: Generators, target: Target, oracle: Oracle) -> bool:
     """The first case is a probe up to a call that stores text. The second is the whole probe without that call."""
-    model, tag = arbiter.model, uuid4().hex[:8]
-    for probe in kit.probes(model):
-        if waits(probe) or not model.admits(probe) or Walk(model, arbiter.reading, probe).state == model.start:
+    model, tag = oracle.model, uuid4().hex[:8]
+    for probe in generators.probes(model):
+        if waits(probe) or not model.admits(probe) or Walk(model, oracle.reading, probe).state == model.contract.start:
             continue
-        walk = Walk(model, arbiter.reading, _tagged(model, probe, tag))
-        kit.observe(walk)
+        walk = Walk(model, oracle.reading, _tagged(model, probe, tag))
+        generators.observe(walk)
         for index in range(len(probe)):
             rest = without(walk.calls, {index})
             secrets = {text for text in strings_given(walk.calls) - strings_given(rest) if tag in text}
             is_stored = _holds_any(walk.path[index].state, secrets)
-            if is_stored and UNPREDICTABLE not in Walk(model, arbiter.reading, rest).predicted:
-                run_trace(target, kit.name, walk.calls[: index + 1])
-                return _holds_any(run_trace(target, kit.name, rest), secrets)
+            if is_stored and UNPREDICTABLE not in Walk(model, oracle.reading, rest).predicted:
+                run_trace(target, model.contract.name, walk.calls[: index + 1])
+                return _holds_any(run_trace(target, model.contract.name, rest), secrets)
     return False
 
 
-def _tagged(model: Model[Any], trace: Sequence[Call], tag: str) -> list[Call]:
-    """New names too, so that what earlier cases left, such as a lease, is not in the way."""
+def _tagged(model: AnyModel, trace: Sequence[Call], tag: str) -> list[Call]:
+    """New names too, so that what earlier cases left, such as a lease, is not in the step."""
     calls = list(trace)
     for index, call in enumerate(trace):
         for path, value in parts(call.args):

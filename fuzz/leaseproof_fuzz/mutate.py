@@ -1,26 +1,27 @@
 """New traces from old: cut, repeated, spliced, with a value changed, or carried on by the generator."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from leaseproof_fuzz.generation import Draw, Kit, Walk
+from leaseproof_fuzz.generation import AnyWalk, Generators, Walk
 from leaseproof_fuzz.parts import parts, replaced
 from leaseproof_fuzz.walker import swarm
-from leaseproof_spec.calls import Call, Ref
-from leaseproof_spec.model import Model, UndefinedUseError, UnfitTraceError
-from leaseproof_spec.terms import Reading
+from leaseproof_spec.core.calls import Call, Ref
+from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.terms import Reading
 
 
 def mutant(
-    kit: Kit, model: Model[Any], reading: Reading, draw: Draw, parent: Sequence[Call], other: Sequence[Call]
-) -> Walk[Any] | None:
+    generators: Generators, model: AnyModel, reading: Reading, draw: Draw, parent: Sequence[Call], other: Sequence[Call]
+) -> AnyWalk | None:
     """None if the result is no trace of the contract."""
-    draft = _Draft(kit, Walk(model, reading), draw, parent, other)
+    draft = _Draft(generators, Walk(model, reading), draw, parent, other)
     try:
         draw.pick((draft.keep, draft.keep, draft.insert, draft.cut, draft.repeat, draft.splice, draft.alter))()
         # A parent ends where it reached something new, which makes that the place to look further.
         draft.generate(draw.pick((2, 5, 12)))
-        kit.observe(draft.walk)
+        generators.observe(draft.walk)
         model.admit(draft.walk.calls)
     except (UnfitTraceError, UndefinedUseError):
         return None
@@ -28,9 +29,11 @@ def mutant(
 
 
 class _Draft:
-    def __init__(self, kit: Kit, walk: Walk[Any], draw: Draw, parent: Sequence[Call], other: Sequence[Call]) -> None:
+    def __init__(
+        self, generators: Generators, walk: AnyWalk, draw: Draw, parent: Sequence[Call], other: Sequence[Call]
+    ) -> None:
         self.walk = walk
-        self._kit, self._draw, self._parent, self._other = kit, draw, parent, other
+        self._generators, self._draw, self._parent, self._other = generators, draw, parent, other
         self._steps = range(len(parent))
         self._start = draw.below(len(parent))
         self._end = self._start + draw.pick((1, 1, 2, 4))
@@ -57,7 +60,7 @@ class _Draft:
         self._copy(self._other, range(self._draw.below(len(self._other)), len(self._other)))
 
     def alter(self) -> None:
-        """A number moves by one, or a value gives way to one that stands in the same place in some other call."""
+        """A number moves by one, or a value gives step to one that stands in the same place in some other call."""
         draw, chosen = self._draw, self._parent[self._start]
         calls = list(self._parent)
         if slots := list(parts(chosen.args)):
@@ -72,7 +75,7 @@ class _Draft:
         self._copy(calls, self._steps)
 
     def generate(self, moves: int) -> None:
-        generator = self._kit.generator(self.walk, self._draw)
+        generator = self._generators.random(self.walk, self._draw)
         bag = swarm(generator)
         for _ in range(moves):
             generator.play(self._draw.pick(bag))

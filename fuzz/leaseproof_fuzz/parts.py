@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from leaseproof_spec.values import Record
+from leaseproof_spec.core.values import Record
 
 Path: TypeAlias = tuple[int | str, ...]
 

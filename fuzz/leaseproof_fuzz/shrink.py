@@ -8,8 +8,8 @@ from itertools import combinations
 from typing import Any, TypeAlias
 
 from leaseproof_fuzz.parts import DROP, Path, parts, replaced
-from leaseproof_spec.calls import Call, Ref
-from leaseproof_spec.values import NON_FINITE
+from leaseproof_spec.core.calls import Call, Ref
+from leaseproof_spec.core.values import NON_FINITE
 
 Calls: TypeAlias = tuple[Call, ...]
 _Slot: TypeAlias = tuple[int, Path, Any]

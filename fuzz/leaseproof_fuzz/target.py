@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from leaseproof_spec.calls import Call, Outcome
-from leaseproof_spec.values import Record
+from leaseproof_spec.core.calls import Call, Outcome
+from leaseproof_spec.core.values import Record
 
 
 class TargetError(Exception):

@@ -6,9 +6,10 @@ rarely gets far from the start.
 
 from typing import Any
 
-from leaseproof_fuzz.generation import Draw, Generator, Kit, Walk
-from leaseproof_spec.model import Model
-from leaseproof_spec.terms import Reading
+from leaseproof_fuzz.generation import AnyWalk, Generator, Generators, Walk
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.terms import Reading
 
 _LENGTHS = (6, 12, 12, 25, 25, 50, 100)
 # (size, period, first trace): each size takes about a tenth of the calls, and a slow target never gets to the largest.
@@ -19,14 +20,15 @@ def swarm(generator: Generator[Any]) -> list[str]:
     """Some of the moves, each as many times as it should be likely."""
     draw, moves = generator.draw, generator.moves
     chosen = [move for move in moves if move in generator.essential or not draw.one_in(3)]
-    return [move for move in chosen if generator.offers(move) for _ in range(moves[move] * draw.pick((1, 1, 3)))]
+    bag = [move for move in chosen if generator.offers(move) for _ in range(moves[move].weight * draw.pick((1, 1, 3)))]
+    return bag or [move for move in moves if generator.offers(move)]
 
 
-def walk_number(kit: Kit, model: Model[Any], reading: Reading, seed: int, number: int) -> Walk[Any]:
+def walk_number(generators: Generators, model: AnyModel, reading: Reading, seed: int, number: int) -> AnyWalk:
     """The same seed, number and reading always give the same trace."""
-    draw = Draw.seeded(f"{kit.name} {seed} {number}")
+    draw = Draw.seeded(f"{model.contract.name} {seed} {number}")
     walk = Walk(model, reading)
-    generator = kit.generator(walk, draw)
+    generator = generators.random(walk, draw)
     bag = swarm(generator)
     burst = next((size for size, period, first in _BURSTS if number % period == first), 0)
     length = draw.pick(_LENGTHS) if burst < 1000 else 12
@@ -35,5 +37,5 @@ def walk_number(kit: Kit, model: Model[Any], reading: Reading, seed: int, number
         if index == burst_at:
             generator.burst(burst)
         generator.play(draw.pick(bag))
-    kit.observe(walk)
+    generators.observe(walk)
     return walk

@@ -12,8 +12,9 @@ from backends.shared_broken import SHARED
 from benchmarks.detection import examine
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof_fuzz import findings
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.kits import KITS
+from leaseproof_fuzz.phases import FIXED, run_phases
+from leaseproof_fuzz.runner import Runner
+from leaseproof_spec.registry import checkable
 
 SHOWS_RARELY = {"may-change", "as-approval"}
 SLOW_TO_SHRINK = ("KeepsTheLastHundredEvents", "FirstThousandOnly", "MemoryOneShort", "MemoryUnbounded")
@@ -22,30 +23,30 @@ BLATANT = (
     *("RefusesContentOver255", "NamesCutAt63Bytes", "MemoryOfOne", "BindRestartsDeadlines"),
     *("AdmissionsOutliveTheBatch", "WrongShapeReadsAsEmpty", "DamagedRowsLeftOut", "ReadWaitsForTheWriter"),
 )
-DEPARTURES = [(name, options) for name, kit in KITS.items() for options in single_departures(kit.model.terms)]
+DEPARTURES = [(name, options) for name, each in checkable().items() for options in single_departures(each.terms)]
 
 
 def test_every_clause_has_a_backend_that_breaks_it():
     broken = {f"{contract}.{clause}" for contract, clause, _ in BROKEN.values()}
     broken |= {clause for clause, _ in (*SHARED.values(), *JAVASCRIPT.values())}
-    assert broken == {clause.name for kit in KITS.values() for clause in kit.model.terms.clauses}
+    assert broken == {clause.name for each in checkable().values() for clause in each.terms.clauses}
 
 
 @pytest.mark.parametrize("name", BLATANT)
 def test_the_fixed_pass_alone_catches_a_blatant_fault(name):
     contract, clause, exports = BROKEN[name]
     with closing(EmbeddedTarget(exports, timeout=2)) as target:
-        examiner = Examiner(KITS[contract], target, fail_fast=True)
-        examiner.fixed_pass()
-    assert [found.name for found in examiner.findings] == [f"{contract}.{clause}"]
+        runner = Runner(checkable()[contract], target, fail_fast=True)
+        run_phases(runner, [FIXED])
+    assert [found.name for found in runner.findings] == [f"{contract}.{clause}"]
 
 
 @pytest.mark.parametrize("name", [name for name in BROKEN if name not in SLOW_TO_SHRINK])
 def test_a_broken_backend_is_caught_under_its_clause(name, monkeypatch):
     monkeypatch.setattr(findings, "SHRINK_SECONDS", math.inf)  # a shrink that is cut short can name a nearby clause
     contract, clause, exports = BROKEN[name]
-    examiner = examine(contract, exports, seed=0, walks=1000, until=clause)
-    assert f"{contract}.{clause}" in [finding.clause.name for finding in examiner.distinct_findings()]
+    runner = examine(contract, exports, seed=0, walks=1000, until=clause)
+    assert f"{contract}.{clause}" in [finding.clause.name for finding in runner.distinct_findings()]
 
 
 @pytest.mark.parametrize("name", SLOW_TO_SHRINK)
@@ -57,17 +58,17 @@ def test_a_fault_behind_a_burst_is_caught(name, monkeypatch):
 
 @pytest.mark.parametrize(("contract", "options"), DEPARTURES, ids=str)
 def test_a_permitted_option_raises_no_alarm(contract, options):
-    examiner = examine(contract, CONFORMING[contract](options), seed=1, walks=10, fixed=False)
-    assert not examiner.findings
-    assert not examiner.arbiter.mixed
-    learnt = {short_name(point): option for point, option in examiner.arbiter.shown_readings().items()}
+    runner = examine(contract, CONFORMING[contract](options), seed=1, walks=10, fixed=False)
+    assert not runner.findings
+    assert not runner.oracle.mixed
+    learnt = {short_name(point): option for point, option in runner.oracle.shown_readings().items()}
     assert options.items() <= learnt.items() or set(options.values()) & SHOWS_RARELY
 
 
-@pytest.mark.parametrize("contract", KITS)
+@pytest.mark.parametrize("contract", checkable())
 @pytest.mark.parametrize("seed", range(2))
 def test_a_mix_of_options_raises_no_alarm(contract, seed):
-    options = random_options(KITS[contract].model.terms, seed)
+    options = random_options(checkable()[contract].terms, seed)
     assert not examine(contract, CONFORMING[contract](options), seed, walks=60).findings
 
 

@@ -1,35 +1,33 @@
 import pytest
 
-from leaseproof_fuzz.generation import UNPREDICTABLE
-from leaseproof_fuzz.kits import KITS
+from leaseproof_fuzz.generation import UNPREDICTABLE, generators_for
 from leaseproof_fuzz.shrink import Shrinker, without
 from leaseproof_fuzz.walker import walk_number
-from leaseproof_spec.calls import Call, Ref
-from leaseproof_spec.terms import reference_reading
-from leaseproof_spec.values import TRUE, Record
+from leaseproof_spec.core.calls import Call, Ref
+from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.terms import reference_reading
+from leaseproof_spec.core.values import Record
+from leaseproof_spec.registry import checkable
 
 
-def fullest_model(kit):
-    return kit.model(Record(dict.fromkeys([*kit.model.needs.values(), "opaqueValues"], TRUE)))
+def walk(contract, seed, number):
+    reading = reference_reading(contract.terms.points)
+    return walk_number(generators_for(contract), Model.fullest(contract), reading, seed, number)
 
 
-def walk(kit, seed, number):
-    return walk_number(kit, fullest_model(kit), reference_reading(kit.model.terms.points), seed, number)
+@pytest.mark.parametrize("contract", checkable().values(), ids=checkable())
+class TestEachContract:
+    def test_a_seed_means_one_trace(self, contract):
+        assert walk(contract, 1, 5).calls == walk(contract, 1, 5).calls != walk(contract, 2, 5).calls
 
-
-@pytest.mark.parametrize("kit", KITS.values(), ids=KITS)
-class TestEachKit:
-    def test_a_seed_means_one_trace(self, kit):
-        assert walk(kit, 1, 5).calls == walk(kit, 1, 5).calls != walk(kit, 2, 5).calls
-
-    def test_every_generated_trace_is_one_that_replay_would_take(self, kit):
-        model = fullest_model(kit)
-        traces = [*kit.probes(model), *(calls for group in kit.tour.values() for calls in group(model))]
-        traces += [walk(kit, 0, number).calls for number in range(99)]
+    def test_every_generated_trace_is_one_that_replay_would_take(self, contract):
+        model, generators = Model.fullest(contract), generators_for(contract)
+        traces = [*generators.probes(model), *(calls for group in generators.tour.values() for calls in group(model))]
+        traces += [walk(contract, 0, number).calls for number in range(99)]
         assert [model.admit(calls) for calls in traces] == [None] * len(traces)
 
-    def test_a_walk_keeps_to_what_the_contract_defines(self, kit):
-        assert not any(UNPREDICTABLE in walk(kit, 3, number).predicted for number in range(60))
+    def test_a_walk_keeps_to_what_the_contract_defines(self, contract):
+        assert not any(UNPREDICTABLE in walk(contract, 3, number).predicted for number in range(60))
 
 
 def test_deleting_a_call_moves_the_references_after_it():

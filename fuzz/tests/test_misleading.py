@@ -11,21 +11,22 @@ from backends.holds_conforming import Queue
 from backends.landing_conforming import Landing
 from backends.mailbox_conforming import Store
 from leaseproof.targets.embedded import EmbeddedTarget
-from leaseproof_fuzz.examiner import Examiner
 from leaseproof_fuzz.holds.cases import new
-from leaseproof_fuzz.kits import KITS
 from leaseproof_fuzz.leaks import LEAK, leaks
+from leaseproof_fuzz.phases import FIXED, run_phases
+from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import Shrinker
-from leaseproof_spec.calls import Call
-from leaseproof_spec.values import Record
+from leaseproof_spec.core.calls import Call
+from leaseproof_spec.core.values import Record
+from leaseproof_spec.registry import checkable
 
 
 def findings_of(contract, exports, *traces):
     with closing(EmbeddedTarget(exports)) as target:
-        examiner = Examiner(KITS[contract], target)
+        runner = Runner(checkable()[contract], target)
         for calls in traces:
-            examiner.play(examiner.walk(calls, observe=False))
-    return examiner.distinct_findings()
+            runner.play(runner.walk(calls, observe=False))
+    return runner.distinct_findings()
 
 
 class ParksLoudlyAndExpiresEarly(Queue):
@@ -120,10 +121,10 @@ def sharing(contract, folder):
     }[contract]
 
 
-@pytest.mark.parametrize("contract", KITS)
+@pytest.mark.parametrize("contract", checkable())
 def test_a_fresh_case_that_is_not_empty_is_noticed(contract, tmp_path):
     with closing(EmbeddedTarget(sharing(contract, tmp_path))) as target:
-        Examiner(KITS[contract], target, fail_fast=True).fixed_pass()
+        run_phases(Runner(checkable()[contract], target, fail_fast=True), [FIXED])
     assert target.remarks == [LEAK]
 
 
@@ -131,4 +132,5 @@ def test_a_backend_that_is_sound_or_merely_broken_is_not_said_to_share():
     backends = [(contract, exports) for contract, _, exports in list(BROKEN.values())[::5]]
     for contract, exports in backends + [(contract, make({})) for contract, make in CONFORMING.items()]:
         with closing(EmbeddedTarget(exports, timeout=1)) as target:
-            assert not leaks(KITS[contract], target, Examiner(KITS[contract], target).arbiter)
+            runner = Runner(checkable()[contract], target)
+            assert not leaks(runner.generators, target, runner.oracle)

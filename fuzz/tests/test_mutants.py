@@ -11,27 +11,30 @@ from backends.catalog import random_options
 from backends.everything import BROKEN, CONFORMING
 from benchmarks.detection import breed
 from leaseproof.targets.embedded import EmbeddedTarget
-from leaseproof_fuzz.campaign import Front
+from leaseproof_fuzz.campaign import Progress
 from leaseproof_fuzz.coverage import cover, features
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.generation import Draw, Walk
+from leaseproof_fuzz.generation import Walk, generators_for
 from leaseproof_fuzz.jobs import run_job
-from leaseproof_fuzz.kits import KITS
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL
 from leaseproof_fuzz.mailbox.script import Script
 from leaseproof_fuzz.mutate import mutant
-from leaseproof_spec.calls import Ref
-from leaseproof_spec.terms import reference_reading
-from leaseproof_spec.values import Record
+from leaseproof_fuzz.phases import FIXED, run_phases
+from leaseproof_fuzz.runner import Runner
+from leaseproof_spec.core.calls import Ref
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.terms import reference_reading
+from leaseproof_spec.core.values import Record
+from leaseproof_spec.registry import checkable
 
-KIT = KITS["mailbox"]
-MODEL = KIT.model(Record())
-READING = reference_reading(MODEL.terms.points)
+MODEL = Model(checkable()["mailbox"], Record())
+GENERATORS = generators_for(MODEL.contract)
+READING = reference_reading(MODEL.contract.terms.points)
 
 
 def reached(calls):
     walk = Walk(MODEL, READING, calls)
-    return features(KIT.situation, MODEL.start, walk.calls, walk.predicted, walk.path)
+    return features(GENERATORS.abstraction, MODEL.contract.start, walk.calls, walk.predicted, walk.path)
 
 
 def test_a_boundary_is_a_feature_and_a_mere_other_value_is_not():
@@ -54,18 +57,20 @@ def test_a_cover_prefers_short_traces_and_loses_nothing():
 
 def test_mutants_mix_their_parents_and_keep_references_pointing_back():
     parent, other = Script(MODEL).send(2).claim("A").ack("A", 2), Script(MODEL).send(content="theirs").send(content="x")
-    walks = [walk for seed in range(200) if (walk := mutant(KIT, MODEL, READING, Draw.seeded(seed), parent, other))]
+    walks = [
+        walk for seed in range(200) if (walk := mutant(GENERATORS, MODEL, READING, Draw.seeded(seed), parent, other))
+    ]
     assert len({tuple(walk.calls) for walk in walks}) > 150
     assert any(other[0] in walk.calls and parent[2] in walk.calls for walk in walks)
     referred = {w.calls[a.index].op for w in walks for call in w.calls for a in call.args if isinstance(a, Ref)}
     assert referred == {"append", "claimLease"}
 
 
-@pytest.mark.parametrize("contract", KITS)
+@pytest.mark.parametrize("contract", checkable())
 def test_mutants_raise_no_alarm_on_a_conforming_backend(contract):
-    examiner = breed(contract, CONFORMING[contract](random_options(KITS[contract].model.terms, 7)), 7, 80)
-    assert examiner.traces > 50
-    assert not examiner.findings
+    runner = breed(contract, CONFORMING[contract](random_options(checkable()[contract].terms, 7)), 7, 80)
+    assert runner.traces.total() > 50
+    assert not runner.findings
 
 
 def test_mutants_find_what_their_parents_do_not():
@@ -74,20 +79,20 @@ def test_mutants_find_what_their_parents_do_not():
 
 def test_a_finding_crosses_to_another_process_with_its_clause_intact():
     with closing(EmbeddedTarget(BROKEN["UnfencedAck"].exports)) as target:
-        examiner = Examiner(KIT, target, fail_fast=True)
-        examiner.fixed_pass()
-        notes = pickle.loads(pickle.dumps(examiner.notes()))
-    assert notes.findings.keys() == examiner.findings.keys() != set()
-    assert notes.arbiter.reading == examiner.arbiter.reading
+        runner = Runner(MODEL.contract, target, fail_fast=True)
+        run_phases(runner, [FIXED])
+        notes = pickle.loads(pickle.dumps(runner.notes()))
+    assert notes.findings.keys() == runner.findings.keys() != set()
+    assert notes.oracle.reading == runner.oracle.reading
 
 
 def test_a_trace_is_kept_only_for_something_new():
     kept = []
     with closing(EmbeddedTarget(CONFORMING["mailbox"]({}))) as target:
-        front, random = Front(Examiner(KIT, target), {}), Random(1)
+        front, random = Progress(Runner(MODEL.contract, target), {}), Random(1)
         for _ in range(200):
-            haul = run_job(front.job(lambda: nullcontext(target), random, 0, 60))
-            front.take(haul, lambda trace: kept.append(front.features))
+            result = run_job(front.job(lambda: nullcontext(target), random, 0, 60))
+            front.take(result, lambda trace: kept.append(front.features))
     assert front.traces["mutated"] > 20
     assert 20 < len(kept) < front.traces.total()
     assert kept == sorted(set(kept))

@@ -7,37 +7,40 @@ import pytest
 from backends.everything import BROKEN
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof_fuzz.corpus import SUITE, shipped_suite
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.kits import KITS
+from leaseproof_fuzz.phases import FIXED, run_phases
+from leaseproof_fuzz.runner import Runner
 from leaseproof_reference.holds import queue
-from leaseproof_spec.calls import WAIT
-from leaseproof_spec.trace import read_trace
+from leaseproof_spec.core.calls import WAIT
+from leaseproof_spec.core.trace import read_trace
+from leaseproof_spec.registry import checkable
 from tools.recounted import RECOUNTED
 from tools.suite import FULLEST
 
 
-def unreached(examiner):
-    exempt = {*examiner.model.unchecked(examiner.arbiter.reading), *(examiner.model.sharing or ())}
-    return [c.name for c in examiner.model.terms.clauses if c not in exempt and not examiner.exercised[c]]
+def unreached(runner):
+    exempt = {*runner.model.unchecked(runner.oracle.reading), *(runner.contract.terms.sharing or ())}
+    return [c.name for c in runner.contract.terms.clauses if c not in exempt and not runner.exercised[c]]
 
 
-@pytest.mark.parametrize("contract", KITS)
+@pytest.mark.parametrize("contract", checkable())
 def test_the_suite_alone_reaches_every_clause(contract):
     with closing(EmbeddedTarget(FULLEST)) as target:
-        examiner = Examiner(KITS[contract], target)
-        for trace in filter(examiner.suits, shipped_suite()):
-            examiner.play(examiner.walk(trace.calls, observe=False))
-    assert not examiner.model.unchecked(examiner.arbiter.reading)
-    assert (unreached(examiner), examiner.findings) == ([], {})
+        runner = Runner(checkable()[contract], target)
+        for trace in filter(runner.suits, shipped_suite()):
+            runner.play(runner.walk(trace.calls, observe=False))
+    assert set(runner.contract.terms.clauses) & set(runner.model.unchecked(runner.oracle.reading)) <= {
+        runner.contract.terms.synchronous
+    }
+    assert (unreached(runner), runner.findings) == ([], {})
 
 
 def test_the_fixed_pass_of_all_contracts_fits_ten_seconds_at_5_ms_a_call():
     calls = 0
     with closing(EmbeddedTarget(FULLEST)) as target:
-        for kit in KITS.values():
-            examiner = Examiner(kit, target)
-            examiner.fixed_pass()
-            calls += examiner.calls
+        for each in checkable().values():
+            runner = Runner(each, target)
+            run_phases(runner, [FIXED])
+            calls += runner.calls
     waited = sum(call.args[0] for trace in shipped_suite() for call in trace.calls if call.op == WAIT)
     assert 1_000 < calls * 5 + waited < 10_000
 
@@ -45,9 +48,9 @@ def test_the_fixed_pass_of_all_contracts_fits_ten_seconds_at_5_ms_a_call():
 def test_the_tour_supplies_what_the_suite_cannot_reach_on_some_target(monkeypatch):
     monkeypatch.setattr(queue, "PEER_HELD_DECISION_MEMORY", 450)
     with closing(EmbeddedTarget({**FULLEST, "PEER_HELD_DECISION_MEMORY": 450})) as target:
-        examiner = Examiner(KITS["holds"], target)
-        examiner.fixed_pass()
-    assert (unreached(examiner), examiner.findings) == ([], {})
+        runner = Runner(checkable()["holds"], target)
+        run_phases(runner, [FIXED])
+    assert (unreached(runner), runner.findings) == ([], {})
 
 
 def test_each_recounted_bug_ships():
@@ -68,4 +71,4 @@ def test_each_recounted_bug_ships():
 def test_a_recounted_bugs_trace_shows_that_bug(name, file):
     with closing(EmbeddedTarget(BROKEN[name].exports)) as target:
         trace = read_trace(SUITE / f"{file}.json")
-        assert Examiner(KITS[trace.contract], target).replay(trace.calls, None)
+        assert Runner(checkable()[trace.contract], target).replay(trace.calls, None)

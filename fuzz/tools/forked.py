@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Mapping, Sequence
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["leaseproof.cli", __name__])
+_CONTEXT.set_forkserver_preload(["leaseproof.commands.app", __name__])
 
 
 def _main(args: Sequence[str], environment: Mapping[str, str], output: str) -> None:
-    from leaseproof.cli import main
+    from leaseproof.commands.app import main
 
     os.environ.clear()
     os.environ.update(environment)

@@ -8,13 +8,14 @@ from leaseproof_fuzz.holds.cases import new as queue
 from leaseproof_fuzz.landing.generator import landing
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL
 from leaseproof_fuzz.mailbox.script import Script as Mailbox
-from leaseproof_spec.calls import Call
-from leaseproof_spec.mailbox.model import MailboxModel
-from leaseproof_spec.values import NAN, TRUE, Record
+from leaseproof_spec.core.calls import Call
+from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.values import NAN, TRUE, Record
+from leaseproof_spec.registry import contract
 
 
 def _box(*, undated: bool = False) -> Mailbox:
-    return Mailbox(MailboxModel(Record()), undated=undated)
+    return Mailbox(Model(contract("mailbox"), Record()), undated=undated)
 
 
 _TWO_LANDINGS = (Record(opsEnd=1, evidenceEnd=1, landed=1), Record(opsEnd=2, evidenceEnd=2, landed=2))

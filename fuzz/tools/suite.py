@@ -8,11 +8,13 @@ from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.references import EVERY_CONTRACT, REFERENCES
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.coverage import Feature, cover, features
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.kits import KITS
-from leaseproof_spec.calls import Call, waits
-from leaseproof_spec.trace import Trace, dump_trace
-from leaseproof_spec.values import TRUE, Record
+from leaseproof_fuzz.phases import tour_traces
+from leaseproof_fuzz.runner import Runner
+from leaseproof_spec.core.calls import Call, waits
+from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.trace import Trace, dump_trace
+from leaseproof_spec.core.values import TRUE, Record
+from leaseproof_spec.registry import checkable
 from tools.recounted import RECOUNTED
 
 CALLS = {"mailbox": 480, "holds": 700, "landing": 110, "clearance": 170}
@@ -23,24 +25,24 @@ _LARGEST_FILE = 64_000
 Run = tuple[Sequence[Call], set[Feature]]
 
 
-def _run(examiner: Examiner, calls: Sequence[Call]) -> Run:
-    walk = examiner.walk(calls)
-    seen, path = examiner.play(walk)
-    assert not examiner.findings
-    return walk.calls, set(features(examiner.kit.situation, examiner.model.start, walk.calls, seen, path))
+def _run(runner: Runner, calls: Sequence[Call]) -> Run:
+    walk = runner.walk(calls)
+    seen, path = runner.play(walk)
+    assert not runner.findings
+    return walk.calls, set(features(runner.generators.abstraction, runner.contract.start, walk.calls, seen, path))
 
 
-def _choose(examiner: Examiner, recounted: Mapping[str, Run]) -> list[Sequence[Call]]:
-    kit, total = examiner.kit, CALLS[examiner.kit.name]
-    bare, own_clock = kit.model(Record()), kit.model(Record(ownClock=TRUE))
-    undated = [calls for group in kit.tour.values() for calls in group(own_clock) if not waits(calls)]
-    cases = dict.fromkeys(map(tuple, [*filter(examiner.model.admits, undated), *examiner.tour_traces()]))
-    runs = [_run(examiner, calls) for calls in cases]
-    runs = [run for run in runs if len(dump_trace(Trace(kit.name, run[0]))) <= _LARGEST_FILE]
+def _choose(runner: Runner, recounted: Mapping[str, Run]) -> list[Sequence[Call]]:
+    contract, total = runner.contract, CALLS[runner.contract.name]
+    bare, own_clock = Model(contract, Record()), Model(contract, Record(ownClock=TRUE))
+    undated = [calls for group in runner.generators.tour.values() for calls in group(own_clock) if not waits(calls)]
+    cases = dict.fromkeys(map(tuple, [*filter(runner.model.admits, undated), *tour_traces(runner)]))
+    runs = [_run(runner, calls) for calls in cases]
+    runs = [run for run in runs if len(dump_trace(Trace(contract.name, run[0]))) <= _LARGEST_FILE]
     reached = {feature for _, found in recounted.values() for feature in found}
     left, chosen = total - sum(len(calls) for calls, _ in recounted.values()), []
     # What more targets can run comes first. Each tier leaves some calls for the next.
-    tiers = ((own_clock, total // 2), (bare, total // 10), (examiner.model, 0))
+    tiers = ((own_clock, total // 2), (bare, total // 10), (runner.model, 0))
     for kinds in ({"clause"}, {"boundary", "value"}, {"state", "sequence"}):
         is_owed = kinds == {"clause"}
         for model, spare in tiers:
@@ -61,10 +63,10 @@ def regenerate(folder: Path) -> None:
     for path in folder.glob("*.json"):
         path.unlink()
     with closing(EmbeddedTarget(FULLEST)) as target:
-        for name, kit in KITS.items():
-            examiner = Examiner(kit, target)
-            recounted = {title: _run(examiner, calls) for title, calls in RECOUNTED[name].items()}
-            for calls in _choose(examiner, recounted):
+        for name, each in checkable().items():
+            runner = Runner(each, target)
+            recounted = {title: _run(runner, calls) for title, calls in RECOUNTED[name].items()}
+            for calls in _choose(runner, recounted):
                 corpus.save_trace(folder, Trace(name, calls))
             for title, (calls, _) in recounted.items():
                 (folder / f"{name}-{title}.json").write_text(dump_trace(Trace(name, calls)))

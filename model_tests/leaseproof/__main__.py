@@ -1,3 +1,3 @@
-from leaseproof.cli import main
+from leaseproof.commands.app import main
 
 main()

@@ -1,119 +1,245 @@
-"""The Hypothesis front end: a state machine with one rule for each of a generator's moves."""
+"""`leaseproof.state_machine`: a contract as a Hypothesis state machine, with a rule for each operation.
 
+A rule's argument is a call or a few, drawn by looking at the spec's state and never at the backend. So the same choices
+always give the same calls, which is what lets Hypothesis shrink a failure and play it again from its database.
+"""
+
+import atexit
 import math
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack
+from functools import cache
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity, settings
+from hypothesis import HealthCheck, Verbosity, settings
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import Flaky
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.generation import Draw, Walk
+from leaseproof.commands.check import choose_contracts
+from leaseproof.drivers.base import python_name
+from leaseproof.reports.report import Report, Violation
+from leaseproof.reports.text import violation_lines
+from leaseproof.targets.embedded import EmbeddedTarget
+from leaseproof.targets.given import Backend, Given
+from leaseproof.targets.resolve import DEFAULT_TIMEOUT
+from leaseproof_fuzz.findings import describe
+from leaseproof_fuzz.generation import Generator, Walk
+from leaseproof_fuzz.phases import Phase
+from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import Session
-from leaseproof_spec.calls import Outcome, Stopped
+from leaseproof_spec.core.calls import Call, Outcome, Stopped, resolve, show_call
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.model import AnyContract
+from leaseproof_spec.core.readings import Explanations, permitted
 
-_BATCH = 12
+T = TypeVar("T")
+_BURSTS = (11, 11, 11, 11, 11, 11, 101, 101, 101, 1_001)
+_EXAMPLES_A_BATCH = 12
 
 
-def _machine_for(examiner: Examiner, deadline: float, errors: list[Exception]) -> type[RuleBasedStateMachine]:
-    """Hypothesis demands that the same choices always lead to the same draws, whatever the target does.
+class ViolationError(AssertionError):
+    pass
 
-    So nothing is raised into it. Failures go to the examiner, whose shrinker is far quicker on these traces, and once
-    there is a reason to stop, the rules go on drawing but leave the target alone.
-    """
-    kit, reading = examiner.kit, examiner.arbiter.reading
 
-    @contextmanager
-    def keeping_errors() -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            errors.append(error)
+class Calls(NamedTuple):
+    """As Hypothesis prints it, a reference has the result that the spec predicts."""
 
-    class Machine(RuleBasedStateMachine):
-        def __init__(self) -> None:
-            super().__init__()
-            self.walk = Walk(examiner.model, reading)
-            self.seen: list[Outcome] = []
-            self.session: Session | None = None
-            self.stack = ExitStack()
+    resolved: Sequence[Call]
 
-        @initialize(data=st.data())
-        def begin(self, data: st.DataObject) -> None:
-            self.generator = kit.generator(self.walk, Draw(lambda n: data.draw(st.integers(0, n - 1))))
-            if not (errors or examiner.done or time.monotonic() >= deadline):
-                with keeping_errors():
-                    self.session = self.stack.enter_context(examiner.target.open(kit.name))
+    def __repr__(self) -> str:
+        shown = [show_call(call) for call in self.resolved[:4]]
+        return "; ".join(shown) + (f"; ... {len(self.resolved) - 4:,} more" if self.resolved[4:] else "")
 
-        @precondition(lambda self: len(self.walk.calls) < 30)
-        @rule()
-        def burst(self) -> None:
-            self.generator.burst(11)
-            self.catch_up()
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(f"[{self!r}]")
 
-        def catch_up(self) -> None:
-            # Put back only once the calls are through: after a Ctrl-C or an error, the session is out of step.
-            session, self.session = self.session, None
-            if session:
-                with keeping_errors():
-                    self.seen += session.run(self.walk.calls[len(self.seen) :])
-                    self.session = None if self.seen and isinstance(self.seen[-1], Stopped) else session
+
+@cache
+def _below(n: int) -> st.SearchStrategy[int]:
+    return st.integers(0, n - 1)
+
+
+@st.composite
+def _calls(draw: st.DrawFn, extend: Callable[["ContractMachine", Draw], None]) -> Calls:
+    machine: ContractMachine = draw(st.runner())
+    walk, start = machine.walk, len(machine.walk.calls)
+    extend(machine, Draw(lambda n: draw(_below(n)) if n > 1 else 0))
+    return Calls([resolve(call, walk.predicted) for call in walk.calls[start:]])
+
+
+def _begin(machine: "ContractMachine", draw: Draw) -> None:
+    machine.generator = machine.runner().generators.random(machine.walk, draw)
+
+
+def _burst(machine: "ContractMachine", draw: Draw) -> None:
+    machine.generator.draw = draw
+    machine.generator.burst(draw.pick(_BURSTS))
+
+
+class ContractMachine(RuleBasedStateMachine):
+    generator: Generator[Any]
+
+    @staticmethod
+    def runner() -> Runner:
+        raise NotImplementedError
+
+    def __init__(self) -> None:
+        super().__init__()
+        runner = self.runner()
+        self.walk = Walk(runner.model, runner.oracle.reading)
+        self._moves: dict[str, list[str]] = {}
+        self._seen: list[Outcome] = []
+        self._explanations = Explanations(runner.model, [permitted(runner.model, strict=runner.oracle.strict)])
+        self._explained = 0
+        self._stack = ExitStack()
+        self._session: Session | None = self._stack.enter_context(runner.target.open(runner.contract.name))
+
+    @property
+    def backend(self) -> Any:
+        """The live instance of a Python factory."""
+        return self._embedded().backend.instance
+
+    def wait_for(self, awaitable: Awaitable[T]) -> T:
+        """Await something on the backend's own event loop."""
+        result: T = self._embedded().backend.exports.settle(awaitable)
+        return result
+
+    def _embedded(self) -> EmbeddedTarget:
+        if not isinstance(target := self.runner().target, EmbeddedTarget):
+            raise AttributeError("this backend runs in a process of its own; pass a Python factory to reach it")
+        return target
+
+    @initialize(calls=_calls(_begin))
+    def begin(self, calls: Calls) -> None:
+        for name, move in self.generator.moves.items():
+            if self.generator.offers(name):
+                self._moves.setdefault(move.op, []).extend([name] * max(move.weight, 1))
+        self._catch_up()
+
+    @precondition(lambda self: len(self.walk.calls) < 8)
+    @rule(calls=_calls(_burst))
+    def burst(self, calls: Calls) -> None:
+        self._catch_up()
+
+    def teardown(self) -> None:
+        """Look at all that was touched, so that harm done by the last rule shows too."""
+        with self._stack:
+            if not sys.exc_info()[1]:
+                self.runner().generators.observe(self.walk)
+                self._catch_up()
+
+    def _catch_up(self) -> None:
+        # Put back only once the calls are through: after a Ctrl-C or an error, the session is out of step.
+        session, self._session = self._session, None
+        if session:
+            self._seen += session.run(self.walk.calls[len(self._seen) :])
+            self._session = None if self._seen and isinstance(self._seen[-1], Stopped) else session
+            self._judge()
+
+    def _judge(self) -> None:
+        calls, seen = self.walk.calls, self._seen
+        if not self._explained and seen == self.walk.predicted:
+            return
+        for call, outcome in zip(calls[self._explained :], seen[self._explained :], strict=False):
+            if not self._explanations.extend(resolve(call, seen), outcome):
+                oracle = self.runner().oracle
+                breach = oracle.breach(calls, seen)
+                assert breach
+                violation = Violation(describe(oracle, calls, breach, minimal=True), None)
+                raise ViolationError("\n".join(text.plain for text in violation_lines(violation, Report())).rstrip())
+        self._explained = len(seen)
+
+
+def _rule_for(op: str) -> Callable[..., None]:
+    def extend(machine: ContractMachine, draw: Draw) -> None:
+        machine.generator.draw = draw
+        machine.generator.play(draw.pick(machine._moves[op]))
+
+    def perform(self: ContractMachine, calls: Calls) -> None:
+        self._catch_up()
+
+    perform.__name__ = python_name(op)
+    return precondition(lambda self: op in self._moves)(rule(calls=_calls(extend))(perform))
+
+
+def _machine(contract: AnyContract, runner: Callable[[], Runner]) -> type[ContractMachine]:
+    rules = {python_name(op): _rule_for(op) for op in contract.operations}
+    return type(f"{contract.name.title()}Machine", (ContractMachine,), {"runner": staticmethod(runner), **rules})
+
+
+def state_machine(
+    contract: str, backend: Backend, /, *, strict: bool = False, timeout: float = DEFAULT_TIMEOUT, **exports: Any
+) -> type[ContractMachine]:
+    """A `RuleBasedStateMachine` to run or to subclass. It takes the same backends and exports as `suite`."""
+    given = Given(contract, backend, exports, timeout)
+
+    @cache
+    def runner() -> Runner:
+        target = given.open()
+        atexit.register(target.close)
+        return Runner(choose_contracts(target, [contract])[0], target, strict=strict)
+
+    return _machine(given.contract, runner)
+
+
+# The same machine as a phase.
+
+
+def _run_examples(runner: Runner, seed: int | None, count: int, deadline: float) -> None:
+    """Here a failure goes to the runner, which goes on to other clauses, and which minimises far more quickly."""
+
+    class Machine(_machine(runner.contract, lambda: runner)):  # type: ignore[misc]
+        def _judge(self) -> None:
+            pass
+
+        def _catch_up(self) -> None:
+            if not (runner.done or time.monotonic() >= deadline):
+                super()._catch_up()
 
         def teardown(self) -> None:
-            with keeping_errors():
-                with self.stack:
-                    kit.observe(self.walk)
-                    self.catch_up()
-                if self.seen:
-                    examiner.assess(self.walk, self.seen)
+            super().teardown()
+            if self._seen and not sys.exc_info()[1]:
+                runner.assess(self.walk, self._seen)
 
-    def rule_for(move: str) -> Any:
-        def play(self: Machine) -> None:
-            self.generator.play(move)
-            self.catch_up()
-
-        play.__name__ = move
-        return precondition(lambda self: self.generator.offers(move))(rule()(play))
-
-    return type(f"{kit.name.title()}Machine", (Machine,), {move: rule_for(move) for move in kit.generator.moves})
-
-
-def run_machine(examiner: Examiner, seed: int | None, examples: int | None = None, deadline: float = math.inf) -> None:
-    """With no seed or count, Hypothesis's own settings decide."""
-    errors: list[Exception] = []
-    machine = _machine_for(examiner, deadline, errors)
     chosen = settings(
-        max_examples=examples or settings().max_examples,
-        phases=[Phase.generate],
+        max_examples=count,
+        phases=[hypothesis.Phase.generate],
         database=None,
         deadline=None,
         verbosity=Verbosity.quiet,
         suppress_health_check=list(HealthCheck),
     )
     try:
-        run_state_machine_as_test(machine if seed is None else hypothesis.seed(seed)(machine), settings=chosen)
+        run_state_machine_as_test(Machine if seed is None else hypothesis.seed(seed)(Machine), settings=chosen)
     except Flaky as error:
-        # To Hypothesis, an example that Ctrl-C cut short is one that drew less than before.
-        raise error.__context__ if isinstance(error.__context__, KeyboardInterrupt) else error from None
-    if errors:
-        raise errors[0]
+        # To Hypothesis, an example that Ctrl-C or a lost target cut short is one that went otherwise than before.
+        raise (error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__context__ or error) from None
 
 
-def run_machine_until(examiner: Examiner, seed: int, deadline: float) -> None:
+def examples(seed: int | None) -> Phase:
+    """As many as Hypothesis's own settings ask for."""
+    return Phase(
+        "hypothesis",
+        "the state machine",
+        lambda runner, _: _run_examples(runner, seed, settings().max_examples, math.inf),
+    )
+
+
+def search(runner: Runner, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
     with tempfile.TemporaryDirectory(prefix="leaseproof-") as caches:
         set_hypothesis_home_dir(caches)  # or it leaves a folder in the user's project
         try:
             for batch in count():
-                if examiner.done or time.monotonic() >= deadline:
+                if runner.done or time.monotonic() >= deadline:
                     return
-                run_machine(examiner, seed * 1_000_003 + batch, _BATCH, deadline)
+                _run_examples(runner, runner.seed * 1_000_003 + batch, _EXAMPLES_A_BATCH, deadline)
         finally:
             set_hypothesis_home_dir(None)

@@ -1,36 +1,28 @@
-"""`leaseproof.suite`: a contract's checks as ordinary pytest items."""
+"""`leaseproof.suite`: a contract's phases as ordinary pytest items."""
 
-import inspect
-import os
 import secrets
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import wraps
-from types import ModuleType
 from typing import Any
 
 import pytest
 
-from leaseproof.check import choose_contracts
-from leaseproof.drivers.base import python_name
-from leaseproof.drivers.contracts import DRIVERS
-from leaseproof.lines import block, line
-from leaseproof.machine import run_machine
-from leaseproof.processes.trial import DEFAULT_RECOVERY, Trial
-from leaseproof.report import FAILURES, Report
-from leaseproof.targets.embedded import EmbeddedTarget
+from leaseproof.commands.check import choose_contracts
+from leaseproof.faults.phases import fault_phases
+from leaseproof.machine import examples
+from leaseproof.reports.lines import block, line
+from leaseproof.reports.report import FAILURES, Report
+from leaseproof.reports.text import origin_sentences, violation_lines
+from leaseproof.targets.given import Backend, Given
 from leaseproof.targets.postgres import without_password
-from leaseproof.targets.resolve import DEFAULT_TIMEOUT, open_target, spawner
-from leaseproof.text import origin_sentences, violation_lines
-from leaseproof_fuzz import corpus
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.findings import Anomaly
-from leaseproof_fuzz.kits import KITS
-from leaseproof_fuzz.target import Target, TargetError
-from leaseproof_spec.files import CautionWarning, caution
-
-Backend = str | os.PathLike[str] | ModuleType | Callable[..., Any]
+from leaseproof.targets.resolve import DEFAULT_TIMEOUT, spawner
+from leaseproof_fuzz import corpus, phases
+from leaseproof_fuzz.generation import generators_for
+from leaseproof_fuzz.phases import Phase, run_phases
+from leaseproof_fuzz.runner import Runner
+from leaseproof_fuzz.target import TargetError
+from leaseproof_spec.core.files import CautionWarning, caution
 
 
 def suite(
@@ -50,104 +42,77 @@ def suite(
     folder for each case; its other parameters without a default are your fixtures. `exports` adds to what a module or
     a factory offers, such as `durable=True`.
     """
-    if contract not in KITS:
-        raise ValueError(f"there is no contract {contract!r}; choose from {', '.join(KITS)}")
-    name = os.fspath(backend) if isinstance(backend, str | os.PathLike) else None
-    if name and exports:
-        raise TypeError(f"{name} runs in a process of its own, so it must export {', '.join(exports)} itself")
-    if unknown := exports.keys() - set(map(python_name, DRIVERS[contract].known_exports)):
-        raise TypeError(f"the {contract} contract has no export {min(unknown)}")
-    factories = {python_name(export): takes for export, takes in DRIVERS[contract].factories.items()}
-    if not (name or factories or isinstance(backend, ModuleType)):
-        raise TypeError(f"the {contract} contract is a set of functions, so pass their module")
+    given = Given(contract, backend, exports, timeout)
+    generators = generators_for(given.contract)
 
-    def target_for(request: pytest.FixtureRequest) -> Target:
-        if name:
-            return open_target(name, timeout)
-        if isinstance(backend, ModuleType):
-            return EmbeddedTarget(vars(backend) | exports, timeout)
-        assert callable(backend)
-        offered = {next(iter(factories)): backend} | exports
-        bound = {
-            key: _with_fixtures(offered[key], takes, request) for key, takes in factories.items() if key in offered
-        }
-        return EmbeddedTarget(offered | bound, timeout)
-
-    def conclude(examiner: Examiner, note: str = "", anomalies: Iterable[Anomaly] = ()) -> None:
-        report = Report(name and without_password(name), strict=strict)
-        for finding in examiner.distinct_findings():
+    def play(
+        runner: Runner, *listed: Phase, skip: str = "these cases need an export that the backend does not have"
+    ) -> None:
+        run_phases(runner, listed)
+        report = Report(given.name and without_password(given.name), strict=strict)
+        for finding in runner.distinct_findings():
             report.add(finding)
-        for anomaly in anomalies:
+        for anomaly in runner.anomalies:
             report.add_anomaly(anomaly)
         if report.violations:
-            report.hear(examiner.target)
+            report.hear(runner.target)
             lines = [text.plain for violation in report.violations for text in violation_lines(violation, report)]
             lines += [line(sentence).plain for sentence in origin_sentences(report)]
-            pytest.fail("\n".join([*lines, note]).rstrip(), pytrace=False)
-        if not examiner.calls:
-            pytest.skip("these cases need an export that the backend does not have")
+            if runner.traces["walker"]:
+                lines.append(f"To search the same way again, pass seed={runner.seed} to suite().")
+            pytest.fail("\n".join(lines).rstrip(), pytrace=False)
+        assert not runner.undecided, "a history took too long to judge"
+        if not runner.calls:
+            pytest.skip(runner.left_out.get(listed[-1].title, skip))
 
     class Suite:
         @pytest.fixture
-        def leaseproof_examiner(self, request: pytest.FixtureRequest) -> Iterator[Examiner]:
+        def leaseproof_runner(self, request: pytest.FixtureRequest) -> Iterator[Runner]:
             try:
-                with closing(target_for(request)) as target:
-                    choose_contracts(target, [contract])
+                with closing(given.open(request.getfixturevalue)) as target:
+                    [chosen] = choose_contracts(target, [contract])
                     with _relaying_cautions():
-                        examiner = Examiner(KITS[contract], target, strict=strict)
+                        runner = Runner(
+                            chosen, target, strict=strict, seed=secrets.randbelow(10**6) if seed is None else seed
+                        )
                     request.node.user_properties += [
                         (each.name, each.file) for each in target.origins.get(contract, ())
                     ]
-                    yield examiner
+                    yield runner
                     with _relaying_cautions():
                         for remark in target.remarks:
                             caution(remark)
             except TargetError as error:
                 raise pytest.fail.Exception(block(f"cannot check it: {error}").plain, pytrace=False) from None
 
-        def test_saved_failures(self, leaseproof_examiner: Examiner) -> None:
+        def test_saved_failures(self, leaseproof_runner: Runner) -> None:
             with _relaying_cautions():
-                saved = corpus.load([FAILURES])
-            leaseproof_examiner.retry(saved.values())
-            if not leaseproof_examiner.calls:
-                pytest.skip(f"{FAILURES} has no failure of this contract")
-            conclude(leaseproof_examiner)
+                failures = list(corpus.load([FAILURES]).values())
+            play(leaseproof_runner, phases.saved(failures), skip=f"{FAILURES} has no failure of this contract")
 
-        def test_shipped_suite(self, leaseproof_examiner: Examiner) -> None:
-            leaseproof_examiner.fixed_pass()
-            conclude(leaseproof_examiner)
+        def test_shipped_suite(self, leaseproof_runner: Runner) -> None:
+            play(leaseproof_runner, phases.FIXED)
 
-        def test_probes(self, leaseproof_examiner: Examiner) -> None:
-            leaseproof_examiner.probe()
-            conclude(leaseproof_examiner)
+        def test_probes(self, leaseproof_runner: Runner) -> None:
+            play(leaseproof_runner, phases.PROBES)
 
-        @pytest.mark.parametrize("group", KITS[contract].tour)
-        def test_fixed_pass(self, leaseproof_examiner: Examiner, group: str) -> None:
-            leaseproof_examiner.tour([group])
-            conclude(leaseproof_examiner)
+        @pytest.mark.parametrize("group", generators.tour)
+        def test_fixed_pass(self, leaseproof_runner: Runner, group: str) -> None:
+            play(leaseproof_runner, phases.tour([group]))
 
-        def test_state_machine(self, leaseproof_examiner: Examiner) -> None:
-            leaseproof_examiner.probe(judge=False)
-            run_machine(leaseproof_examiner, seed)
-            conclude(leaseproof_examiner)
+        def test_state_machine(self, leaseproof_runner: Runner) -> None:
+            play(leaseproof_runner, phases.READINGS, examples(seed))
 
-        def test_walker(self, leaseproof_examiner: Examiner) -> None:
-            chosen = secrets.randbelow(10**6) if seed is None else seed
-            leaseproof_examiner.probe(judge=False)
-            leaseproof_examiner.search(chosen, range(max(walks, 1)))
-            conclude(leaseproof_examiner, f"To search the same way again, pass seed={chosen} to suite().")
+        def test_walker(self, leaseproof_runner: Runner) -> None:
+            play(leaseproof_runner, phases.READINGS, phases.walker(walks=max(walks, 1)))
 
-        if KITS[contract].workload:
+        if generators.workload:
 
             @pytest.mark.parametrize("flag", ["durable", "crossProcessSafe"])
-            def test_processes(self, leaseproof_examiner: Examiner, flag: str) -> None:
-                if not (name and leaseproof_examiner.model.has(flag)):
-                    pytest.skip(f"this needs a target, given by its name or path, that declares {flag}")
-                leaseproof_examiner.probe(judge=False)
-                trial = Trial(leaseproof_examiner, spawner(name), seed or 0, DEFAULT_RECOVERY)
-                (trial.kills if flag == "durable" else trial.races)(lambda: False)
-                conclude(leaseproof_examiner, anomalies=trial.anomalies)
-                assert not trial.undecided, "a history took too long to judge"
+            def test_processes(self, leaseproof_runner: Runner, flag: str) -> None:
+                kills, races = fault_phases(leaseproof_runner, spawner(given.name) if given.name else None)
+                chosen = kills if flag == "durable" else races
+                play(leaseproof_runner, phases.READINGS, chosen._replace(share=0))
 
     return Suite
 
@@ -159,17 +124,3 @@ def _relaying_cautions() -> Iterator[None]:
         yield
     for each in warned:
         warnings.warn(block(str(each.message)).plain, each.category, stacklevel=1)
-
-
-def _with_fixtures(function: Callable[..., Any], takes: tuple[str, ...], request: pytest.FixtureRequest) -> Any:
-    """The kit supplies the parameters that the contract declares, by name, and pytest the others."""
-    parameters = inspect.signature(function).parameters
-    required = [n for n, p in parameters.items() if p.default is p.empty and "*" not in str(p)]
-    fixtures = {name: request.getfixturevalue(name) for name in required if name not in takes}
-
-    @wraps(function, updated=())  # so that the report names the user's file
-    def supplied(*args: Any, **keywords: Any) -> Any:
-        given = dict(zip(takes, args, strict=False)) | keywords
-        return function(**fixtures, **{name: value for name, value in given.items() if name in parameters})
-
-    return supplied

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from leaseproof.report import Coverage, Report
+from leaseproof.reports.report import Coverage, Report
+from leaseproof.reports.verdict import Verdict
 from leaseproof.targets.resolve import open_target
-from leaseproof.verdict import Verdict
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.kits import KITS
+from leaseproof_fuzz.phases import FIXED, PROBES, run_phases, tour
+from leaseproof_fuzz.runner import Runner
+from leaseproof_spec.registry import checkable
 
 QUICK = ("--budget", "0", "--seed", "1")
 UNFENCED = """
@@ -27,7 +28,7 @@ SILENT_DROP = """
 def test_the_reference_keeps_every_contract_under_its_own_readings(leaseproof):
     result = leaseproof("check", "--strict", "--budget", "4", "--seed", "1")
     assert result.status == 0
-    assert list(result.json["contracts"]) == list(KITS)
+    assert list(result.json["contracts"]) == list(checkable())
     for coverage in result.json["contracts"].values():
         assert all(coverage["exercised"].values())
         assert not coverage["limits"]
@@ -37,15 +38,13 @@ def test_the_reference_keeps_every_contract_under_its_own_readings(leaseproof):
 def test_the_json_counts_probes_apart_from_the_rest_of_the_fixed_pass(leaseproof):
     traces = leaseproof("check", "memory", "--contract", "mailbox", *QUICK).json["contracts"]["mailbox"]["traces"]
     with closing(open_target("memory")) as target:
-        examiner = Examiner(KITS["mailbox"], target)
-        examiner.probe()
-        probes = examiner.traces
-        examiner.fixed_pass()
-    assert traces["probes"] == probes > 0
-    assert traces["probes"] + traces["fixed"] == examiner.traces - probes
+        runner = Runner(checkable()["mailbox"], target)
+        run_phases(runner, [FIXED])
+    assert traces["probes"] == runner.traces["probes"] > 0
+    assert traces["fixed"] == runner.traces["fixed"] > 0
 
 
-@pytest.mark.parametrize("contract", KITS)
+@pytest.mark.parametrize("contract", checkable())
 def test_the_javascript_example_passes(leaseproof, repository, program, contract):
     program("node")
     result = leaseproof("check", repository / f"docs/examples/{contract}.mjs", "--budget", "2", "--seed", "1")
@@ -139,12 +138,11 @@ def test_a_store_with_its_own_clock_is_judged_by_real_waits(leaseproof, python_s
 
 def test_an_unreached_clause_makes_the_verdict_inconclusive():
     target = open_target("memory")
-    examiner = Examiner(KITS["mailbox"], target)
-    skipped = dict.fromkeys(examiner.model.sharing, "one process")
-    examiner.probe()
-    assert Report(contracts=[Coverage.of(examiner, {}, skipped)]).verdict is Verdict.inconclusive
-    examiner.tour()
-    assert Report(contracts=[Coverage.of(examiner, {}, skipped)]).verdict is Verdict.holds
+    runner = Runner(checkable()["mailbox"], target)
+    run_phases(runner, [PROBES])
+    assert Report(contracts=[Coverage.of(runner)]).verdict is Verdict.inconclusive
+    run_phases(runner, [tour()])
+    assert Report(contracts=[Coverage.of(runner)]).verdict is Verdict.holds
     assert Report().verdict is Verdict.inconclusive
     target.close()
 

@@ -7,18 +7,21 @@ from backends.everything import BROKEN, CONFORMING
 from backends.mailbox_conforming import Store
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof_fuzz import differences
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.kits import KITS
+from leaseproof_fuzz.phases import FIXED, run_phases, walker
+from leaseproof_fuzz.runner import Runner
+from leaseproof_spec.registry import checkable
 
 QUICK = ("--budget", "0", "--seed", "1")
 
 
 def compare(contract, *backends, walks=0):
     with ExitStack() as stack:
-        pair = tuple(Examiner(KITS[contract], stack.enter_context(closing(EmbeddedTarget(each)))) for each in backends)
-        for examiner in pair:
-            examiner.fixed_pass()
-            examiner.search(1, range(walks))
+        pair = tuple(
+            Runner(checkable()[contract], stack.enter_context(closing(EmbeddedTarget(each))), seed=1)
+            for each in backends
+        )
+        for runner in pair:
+            run_phases(runner, [FIXED, walker(walks=walks)])
         shared, unshown = set(), []
         found = [*differences.violations(pair, shared), *differences.readings(pair, unshown)]
     assert not unshown
@@ -30,7 +33,7 @@ def compare(contract, *backends, walks=0):
     [
         ("mailbox", {"lease-at-deadline": "live", "numbering": "rising", "limit.nul-in-text": "refused"}),
         *(
-            (name, {short_name(point): point.options[1] for point in KITS[name].model.terms.points[:2]})
+            (name, {short_name(point): point.options[1] for point in checkable()[name].terms.points[:2]})
             for name in ("holds", "landing", "clearance")
         ),
     ],

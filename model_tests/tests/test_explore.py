@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 
 from benchmarks.spin import explored, spun
-from leaseproof_spec.designs import DESIGNS, MACHINES
-from leaseproof_spec.review.design import SHIPPED, Design, Variants
+from leaseproof_spec.registry import contract, installed
+from leaseproof_spec.review.design import Design
 from leaseproof_spec.review.explorer import Explorer
 from leaseproof_spec.review.language import Each
+from leaseproof_spec.review.variants import SHIPPED, Variants
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "explore.md").read_text()
@@ -45,10 +46,10 @@ def plain_search(design, setup):
     return len(states), transitions
 
 
-@pytest.mark.parametrize("model", DESIGNS)
+@pytest.mark.parametrize("model", installed())
 def test_the_counts_at_small_bounds(model):
     bounds, *counts = COUNTS[model]
-    design = Design(model, DESIGNS[model])
+    design = Design(installed()[model])
     explorer = Explorer(design, design.setup(bounds), design.chosen([]))
     explorer.run()
     assert (explorer.states, explorer.transitions) == plain_search(design, design.setup(bounds)) == tuple(counts)
@@ -61,7 +62,7 @@ def test_spin_counts_the_same(program):
     assert spun(bounds).counts == explored(bounds).counts
 
 
-@pytest.mark.parametrize("model", DESIGNS)
+@pytest.mark.parametrize("model", installed())
 def test_a_design_holds(leaseproof, model):
     result = leaseproof("explore", model, *["--bound", "messages=2", "--bound", "cap=1"] * (model == "holds"))
     assert result.status == 0, result.text
@@ -70,7 +71,7 @@ def test_a_design_holds(leaseproof, model):
 
 @pytest.mark.parametrize(("model", "variant", "broken", "steps"), MISTAKES)
 def test_a_mistake_is_refuted(model, variant, broken, steps):
-    design = Design(model, DESIGNS[model], Variants.load([variant]))
+    design = Design(contract(model, Variants([variant])))
     explorer = Explorer(design, design.setup(), design.chosen([]))
     explorer.run(grace=0)
     first = explorer.broken[0]
@@ -78,10 +79,22 @@ def test_a_mistake_is_refuted(model, variant, broken, steps):
 
 
 def test_every_shipped_variant_is_put_to_use():
-    foils = {each.foil for machines in MACHINES.values() for machine in machines for each in machine.obligations}
+    foils = {each.foil for one in installed().values() for machine in one.machines for each in machine.obligations}
     repairs = re.findall(r"--variant (\S+)", (DOCS / "findings.md").read_text())
     assert len(MISTAKES) == 9
     assert {*foils, *repairs, *(row[1] for row in MISTAKES)} == set(SHIPPED)
+
+
+@pytest.mark.parametrize("reading", ["idle-lease=may-change", "outlived-lease=may-be-swept"])
+def test_a_silent_step_is_part_of_the_design(leaseproof, reading):
+    usual, changed = (leaseproof("explore", *SMALL, *more).json for more in ((), ("--reading", reading)))
+    assert changed["transitions"] > usual["transitions"]
+
+
+def test_a_reading_that_changes_no_step_is_refused(leaseproof):
+    result = leaseproof("explore", *SMALL, "--reading", "late-ack=refused", "--reading", "peek-under-lease=everything")
+    assert result.status == 2
+    assert "within these bounds, for mailbox.peek-under-lease." in result.text
 
 
 def test_the_manuals_variant(leaseproof, write):

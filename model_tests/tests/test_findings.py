@@ -8,10 +8,11 @@ import pytest
 
 from backends.players import PLAYERS
 from leaseproof_reference.holds import queue
-from leaseproof_spec.designs import DESIGNS
+from leaseproof_spec.registry import contract
 from leaseproof_spec.review.changes import tell
-from leaseproof_spec.review.design import Design, Variants
+from leaseproof_spec.review.design import Design
 from leaseproof_spec.review.explorer import Explorer
+from leaseproof_spec.review.variants import Variants
 
 PAGE = (Path(__file__).parents[2] / "docs/findings.md").read_text()
 TRACES = dict(re.findall(r"```console\n\$ leaseproof explore (.*?)\n(.*?)```", PAGE, re.DOTALL))
@@ -27,7 +28,7 @@ def explored(command):
         return re.findall(rf"--{option} (\S+)", command)
 
     model = command.split()[0]
-    design = Design(model, DESIGNS[model], Variants.load(given("variant")))
+    design = Design(contract(model, Variants(given("variant"))))
     setup = design.setup(given("bound"), given("drop"), given("reading"))
     explorer = Explorer(design, setup, design.chosen(given("property")))
     explorer.run(grace=0)

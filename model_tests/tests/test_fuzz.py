@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from leaseproof_spec.trace import read_trace
+from leaseproof_spec.core.trace import read_trace
 
 CORPUS = Path(".leaseproof/corpus")
 # No written case has a release, a drop and a reap together.

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from leaseproof.known import read_known, update_known
-from leaseproof.report import Report
-from leaseproof_spec.files import BadFileError
+from leaseproof.commands.known import read_known, update_known
+from leaseproof.reports.report import Report
+from leaseproof_spec.core.files import BadFileError
 
 QUICK = ("--budget", "0", "--seed", "1")
 BLIND = """

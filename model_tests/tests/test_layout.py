@@ -1,8 +1,9 @@
 import re
 
-from leaseproof_fuzz.kits import KITS
+from leaseproof_spec.registry import installed
 
-REGISTRIES = {"contracts.py", "contracts.mjs", "kits.py", "designs.py", "references.py", "postgres.py", "__init__.py"}
+# These name the reference's own stores, which are targets like any other.
+EXEMPT = {"references.py", "postgres.py", "__init__.py"}
 
 
 def test_no_engine_names_a_contract(repository):
@@ -10,11 +11,8 @@ def test_no_engine_names_a_contract(repository):
     files = [
         path for package in packages for path in (repository / package).rglob("*") if path.suffix in (".py", ".mjs")
     ]
-    engines = [
-        p
-        for p in files
-        if p.name not in REGISTRIES and not {p.stem, *p.parts[-3:-1]} & {*KITS, "drain", "starters", "variants"}
-    ]
+    own = {*installed(), "starters", "variants"}
+    engines = [path for path in files if path.name not in EXEMPT and not {path.stem, *path.parts[-3:-1]} & own]
     # "holds" is also a verb and a verdict.
     names = re.compile(r"(?i:mailbox|landing|clearance)|(?<!Verdict)[./]holds\b|Holds[A-Z]")
     assert len(engines) > 30

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from leaseproof.steps import shown_steps
+from leaseproof.reports.steps import shown_steps
 from tools import forked
 
 QUICK = ("--budget", "0", "--seed", "1")

@@ -14,18 +14,20 @@ import leaseproof_reference
 from backends.power import PowerlessDisk
 from backends.shared_broken import ledger_on
 from leaseproof.drivers.backend import Backend
+from leaseproof.targets.interfaces import interfaces
 from leaseproof_fuzz.clearance.generator import row
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST, SOME_DAY
 from leaseproof_reference.clearance import ClearanceLedger, OriginClearError, clear_entry_origin
 from leaseproof_reference.disk import Disk, Folder
 from leaseproof_reference.landing import FileNoteStore
 from leaseproof_reference.mailbox import FileMailboxStore
-from leaseproof_spec.calls import UNKNOWN, Call, Operation
-from leaseproof_spec.clearance.signatures import MARK, OPEN, READ, SETTLE
-from leaseproof_spec.contracts import MODELS
-from leaseproof_spec.histories.verdict import judge_history
-from leaseproof_spec.terms import reference_reading
-from leaseproof_spec.values import TRUE, Record
+from leaseproof_spec.clearance.wire import MARK, OPEN, READ, SETTLE
+from leaseproof_spec.core.calls import UNKNOWN, Call, Invocation
+from leaseproof_spec.core.history_oracle import judge_history
+from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.terms import reference_reading
+from leaseproof_spec.core.values import TRUE, Record
+from leaseproof_spec.registry import checkable
 
 
 def send(content):
@@ -100,12 +102,12 @@ def histories(contract, root, disk):
     exports, *lives = PLAYS[contract]
 
     def live(disk, history, calls, *later):
-        backend, history = Backend(exports(disk)), list(history)
+        backend, history = Backend(exports(disk), interfaces()), list(history)
 
         def work(_):
             backend.open(contract, str(root))
             for call in calls:
-                history.append(Operation("P", call, UNKNOWN, len(history), len(history)))
+                history.append(Invocation("P", call, UNKNOWN, len(history), len(history)))
                 history[-1] = history[-1]._replace(outcome=backend.call(call))
 
         if not later:
@@ -120,9 +122,11 @@ def histories(contract, root, disk):
 
 def unexplained(contract, root, disk):
     """The first history that the spec does not allow. A call that was cut took effect before the cut, or never."""
-    model, judged = MODELS[contract](Record(durable=TRUE, createNoteStore=TRUE)), set()
+    model, judged = Model(checkable()[contract], Record(durable=TRUE, createNoteStore=TRUE)), set()
     for history in histories(contract, root, disk):
-        if history not in judged and judge_history(model, history, reference_reading(model.terms.points), strict=True):
+        if history not in judged and judge_history(
+            model, history, reference_reading(model.contract.terms.points), strict=True
+        ):
             return history
         judged.add(history)
     assert len(judged) > 10

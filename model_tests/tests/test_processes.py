@@ -41,9 +41,9 @@ def test_a_durable_reference_is_killed_and_raced(leaseproof, name):
 
 
 def test_a_short_soak():
-    trial = soak("sqlite", "mailbox", 12, 1_000)
-    assert (trial.anomalies, trial.undecided) == ([], 0)
-    assert trial.counts["overlapping calls"] >= 1_000
+    runner = soak("sqlite", "mailbox", 12, 1_000)
+    assert (runner.anomalies, runner.undecided) == ([], 0)
+    assert runner.processes["overlapping calls"] >= 1_000
 
 
 def test_a_lock_that_outlives_its_process_is_a_violation_past_the_bound(leaseproof, write):

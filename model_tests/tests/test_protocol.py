@@ -10,9 +10,9 @@ import pytest
 
 from leaseproof.targets import peer
 from leaseproof.targets.resolve import open_target
-from leaseproof_fuzz.examiner import Examiner
-from leaseproof_fuzz.kits import KITS
+from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import TargetError
+from leaseproof_spec.registry import checkable
 
 HELLO = """echo '{"leaseproof": 1, "batches": false, "contracts": {"mailbox": {}}}'"""
 OPENS = f"""{HELLO}; read a; echo '{{"ok": {{}}}}'"""
@@ -49,7 +49,7 @@ def test_a_program_that_breaks_the_protocol_cannot_be_checked(monkeypatch, scrip
     target = open_target(shell(script), timeout=1)
     try:
         with pytest.raises(TargetError) as raised:
-            Examiner(KITS["mailbox"], target).probe()
+            Runner(checkable()["mailbox"], target).probe()
     finally:
         target.close()
     assert [complaint for complaint in complaints if complaint not in str(raised.value)] == [], raised.value

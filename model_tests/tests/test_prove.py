@@ -2,12 +2,14 @@ from itertools import islice
 
 import pytest
 
-from leaseproof.review.proofs import Proofs
-from leaseproof.review.prover import Prover
-from leaseproof.review.solver import solve
-from leaseproof_spec.designs import MACHINES
-from leaseproof_spec.review.design import Variants
+from leaseproof.commands.prover import Prover
+from leaseproof.commands.solver import solve
+from leaseproof.reports.proofs import Proofs
+from leaseproof_spec.core.contract import Contract
+from leaseproof_spec.core.terms import Terms
+from leaseproof_spec.registry import installed
 from leaseproof_spec.review.induction import Machine
+from leaseproof_spec.review.variants import Variants
 
 HEAD = "from leaseproof_spec.mailbox import spec\nfrom leaseproof_spec.review import replaces\n"
 
@@ -43,7 +45,8 @@ def test_a_fault_at_one_large_number_is_found(leaseproof, write):
 
 
 def test_a_proof_whose_foil_stands_is_inconclusive(monkeypatch):
-    monkeypatch.setitem(MACHINES, "toy", [toy(lambda reading, state, command: (state, None))])
+    machines = [toy(lambda reading, state, command: (state, None))]
+    monkeypatch.setitem(installed(), "toy", Contract(Terms("toy"), None, machines=machines))
     Prover(report := Proofs([]), 60, print).run(["toy"], Variants())
     assert report.verdict.name == "inconclusive"
     assert "open-twice was not refuted" in report.doubts[0]
@@ -95,7 +98,7 @@ def test_a_variant_may_replace_what_a_foil_does_and_its_own_rules_are_not_proved
         @action
         def idle(): yield from ()
     """
-    Prover(report := Proofs([]), 600, print).run(["mailbox"], Variants.load([write("v.py", HEAD, body)]))
+    Prover(report := Proofs([]), 600, print).run(["mailbox"], Variants([write("v.py", HEAD, body)]))
     assert report.proofs[0].to_json()["obligations"]["only-the-holder-deletes"]["status"] == "proved"
     assert [doubt.partition(" of v.py")[0] for doubt in report.doubts[:2]] == ["the property never", "the action idle"]
     assert report.verdict.name == "inconclusive"

@@ -7,8 +7,8 @@ from leaseproof_fuzz.clearance.generator import row
 from leaseproof_reference.clearance import ClearanceLedger, ClearanceRefusedError
 from leaseproof_spec.clearance import procedure, records
 from leaseproof_spec.clearance.spec import terms
-from leaseproof_spec.terms import reference_reading
-from leaseproof_spec.values import thaw
+from leaseproof_spec.core.terms import reference_reading
+from leaseproof_spec.core.values import thaw
 
 READING = reference_reading(terms.points)
 

@@ -16,7 +16,7 @@ from leaseproof_reference.disk import Disk
 from leaseproof_reference.formats import StoredDataError
 from leaseproof_reference.landing import FileNoteStore
 from leaseproof_reference.mailbox import FileMailboxStore, SqliteMailboxStore
-from leaseproof_spec.values import thaw
+from leaseproof_spec.core.values import thaw
 
 MESSAGE = {"content": "hello", "sentAt": 0}
 MAILBOX_CALLS = {

@@ -11,12 +11,12 @@ from leaseproof.drivers.holds import VirtualClock
 from leaseproof_reference.drain import drain
 from leaseproof_reference.holds import create_peer_held_queue
 from leaseproof_reference.mailbox import InMemoryMailboxStore, SqliteMailboxStore
+from leaseproof_spec.core.values import freeze
 from leaseproof_spec.drain import spec
 from leaseproof_spec.holds import spec as holds
-from leaseproof_spec.holds.signatures import CAUSES
+from leaseproof_spec.holds.records import CAUSES
 from leaseproof_spec.holds.terms import terms as holds_terms
 from leaseproof_spec.mailbox import spec as mailbox
-from leaseproof_spec.values import freeze
 
 OTHER_READINGS = {"numbering": "rising", "lease-after-ack": "stays", "ack-past-lease": "only-leased"}
 METAS = [

@@ -2,12 +2,13 @@
 
 import pytest
 
-from leaseproof_spec.calls import Call, Raised
-from leaseproof_spec.judge import explain, permitted
-from leaseproof_spec.mailbox.model import MailboxModel
-from leaseproof_spec.values import Record, freeze
+from leaseproof_spec.core.calls import Call, Raised
+from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.oracle import Oracle
+from leaseproof_spec.core.values import Record, freeze
+from leaseproof_spec.registry import contract
 
-MODEL = MailboxModel(Record())
+MODEL = Model(contract("mailbox"), Record())
 T, TTL = 5_000_000_000_000, 10**8
 
 
@@ -31,7 +32,7 @@ def reap(now, count):
 def is_explained(*steps, strict=False):
     calls = [Call(op, freeze(args)) for op, args, _ in steps]
     seen = [result if isinstance(result, Raised) else freeze(result) for _, _, result in steps]
-    return explain(MODEL, [permitted(MODEL, strict=strict)], calls, seen)[0]
+    return not Oracle(MODEL, strict=strict).breach(calls, seen)
 
 
 LEASED = [append(1), claim("A", 0, 1)]

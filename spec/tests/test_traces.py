@@ -2,13 +2,14 @@ import json
 
 import pytest
 
-from leaseproof_spec import files
-from leaseproof_spec.calls import Call, Ref
-from leaseproof_spec.files import BadFileError
-from leaseproof_spec.mailbox.model import MailboxModel
-from leaseproof_spec.model import UnfitTraceError
-from leaseproof_spec.trace import Trace, dump_trace, read_trace
-from leaseproof_spec.values import INFINITY, NAN, TRUE, UNDEFINED, Record, freeze
+from leaseproof_spec.core import files
+from leaseproof_spec.core.calls import Call, Ref
+from leaseproof_spec.core.contract import UnfitTraceError
+from leaseproof_spec.core.files import BadFileError
+from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.trace import Trace, dump_trace, read_trace
+from leaseproof_spec.core.values import INFINITY, NAN, TRUE, UNDEFINED, Record, freeze
+from leaseproof_spec.registry import contract
 
 AWKWARD = Record({"a": None, "b": UNDEFINED, "c": "", "d": (NAN, INFINITY), "e": "\0\ud83d", "$": TRUE, "$$x": 1.5})
 PEEK = '{"op": "peekCount", "args": ["s", "h"]}'
@@ -81,4 +82,4 @@ def test_an_oversized_trace_is_refused(tmp_path, monkeypatch):
 )
 def test_a_call_that_the_contract_does_not_define_gets_no_verdict(call, complaint):
     with pytest.raises(UnfitTraceError, match=complaint):
-        MailboxModel(Record()).admit([call])
+        Model(contract("mailbox"), Record()).admit([call])

@@ -1,4 +1,4 @@
-"""The ledger's probes and its fixed pass. The kit ends each case of the pass with a read."""
+"""The ledger's probes and its fixed pass. `observe` ends each case of the pass with a read."""
 
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -7,8 +7,7 @@ from typing import Self
 from leaseproof_fuzz import words
 from leaseproof_fuzz.clearance.generator import ORIGINS, TIMES, TWINS, row
 from leaseproof_fuzz.generation import Script
-from leaseproof_spec.clearance.model import ClearanceModel, limits_of
-from leaseproof_spec.clearance.signatures import (
+from leaseproof_spec.clearance.wire import (
     DAMAGE,
     MARK,
     MARK_AND_READ,
@@ -18,8 +17,10 @@ from leaseproof_spec.clearance.signatures import (
     SAID,
     SETTLE,
     SPOILAGE,
+    limits_of,
 )
-from leaseproof_spec.values import FALSE, TRUE, Record, Value
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.values import FALSE, TRUE, Record, Value
 
 
 class Case(Script):
@@ -39,14 +40,15 @@ class Case(Script):
         return self.call(READ, "a")
 
 
-def probes(model: ClearanceModel) -> Iterator[Case]:
+def probes(model: AnyModel) -> Iterator[Case]:
     yield Case().mark()
     yield Case().open().settle("done").settle("done").read()
     yield Case().open().call("damageFile", "a", "garbage").open("d", "f")
+    yield from (Case().open(**{key: ""}).read() for key in ("reason", "requestId"))
     yield from (Case().open(entryText=text) for text in ("a\0b", "a\ud83db"))
 
 
-def lifecycle(model: ClearanceModel) -> Iterator[Case]:
+def lifecycle(model: AnyModel) -> Iterator[Case]:
     yield from (Case().read(), Case().call("ORIGIN_CLEARANCES_FILE"))
     yield from (Case().settle("done"), Case().open().settle("done", "e"), Case().open().mark(clearance_id="e"))
     steps: tuple[Callable[[Case], Case], ...] = (
@@ -75,7 +77,7 @@ def _with_texts(texts: list[str]) -> Case:
     return case
 
 
-def values(model: ClearanceModel) -> Iterator[Case]:
+def values(model: AnyModel) -> Iterator[Case]:
     texts = (*words.AWKWARD, *words.LONG[:3])
     ordinary = [text for text in texts if not any(limits_of(text))]
     yield from (_with_texts(ordinary[start : start + 12]) for start in range(0, len(ordinary), 12))
@@ -88,7 +90,7 @@ def values(model: ClearanceModel) -> Iterator[Case]:
         yield Case().open(first, first).open(second, second).settle("done", second)
 
 
-def storage(model: ClearanceModel) -> Iterator[Case]:
+def storage(model: AnyModel) -> Iterator[Case]:
     copy = ("copyFolder", "a")
     yield Case().open().call(*copy).read().mark().call(*copy).read().settle("done").call(*copy)
     yield Case().open(origin=ORIGINS[2]).scribbled().settle("failed", keepPending=TRUE).read().scribbled().mark()

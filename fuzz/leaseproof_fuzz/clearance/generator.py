@@ -1,10 +1,10 @@
 """Calls on a ledger, chosen by the spec's state: which rows are pending, marked and settled."""
 
 from leaseproof_fuzz import words
-from leaseproof_fuzz.generation import Draw, Generator, Walk
-from leaseproof_spec.clearance.model import Folders, limits_of
-from leaseproof_spec.clearance.signatures import DAMAGE, MARK, OPEN, READ, SAID, SETTLE
-from leaseproof_spec.values import FALSE, MAX_SAFE_INTEGER, TRUE, UNDEFINED, Record, Value
+from leaseproof_fuzz.generation import Generator, Move, Walk
+from leaseproof_spec.clearance.wire import DAMAGE, MARK, MARK_AND_READ, OPEN, READ, SAID, SETTLE, Folders, limits_of
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.values import FALSE, MAX_SAFE_INTEGER, TRUE, UNDEFINED, Record, Value
 
 TIMES = (5, 1_400_000_000_123, MAX_SAFE_INTEGER, 0, 0, *words.EDGES)
 ORIGINS: tuple[Value, ...] = (
@@ -22,7 +22,16 @@ def row(clearance_id: str, entry_id: str, **fields: Value) -> Record:
 
 
 class ClearanceGenerator(Generator[Folders]):
-    moves = {"open": 5, "mark": 4, "settle": 4, "keep_pending": 2, "read": 2, "copy": 1, "damage": 1}  # noqa: RUF012
+    refinements = {  # noqa: RUF012
+        "open": Move(OPEN, 5),
+        "mark": Move(MARK, 4),
+        "settle": Move(SETTLE, 4),
+        "keep_pending": Move(SETTLE, 2),
+        "read": Move(READ, 2),
+        "copy": Move("copyFolder"),
+        "damage": Move("damageFile"),
+        "mark_and_read": Move(MARK_AND_READ, 0),
+    }
     essential = ("open",)
 
     def __init__(self, walk: Walk[Folders], draw: Draw) -> None:
@@ -42,9 +51,12 @@ class ClearanceGenerator(Generator[Folders]):
         opened = row(f"c{len(self.walk.calls)}", draw.pick(self._entries), requestId=self._said("opener"), **fields)
         self.walk.do(OPEN, self._folder(), opened, scribble=self._scribbles)
 
-    def mark(self) -> None:
+    def mark_and_read(self) -> None:
+        self.mark(MARK_AND_READ)
+
+    def mark(self, op: str = MARK) -> None:
         folder = self._folder()
-        self.walk.do(MARK, folder, Record(clearanceId=self._clearance(folder), now=self.draw.pick(TIMES)))
+        self.walk.do(op, folder, Record(clearanceId=self._clearance(folder), now=self.draw.pick(TIMES)))
 
     def settle(self, keep_pending: Value = None) -> None:
         draw, folder = self.draw, self._folder()

@@ -6,9 +6,11 @@ from itertools import combinations_with_replacement, product
 from leaseproof_fuzz.clearance.generator import row
 from leaseproof_fuzz.generation import Round, Workload
 from leaseproof_fuzz.words import padded
-from leaseproof_spec.calls import Call
-from leaseproof_spec.clearance.signatures import MARK, OPEN, READ, SETTLE
-from leaseproof_spec.values import Record, boolean
+from leaseproof_spec.clearance.spec import LOCK_FREE
+from leaseproof_spec.clearance.wire import MARK, OPEN, READ, SETTLE
+from leaseproof_spec.core.calls import Call
+from leaseproof_spec.core.terms import Clause
+from leaseproof_spec.core.values import Record, boolean
 
 _MOVES = ("open-another", "open-the-same", "mark", "done", "failed", "keep-pending", "read")
 _READ = Call(READ, ("a",))
@@ -39,6 +41,9 @@ class ClearanceWorkload(Workload):
 
     def recovery(self) -> list[Call]:
         return [_READ, self._open(f"c{next(self.numbers)}"), _READ]
+
+    def stalls(self) -> Iterator[tuple[Call, Call, Clause]]:
+        return ((self._open(f"c{next(self.numbers)}", padding=5_000), _READ, LOCK_FREE) for _ in range(4))
 
     def fixed_rounds(self) -> Iterator[Round]:
         yield from map(self._pair, combinations_with_replacement(_MOVES, 2))

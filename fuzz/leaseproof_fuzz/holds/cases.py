@@ -1,4 +1,4 @@
-"""The held queue's probes and its fixed pass. The kit ends each case of the pass by letting time run on."""
+"""The held queue's probes and its fixed pass. `observe` ends each case of the pass by letting time run on."""
 
 from __future__ import annotations
 
@@ -9,9 +9,12 @@ from typing import Any, Self
 from leaseproof_fuzz import words
 from leaseproof_fuzz.generation import Script
 from leaseproof_fuzz.mailbox import metas
-from leaseproof_spec.holds.model import MOST_MEMORY, HoldsModel
-from leaseproof_spec.holds.signatures import CAUSES, LONGEST_DELAY
-from leaseproof_spec.values import Record
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.values import Record
+from leaseproof_spec.holds.contract import MOST_MEMORY
+from leaseproof_spec.holds.queues import MEMORY
+from leaseproof_spec.holds.records import CAUSES
+from leaseproof_spec.holds.wire import LONGEST_DELAY
 
 REVIEW, OTHER_REVIEW, NO_REVIEW = CAUSES
 
@@ -51,7 +54,7 @@ def new(cap: int = 5, expiry: int | None = 100) -> Case:
 _ACCEPTED = (Record(seq=1, judge="accept"),)
 
 
-def probes(model: HoldsModel) -> Iterator[Case]:
+def probes(model: AnyModel) -> Iterator[Case]:
     yield new(cap=1).hold(1, 2)
     yield new().hold(1).settle(1, "cancel")
     yield new().hold(1).settle(1, judge="refuse")
@@ -62,6 +65,8 @@ def probes(model: HoldsModel) -> Iterator[Case]:
     yield new().hold(1).advance(50).bind(expiry=200).advance(50, 100, 50)
     yield new().hold(1).advance(50).bind().advance(49, 1)
     yield new().hold(1).advance(50).detach().bind("B").advance(49, 1)
+    yield new().hold(1).detach().settle(1).advance(100)
+    yield new().hold(1).detach().rejudge("accept").call("list")
     yield new(expiry=0).hold(1).call("list")
     yield Case().call("createPeerHeldQueue", "k").bind().hold(*range(1, 13)).rejudge("refuse").call("decisions")
     yield new(expiry=None).hold(1).bind().advance(100)
@@ -88,7 +93,7 @@ def _exits() -> Iterator[Case]:
     yield new().hold(1).advance(50).hold(2).advance(50)
 
 
-def exits(model: HoldsModel) -> Iterator[Case]:
+def exits(model: AnyModel) -> Iterator[Case]:
     yield from (case.settle(1, "deny").settle(1) for case in _exits())
     yield from (case.call("decisions").call("forgetDecisions", (1,)).hold(1) for case in _exits())
     yield new().hold(1, 2).hold(3, cause=NO_REVIEW).detach().settle(2).call("shutdown")
@@ -97,7 +102,7 @@ def exits(model: HoldsModel) -> Iterator[Case]:
     yield Case().call("createPeerHeldQueue", "k").bind().hold(*range(1, 131))
 
 
-def deadlines(model: HoldsModel) -> Iterator[Case]:
+def deadlines(model: AnyModel) -> Iterator[Case]:
     for expiry, cause in product((None, 0, 1, 1_501, LONGEST_DELAY), CAUSES):
         yield new(expiry=expiry).advance(7).hold(1, cause=cause)
     for first, second in product(CAUSES, CAUSES):
@@ -105,7 +110,7 @@ def deadlines(model: HoldsModel) -> Iterator[Case]:
     yield new().advance(1_400_000_000_123).hold(1).advance(30).hold(2).advance(30).hold(3)
 
 
-def releases(model: HoldsModel) -> Iterator[Case]:
+def releases(model: AnyModel) -> Iterator[Case]:
     yield new().hold(1, 2, 3).rejudge("accept")
     yield new().hold(1, 2, 3).rejudge("refuse")
     yield new().hold(1, 2, 3).rejudge("accept", injectThrows=(2,))
@@ -118,7 +123,7 @@ def releases(model: HoldsModel) -> Iterator[Case]:
     yield new().hold(1).detach().settle(1).call("reconcile", ())
 
 
-def binds(model: HoldsModel) -> Iterator[Case]:
+def binds(model: AnyModel) -> Iterator[Case]:
     yield (
         Case().call("createPeerHeldQueue", "k").call("configured").bind().call("configured").detach().call("configured")
     )
@@ -129,25 +134,26 @@ def binds(model: HoldsModel) -> Iterator[Case]:
     yield new().bind(expiry=7).hold(1).bind(expiry=None).hold(2)
 
 
-def decisions(model: HoldsModel) -> Iterator[Case]:
+def decisions(model: AnyModel) -> Iterator[Case]:
     for kind in ("array", "set", "iterator"):
         decided = new().hold(1, 2, 3, 4).rejudge("refuse").detach().bind("B").hold(5)
         yield decided.call("forgetDecisions", (3, 9, 1, 5), kind)
     yield new().hold(1, 2).settle(1, "deny").call("reconcile", (1,)).call("reconcile", (1,))
-    size = min(model.memory or 60, MOST_MEMORY)
+    memory = model.capabilities.get(MEMORY)
+    size = min(memory, MOST_MEMORY) if isinstance(memory, int) else 60
     yield Case().call("createPeerHeldQueue", "k").bind().hold(*range(1, size + 2)).rejudge("refuse").call("decisions")
     full = new(cap=1).hold(*range(1, size + 2)).call("decisions").hold(size + 2, size + 3).call("decisions")
     yield full.call("forgetDecisions", tuple(range(1, size // 2))).hold(size + 4)
 
 
-def entries(model: HoldsModel) -> Iterator[Case]:
+def entries(model: AnyModel) -> Iterator[Case]:
     case = new(cap=200).advance(3).hold(1, **{"from": ""}, content="", hopChain=(), peerMeta=Record())
     for seq, text in enumerate(words.AWKWARD, 2):
         case.hold(seq, **{"from": text}, content=text, hopChain=(text,), peerMeta=metas.full(lambda: "x"))
     yield case.call("list").rejudge(OTHER_REVIEW).rejudge("accept")
 
 
-def registry(model: HoldsModel) -> Iterator[Case]:
+def registry(model: AnyModel) -> Iterator[Case]:
     if_any, reset = "peerHeldQueueIfAny", "resetPeerHeldQueuesForTests"
     yield Case().find("s", "a", cap=1).bind().hold(1).find("s", "a", clock="other").advance(5).hold(2)
     yield Case().call(if_any, "s", "a").call(if_any, "s", "a").find("s", "a").bind().hold(1).call(if_any, "s", "a")

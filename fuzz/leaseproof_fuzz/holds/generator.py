@@ -3,12 +3,14 @@
 from typing import Any
 
 from leaseproof_fuzz import words
-from leaseproof_fuzz.generation import Draw, Generator, Walk
+from leaseproof_fuzz.generation import Generator, Move, Walk
 from leaseproof_fuzz.mailbox import metas
-from leaseproof_spec.holds.signatures import CAUSES, LONGEST_DELAY
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Record
+from leaseproof_spec.holds.queues import UNBOUNDED, World
+from leaseproof_spec.holds.records import CAUSES
 from leaseproof_spec.holds.spec import Queue
-from leaseproof_spec.holds.ways import UNBOUNDED, World
-from leaseproof_spec.values import MAX_SAFE_INTEGER, Record
+from leaseproof_spec.holds.wire import LONGEST_DELAY
 
 _EXPIRIES = (100, 100, 100, 1_501, 60_000, 0, 1, None, LONGEST_DELAY)
 _OMITTED = ((), (), (), (), ("inject",), ("inject",), ("onHeld",), ("onSettled",), ("onHeld", "onSettled"))
@@ -17,22 +19,23 @@ _NAMES = [pair for pair in words.related_pairs() if all((*pair[0], *pair[1]))]
 
 
 class HoldsGenerator(Generator[World]):
-    moves = {  # noqa: RUF012
-        "hold": 7,
-        "hold_again": 1,
-        "rejudge": 4,
-        "approve": 3,
-        "deny": 1,
-        "cancel": 1,
-        "advance": 4,
-        "rebind": 2,
-        "detach": 1,
-        "reconcile": 1,
-        "forget": 1,
-        "look": 2,
-        "shutdown": 1,
-        "switch": 2,
-        "reset": 1,
+    refinements = {  # noqa: RUF012
+        "hold": Move("hold", 7),
+        "hold_again": Move("hold"),
+        "rejudge": Move("rejudge", 4),
+        "approve": Move("settle", 3),
+        "deny": Move("settle"),
+        "cancel": Move("settle"),
+        "advance": Move("advance", 4),
+        "rebind": Move("configure", 2),
+        "detach": Move("detachLeg"),
+        "reconcile": Move("reconcile"),
+        "forget": Move("forgetDecisions"),
+        "shutdown": Move("shutdown"),
+        "switch": Move("peerHeldQueueFor"),
+        "find": Move("peerHeldQueueIfAny"),
+        "reset": Move("resetPeerHeldQueuesForTests"),
+        "create": Move("createPeerHeldQueue", 0),
     }
     essential = ("hold", "switch")
 
@@ -66,15 +69,15 @@ class HoldsGenerator(Generator[World]):
         self._used = [call.args[0]["seq"] for call in self.walk.calls if call.op == "hold"]
         self._last_seq = max(self._used, default=0) | 3
         self._sinks = {None: ""}
-        if world.current is None or world.slot.shut:
+        if not world.slots or world.slot.shut:
             self._open()
         elif not self._queue.bind.sink:
             self.rebind()
 
     def offers(self, move: str) -> bool:
-        if move == "reset":
-            return self._registered and self.walk.model.offers("resetPeerHeldQueuesForTests")
-        return move != "switch" or self._registered
+        if move == "create":
+            return not self._registered
+        return super().offers(move) and (self._registered or move not in ("switch", "find", "reset"))
 
     def hold(self) -> None:
         self._last_seq += 1
@@ -135,9 +138,6 @@ class HoldsGenerator(Generator[World]):
         seqs = tuple(seq for seq in reversed(self._used[-12:]) if draw.one_in(2))
         self.walk.do("forgetDecisions", seqs, draw.pick(("array", "set", "iterator")))
 
-    def look(self) -> None:
-        self.walk.do(self.draw.pick(("list", "list", "decisions", "decisions", "size", "configured")))
-
     def shutdown(self) -> None:
         if self.draw.one_in(3) and not self._registered:
             for op in ("shutdown", "list", "decisions"):
@@ -145,10 +145,13 @@ class HoldsGenerator(Generator[World]):
             self._open()
 
     def switch(self) -> None:
-        if self.walk.model.offers("peerHeldQueueIfAny") and self.draw.one_in(2):
-            self.walk.do("peerHeldQueueIfAny", *filter(None, self.draw.pick(self._names)))
-        else:
-            self._open()
+        self._open()
+
+    def create(self) -> None:
+        self._open()
+
+    def find(self) -> None:
+        self.walk.do("peerHeldQueueIfAny", *filter(None, self.draw.pick(self._names)))
 
     def reset(self) -> None:
         if self.draw.one_in(2):
@@ -212,7 +215,7 @@ class HoldsGenerator(Generator[World]):
 
 def observe(walk: Walk[World]) -> None:
     """Look at the queue, let each deadline pass from just before it, flush what waits, and let time run on."""
-    if walk.state.current is None:
+    if not walk.state.slots:
         walk.do("advance", 2 * LONGEST_DELAY)
         return
     for op in ("list", "size", "decisions"):

@@ -6,8 +6,8 @@ from typing import Any
 
 from leaseproof_fuzz.generation import Script
 from leaseproof_fuzz.landing.generator import ACCOUNTS, landing, twins
-from leaseproof_spec.landing.model import LandingModel
-from leaseproof_spec.values import FALSE, Record, Value
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.values import FALSE, Record, Value
 
 _TAKE = "takes-the-name"
 
@@ -37,13 +37,13 @@ def _store(*patches: Record, **script: Any) -> Script:
     return case.call("applyPatches", patches, Record(script))
 
 
-def probes(model: LandingModel) -> Iterator[Script]:
+def probes(model: AnyModel) -> Iterator[Script]:
     yield from (_loop(*_moving(5)), _loop((landing(), landing())), _cut((1, 1, "one"), (2, 2)), _cut())
     for op, note_id in (("add", "o"), ("update", "n"), ("update", "o"), ("delete", "n")):
         yield _store(_patch(op, note_id, "c" if (op, note_id) == ("update", "o") else "a"))
 
 
-def loop(model: LandingModel) -> Iterator[Script]:
+def loop(model: AnyModel) -> Iterator[Script]:
     one = (landing(),)
     yield from (Script().call("MAX_LANDING_ADMISSION_ROUNDS"), Script().call("LandingsNeedAdmission", _moving(1)[0]))
     yield from (_loop(()), _loop(one, admit=FALSE), _loop(one, admit=FALSE, planFails=1))
@@ -59,7 +59,7 @@ def loop(model: LandingModel) -> Iterator[Script]:
     yield _loop(tuple(landing(f"n{number}") for number in range(130)))
 
 
-def cuts(model: LandingModel) -> Iterator[Script]:
+def cuts(model: AnyModel) -> Iterator[Script]:
     for kinds in (kinds for length in range(4) for kinds in product("LROEN", repeat=length)):
         shares: list[Any] = []
         for kind in kinds:  # a landing, a rename, operations alone, evidence alone, nothing
@@ -71,7 +71,7 @@ def cuts(model: LandingModel) -> Iterator[Script]:
     yield _cut((1, 1, "same"), (2, 2, "same"), final="same")
 
 
-def each_alone(model: LandingModel) -> Iterator[Script]:
+def each_alone(model: AnyModel) -> Iterator[Script]:
     reports = tuple(Record(applied=a, conflicts=c) for a, c in ((("1",), ()), ((), ("2",)), (("1", "3"), ("4",))))
     yield from (Script().call("applyEachAlone", reports[:count]) for count in range(4))
     yield Script().call("applyEachAlone", tuple(Record(report, op="update", id="n") for report in reports))
@@ -79,7 +79,7 @@ def each_alone(model: LandingModel) -> Iterator[Script]:
         yield Script().call("applyEachAlone", reports, Record({key: nth}))
 
 
-def note_store(model: LandingModel) -> Iterator[Script]:
+def note_store(model: AnyModel) -> Iterator[Script]:
     add, rename = _patch("add", "o", "c"), _patch("update", "n", "d")
     singles = [add, rename, _patch("add", "o", "a"), _patch("add", "o", "a", scope="t"), _patch("update", "n", "a")]
     singles += [_patch(op, "n", slug) for op, slug in (("update", "b"), ("delete", "b"), ("delete", "a"))]

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from leaseproof_fuzz import words
-from leaseproof_fuzz.generation import Draw, Generator, Walk
+from leaseproof_fuzz.generation import Generator, Move, Walk
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.values import FALSE, Record, Value
 from leaseproof_spec.landing.spec import Note, Notes
-from leaseproof_spec.values import FALSE, Record, Value
 
 ACCOUNTS: tuple[Value, ...] = (1, 2, 0, "", FALSE, Record(), (), Record(files=3))
-_OPS = {"loop": "admittingLandings", "cut": "cutPerLanding", "each_alone": "applyEachAlone", "reopen": "reopen"}
 
 
 def landing(note_id: str = "n", scope: str = "s", slug: str = "a") -> Record:
@@ -27,16 +27,23 @@ _TWINS = twins()
 
 
 class LandingGenerator(Generator[Notes]):
-    moves = {"loop": 2, "cut": 1, "each_alone": 1, "add": 4, "batch": 6, "contested": 3, "retry": 2, "reopen": 1}  # noqa: RUF012
-    essential = tuple(moves)
+    refinements = {  # noqa: RUF012
+        "loop": Move("admittingLandings", 2),
+        "cut": Move("cutPerLanding"),
+        "each_alone": Move("applyEachAlone"),
+        "add": Move("applyPatches", 4),
+        "batch": Move("applyPatches", 6),
+        "contested": Move("applyPatches", 3),
+        "retry": Move("applyPatches", 2),
+        "reopen": Move("reopen"),
+        "commit": Move("commitPatches", 0),
+    }
+    essential = tuple(refinements)
 
     def __init__(self, walk: Walk[Notes], draw: Draw) -> None:
         super().__init__(walk, draw)
         self._slugs = ("a", "b", "a-2", "c", "d", "e")[: draw.pick((2, 3, 6))]
         self._made = 100 * len(walk.calls)
-
-    def offers(self, move: str) -> bool:
-        return self.walk.model.offers(_OPS.get(move, "applyPatches"))
 
     def play(self, move: str) -> None:
         if len(self.walk.state) > 8:  # each call lists every note, and a crowd shows nothing new
@@ -108,6 +115,10 @@ class LandingGenerator(Generator[Notes]):
                 self._delete(rivals)
             self.walk.do("applyPatches", self.draw.pick(batches[-2:]))
 
+    def commit(self) -> None:
+        self.walk.do("commitPatches", (self._new(),))
+        self.walk.do("listNotes")
+
     def reopen(self) -> None:
         self.walk.do("reopen")
         self.walk.do("applyPatches", ())
@@ -151,7 +162,3 @@ class LandingGenerator(Generator[Notes]):
             for _ in range(self.draw.pick((1, 1, 2, 3, 4)))
         ]
         return tuple(patches if self.draw.one_in(6) else {patch["id"]: patch for patch in patches}.values())
-
-
-def observe(walk: Walk[Notes]) -> None:
-    """Every `applyPatches` reports the notes that it leaves, so there is nothing more to look at."""

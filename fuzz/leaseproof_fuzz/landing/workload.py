@@ -5,8 +5,8 @@ from itertools import combinations_with_replacement, product
 
 from leaseproof_fuzz.generation import Round, Workload
 from leaseproof_fuzz.words import padded
-from leaseproof_spec.calls import Call
-from leaseproof_spec.values import FALSE, Record
+from leaseproof_spec.core.calls import Call
+from leaseproof_spec.core.values import FALSE, Record
 
 _MOVES = ("add", "update", "update-if-unchanged", "rename", "delete", "list")
 _LIST = Call("listNotes")

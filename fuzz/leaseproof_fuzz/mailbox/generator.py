@@ -3,14 +3,15 @@
 from typing import Any
 
 from leaseproof_fuzz import words
-from leaseproof_fuzz.generation import Draw, Generator, Walk
+from leaseproof_fuzz.generation import Generator, Move, Walk
 from leaseproof_fuzz.mailbox import metas
-from leaseproof_spec.calls import Ref
+from leaseproof_spec.core.calls import WAIT, Ref
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.values import MAX_SAFE_INTEGER, NON_FINITE, UNDEFINED, Record, Value
 from leaseproof_spec.mailbox import limits
-from leaseproof_spec.mailbox.clocks import LONGEST_TRACE_MS
+from leaseproof_spec.mailbox.clocks import LONGEST_TRACE_MS, margin_ms
 from leaseproof_spec.mailbox.spec import Address, Box
-from leaseproof_spec.mailbox.ways import World
-from leaseproof_spec.values import MAX_SAFE_INTEGER, NON_FINITE, UNDEFINED, Record, Value
+from leaseproof_spec.mailbox.wire import World
 
 PAST, FUTURE = 1_400_000_000_123, 5_000_000_000_123
 SOME_DAY = 2_000_000_000_000
@@ -37,18 +38,20 @@ _RELATED = tuple(words.related_pairs())
 
 
 class MailboxGenerator(Generator[World]):
-    moves = {  # noqa: RUF012
-        "append": 5,
-        "append_malformed": 1,
-        "forward": 1,
-        "claim": 6,
-        "ack": 3,
-        "release": 1,
-        "peek": 2,
-        "drop": 1,
-        "reap": 2,
-        "tombstone": 1,
-        "reopen": 1,
+    refinements = {  # noqa: RUF012
+        "append": Move("append", 5),
+        "append_malformed": Move("append"),
+        "forward": Move("append"),
+        "claim": Move("claimLease", 6),
+        "ack": Move("ack", 3),
+        "release": Move("releaseLease"),
+        "peek": Move("peekCount", 2),
+        "drop": Move("drop"),
+        "reap": Move("reap", 2),
+        "tombstone": Move("tombstoneRecipient"),
+        "reopen": Move("reopen"),
+        "outwait": Move("wait", 0),
+        "read_meta": Move("readMailboxPeerMeta", 0),
     }
     essential = ("append", "claim")
 
@@ -86,7 +89,7 @@ class MailboxGenerator(Generator[World]):
     def offers(self, move: str) -> bool:
         if move == "reap":
             return self._own_clock or not self._undated
-        return self.walk.model.offers({"tombstone": "tombstoneRecipient"}.get(move, move))
+        return self._undated if move == "outwait" else super().offers(move)
 
     def append(self) -> None:
         self._append(self._address(), self._message())
@@ -145,6 +148,15 @@ class MailboxGenerator(Generator[World]):
 
     def reopen(self) -> None:
         self.walk.do("reopen")
+
+    def outwait(self) -> None:
+        address = self._address()
+        self.walk.do("claimLease", *address, self._owner(self._box(address), holder_one_in=2), 20)
+        self.walk.do(WAIT, 21 + margin_ms(self.walk.model.capabilities))
+
+    def read_meta(self) -> None:
+        meta = self.draw.pick((metas.valid, metas.spoiled))(self.draw, self._text)
+        self.walk.do("readMailboxPeerMeta", UNDEFINED if meta is None else meta)
 
     def burst(self, size: int) -> None:
         outer, self.draw = self.draw, self.draw.fork()

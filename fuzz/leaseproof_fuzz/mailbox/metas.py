@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 
-from leaseproof_fuzz.generation import Draw
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.values import FALSE, MAX_SAFE_INTEGER, NON_FINITE, TRUE, UNDEFINED, Record, Value
 from leaseproof_spec.mailbox.records import (
     MAILBOX_PEER_FROM_MODES,
     MAILBOX_PEER_NOTICE_STATES,
     MAILBOX_PEER_RECORD_KINDS,
 )
 from leaseproof_spec.mailbox.validation import META_TEXTS, NOTICE_NUMBERS, NOTICE_TEXTS
-from leaseproof_spec.values import FALSE, MAX_SAFE_INTEGER, NON_FINITE, TRUE, UNDEFINED, Record, Value
 
 NOTICE = Record(state="held")
 NUMBERS = (1, 7, 2**31, 1_400_000_000_123, MAX_SAFE_INTEGER)

@@ -1,4 +1,4 @@
-"""Short traces on which the permitted readings differ. The arbiter works out which options each result leaves."""
+"""Short traces on which the permitted readings differ. The oracle works out which options each result leaves."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,12 +6,12 @@ from functools import partial
 from leaseproof_fuzz.mailbox import metas
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST
 from leaseproof_fuzz.mailbox.script import Script
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.values import DATE, MAP, NON_FINITE
 from leaseproof_spec.mailbox.limits import LONG_CONTENT_BYTES
-from leaseproof_spec.mailbox.model import MailboxModel
-from leaseproof_spec.values import DATE, MAP, NON_FINITE
 
 
-def probes(model: MailboxModel) -> Iterator[Script]:
+def probes(model: AnyModel) -> Iterator[Script]:
     new = partial(Script, model)
     yield new().send(3).on(("s", "g")).send(2).on(("s", "h")).send()
     yield new().send().claim("A").claim("B", at=FUTURE + LONG_TTL)

@@ -7,10 +7,11 @@ from typing import Self
 from leaseproof_fuzz import generation
 from leaseproof_fuzz.mailbox import metas
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST, SOME_DAY
-from leaseproof_spec.calls import WAIT, Ref
-from leaseproof_spec.mailbox.model import MailboxModel
+from leaseproof_spec.core.calls import WAIT, Ref
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.values import Record, Value
+from leaseproof_spec.mailbox.clocks import margin_ms
 from leaseproof_spec.mailbox.spec import Address
-from leaseproof_spec.values import Record, Value
 
 BOX: Address = ("s", "h")
 
@@ -18,10 +19,10 @@ BOX: Address = ("s", "h")
 class Script(generation.Script):
     """By default a lease is long and far in the future, so that it is live by every clock. Messages are old."""
 
-    def __init__(self, model: MailboxModel, *, undated: bool = False) -> None:
+    def __init__(self, model: AnyModel, *, undated: bool = False) -> None:
         super().__init__()
         self._model = model
-        self._undated = undated or model.own_clock
+        self._undated = undated or model.has("ownClock")
         self._box = BOX
 
     def on(self, box: Address) -> Self:
@@ -70,4 +71,4 @@ class Script(generation.Script):
         return self.reopen() if self._model.offers("reopen") else self
 
     def outwait(self, ttl: int) -> Self:
-        return self.call(WAIT, ttl + self._model.margin_ms + 1)
+        return self.call(WAIT, ttl + margin_ms(self._model.capabilities) + 1)

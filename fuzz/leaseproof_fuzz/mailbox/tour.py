@@ -1,6 +1,6 @@
 """The fixed pass: it reaches every clause and goes through each list of awkward values, whatever the seed.
 
-The kit ends each of these traces by observing every box, so a script stops at the call that it is about.
+`observe` ends each of these traces by observing every box, so a script stops at the call that it is about.
 """
 
 from collections.abc import Iterator
@@ -11,10 +11,10 @@ from leaseproof_fuzz import words
 from leaseproof_fuzz.mailbox import metas
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST, SOME_DAY
 from leaseproof_fuzz.mailbox.script import BOX, Script
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.values import FALSE, MAX_SAFE_INTEGER, NON_FINITE, TRUE, UNDEFINED, Record
 from leaseproof_spec.mailbox import helpers, limits
-from leaseproof_spec.mailbox.model import MailboxModel
 from leaseproof_spec.mailbox.records import MAILBOX_TOMBSTONED_RECIPIENT_CODE
-from leaseproof_spec.values import FALSE, MAX_SAFE_INTEGER, NON_FINITE, TRUE, UNDEFINED, Record
 
 _LATER = FUTURE + LONG_TTL + 1
 
@@ -24,7 +24,7 @@ def _rich_message() -> Record:
     return Record({"from": "sender"}, hopChain=("b", "a", "b"), peerMeta=metas.full(lambda: f"text{next(numbers)}"))
 
 
-def leases(model: MailboxModel) -> Iterator[Script]:
+def leases(model: AnyModel) -> Iterator[Script]:
     new = partial(Script, model)
     yield new().peek().claim("A").ack("A", 0).release("A").drop().reap().send()
     yield new().send().ack("A", 1).release("A")
@@ -43,11 +43,11 @@ def leases(model: MailboxModel) -> Iterator[Script]:
         yield new().send().claim("A", at=FUTURE, ttl=edge + 1)
 
 
-def clocks(model: MailboxModel) -> Iterator[Script]:
+def clocks(model: AnyModel) -> Iterator[Script]:
     undated = partial(Script, model, undated=True)
     yield undated().send().claim("A").claim("B").peek().ack("A", 1)
     yield undated().send().claim("A", ttl=20).outwait(20).peek().claim("B").ack("A", 1)
-    if model.own_clock:
+    if model.has("ownClock"):
         # Only a wait ends such a store's lease, and the walker never waits.
         yield undated().send().claim("A", ttl=20).outwait(20).claim("B").release("A").claim("C")
         yield undated().send().claim("A").claim("B", ttl=20).outwait(20).claim("B")
@@ -56,7 +56,7 @@ def clocks(model: MailboxModel) -> Iterator[Script]:
     yield lapsed.on(("s", "g")).send().claim("B", at=PAST + 1_000).on(BOX).peek()
 
 
-def reaping(model: MailboxModel) -> Iterator[Script]:
+def reaping(model: AnyModel) -> Iterator[Script]:
     new = partial(Script, model)
     yield new().send().reap()
     yield new().send().reap().reap()
@@ -74,7 +74,7 @@ def reaping(model: MailboxModel) -> Iterator[Script]:
         yield new().send(sentAt=5).reap(edge, at=edge + 5).reap(edge, at=edge + 6)
 
 
-def messages(model: MailboxModel) -> Iterator[Script]:
+def messages(model: AnyModel) -> Iterator[Script]:
     new = partial(Script, model)
     yield new().send(**{"from": ""}, content="", sentAt=0, hopChain=(), peerMeta=Record())
     yield new().send(**{"from": UNDEFINED}, hopChain=UNDEFINED, peerMeta=UNDEFINED)
@@ -94,7 +94,7 @@ def messages(model: MailboxModel) -> Iterator[Script]:
     yield new().send(content=words.LONG[-1]).reopen_if_durable()
 
 
-def peer_meta(model: MailboxModel) -> Iterator[Script]:
+def peer_meta(model: AnyModel) -> Iterator[Script]:
     accepted, refused = Script(model), Script(model).send().claim("A")
     for meta in metas.BARELY_VALID:
         accepted.send(peerMeta=meta)
@@ -104,7 +104,7 @@ def peer_meta(model: MailboxModel) -> Iterator[Script]:
     yield Script(model).send().send(peerMeta="x", sentAt=FUTURE).reap()
 
 
-def names(model: MailboxModel) -> Iterator[Script]:
+def names(model: AnyModel) -> Iterator[Script]:
     new = partial(Script, model)
     # All the twins at once come first, for a tour that is cut short.
     handles, scopes = new(), new()
@@ -124,7 +124,7 @@ def names(model: MailboxModel) -> Iterator[Script]:
         yield unleased.claim("A").send().ack("A", 2).ack(name, 3)
 
 
-def tombstones(model: MailboxModel) -> Iterator[Script]:
+def tombstones(model: AnyModel) -> Iterator[Script]:
     new = partial(Script, model)
     yield new().tombstone().send()
     yield new().send(2).tombstone().send().peek().claim("A").ack("A", 1).release("A").claim("B").reap()
@@ -135,7 +135,7 @@ def tombstones(model: MailboxModel) -> Iterator[Script]:
         yield new().on(first).tombstone().on(second).send()
 
 
-def reopening(model: MailboxModel) -> Iterator[Script]:
+def reopening(model: AnyModel) -> Iterator[Script]:
     new = partial(Script, model)
     yield new().send(2).reopen().send().reopen()
     yield new().send(3).claim("A").ack("A", 2).reopen()
@@ -147,7 +147,7 @@ def reopening(model: MailboxModel) -> Iterator[Script]:
     yield from (new().send(sentAt=time).reopen().reap() for time in NON_FINITE)
 
 
-def bursts(model: MailboxModel) -> Iterator[Script]:
+def bursts(model: AnyModel) -> Iterator[Script]:
     new = partial(Script, model)
     for size in (11, 101, 1_001):
         yield new().send(size).reopen_if_durable().peek().claim("A").ack("A", 2).claim("A").ack("A", size - 1)
@@ -157,14 +157,14 @@ def bursts(model: MailboxModel) -> Iterator[Script]:
     yield many.reap()
 
 
-def exports(model: MailboxModel) -> Iterator[Script]:
+def exports(model: AnyModel) -> Iterator[Script]:
     def calls(op: str, *arguments: object) -> Script:
         script = Script(model)
         for argument in arguments:
             script.call(op, argument)
         return script
 
-    yield from (Script(model).call(op) for op in ("crossProcessSafe", *helpers.DECLARED))
+    yield from (Script(model).call(op) for op in ("crossProcessSafe", *helpers.CONSTANTS))
     yield Script(model).call("MailboxStoreError", MAILBOX_TOMBSTONED_RECIPIENT_CODE, "why")
     yield calls("mailboxCrossProcessMountVerdict", TRUE, FALSE, UNDEFINED, 1, 0, "true", "", Record(), (TRUE,))
     rich = _rich_message()

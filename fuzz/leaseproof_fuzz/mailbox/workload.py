@@ -6,10 +6,10 @@ from itertools import combinations_with_replacement, product
 from leaseproof_fuzz.generation import Round, Workload
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST, SOME_DAY
 from leaseproof_fuzz.words import padded
-from leaseproof_spec.calls import Call, Ref
+from leaseproof_spec.core.calls import Call, Ref
+from leaseproof_spec.core.values import Record
 from leaseproof_spec.mailbox import limits, spec
 from leaseproof_spec.mailbox.spec import Address
-from leaseproof_spec.values import Record
 
 _OPS = ("append", "claimLease", "ack", "releaseLease", "peekCount", "drop", "reap")
 _BOXES = (("s", "h"), ("t", "h"))

@@ -1,1 +1,1 @@
-"""Turning calls into Python calls on a backend. `../bridge` does the same in Node."""
+"""Turning calls into calls on a backend. Each Python file has its twin for Node beside it."""

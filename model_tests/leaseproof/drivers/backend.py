@@ -6,28 +6,34 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from leaseproof.drivers.base import Driver, Exports, raised, scribble
-from leaseproof.drivers.contracts import DRIVERS
+from leaseproof.drivers.base import Driver, Exports, Interface, driver_class, raised, scribble
 from leaseproof.drivers.describe import describe
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.calls import WAIT, Call, Outcome, resolve
-from leaseproof_spec.values import PLAIN, freeze, thaw
+from leaseproof_spec.core.calls import Call, Outcome, resolve
+from leaseproof_spec.core.values import PLAIN, freeze, thaw
 
 
 class Backend:
-    def __init__(self, names: Mapping[str, Any]) -> None:
-        self.exports = Exports(names)
-        found = {contract: driver.capabilities(self.exports) for contract, driver in DRIVERS.items()}
+    def __init__(self, names: Mapping[str, Any], interfaces: Mapping[str, Interface]) -> None:
+        self.exports, self._interfaces = Exports(names), interfaces
+        found = {contract: self._new(contract).capabilities() for contract in interfaces}
         self.contracts = {contract: offered for contract, offered in found.items() if offered is not None}
         if not self.contracts:
-            wanted = "".join(f"\n  {contract}: {driver.expects}" for contract, driver in DRIVERS.items())
+            wanted = "".join(f"\n  {contract}: {self._new(contract).expects()}" for contract in interfaces)
             raise TargetError(f"it exports nothing that leaseproof knows. Define, at the top level:{wanted}")
-        self._examined: dict[str, dict[str, Any]] = {}
+        self._examined: dict[str, dict[str, bool]] = {}
         self._driver: Driver | None = None
         self._results: list[Outcome] = []
 
-    def open(self, contract: str, directory: str) -> dict[str, Any]:
-        self._driver, self._results = DRIVERS[contract](self.exports, directory), []
+    def _new(self, contract: str, directory: str = "") -> Driver:
+        return driver_class(contract)(self.exports, self._interfaces[contract], directory)
+
+    @property
+    def instance(self) -> object:
+        return self._driver and self._driver.store
+
+    def open(self, contract: str, directory: str) -> dict[str, bool]:
+        self._driver, self._results = self._new(contract, directory), []
         try:
             self._driver.open()
             if contract not in self._examined:
@@ -39,7 +45,7 @@ class Backend:
         return self._examined[contract]
 
     def describe(self) -> dict[str, Any]:
-        return describe(self.exports.names, self._driver and self._driver.store)
+        return describe(self.exports.names, self.instance)
 
     def call(self, call: Call) -> Outcome:
         assert self._driver
@@ -47,10 +53,7 @@ class Backend:
         result = None
         outcome: Outcome
         try:
-            if call.op == WAIT:
-                self.exports.wait(args[0])
-            else:
-                result = self.exports.settle(self._driver.call(call.op, args))
+            result = self.exports.settle(self._driver.call(call.op, args))
             outcome = freeze(result)
         except (Exception, asyncio.CancelledError) as error:
             outcome = raised(error)
@@ -61,7 +64,7 @@ class Backend:
 
     def close(self, contract: str, directory: str, *, keep: bool = False) -> str | None:
         """What went wrong, if anything did."""
-        driver, self._driver = self._driver or DRIVERS[contract](self.exports, directory), None
+        driver, self._driver = self._driver or self._new(contract, directory), None
         try:
             try:
                 driver.close()

@@ -4,17 +4,34 @@ import asyncio
 import inspect
 import re
 import traceback
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, TypedDict
 
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.calls import Raised
-from leaseproof_spec.values import PLAIN
+from leaseproof_spec.core.calls import Raised
+from leaseproof_spec.core.values import PLAIN
 
-SHARING = ("durable", "crossProcessSafe")
+
+class Signature(TypedDict):
+    reach: str
+    required: list[str]
+    optional: list[str]
+    keywords: list[str]
+
+
+class Interface(TypedDict):
+    """A contract's exports and its table of operations."""
+
+    factory: str | None
+    fallback: str | None
+    destroy: str | None
+    flags: Sequence[str]
+    storeFlags: Sequence[str]
+    optional: list[str]
+    operations: dict[str, Signature]
 
 
 @cache
@@ -30,8 +47,8 @@ class Exports:
         self.names = names
         self._runner: asyncio.Runner | None = None
 
-    def get(self, declared: str) -> Any:
-        return self.names.get(python_name(declared))
+    def get(self, declared: str | None) -> Any:
+        return self.names.get(python_name(declared)) if declared else None
 
     def present(self, *declared: str) -> dict[str, bool]:
         return {name: True for name in declared if self.get(name) is not None}
@@ -49,9 +66,6 @@ class Exports:
         self._runner = self._runner or asyncio.Runner()
         return self._runner.get_loop().run_until_complete(result)
 
-    def wait(self, ms: int) -> None:
-        self.settle(asyncio.sleep(ms / 1000))
-
     def close(self) -> None:
         if self._runner:
             self._runner.close()
@@ -60,44 +74,91 @@ class Exports:
 _SETTLED = (type(None), int, dict, list)
 
 
-class Driver(ABC):
-    """One instance of a backend, on one scratch folder."""
+class Driver:
+    """One instance of a backend, on one scratch folder. It makes plain calls from the table of operations.
 
-    known_exports: ClassVar[tuple[str, ...]]
-    factories: ClassVar[Mapping[str, tuple[str, ...]]]
-    """The exports that may take pytest fixtures, with their own parameters. `suite` takes a function for the first."""
-    expects: ClassVar[str]
-    """What to export, for the message when a target exports nothing that we know."""
+    An operation that needs more, such as callbacks, has a method `call_NAME` in the contract's own subclass.
+    """
 
-    def __init__(self, exports: Exports, directory: str) -> None:
-        self.exports = exports
-        self.directory = directory
+    store: Any = None
 
-    @property
-    def store(self) -> object:
-        """What the factory gave, if the contract has a store."""
-        return getattr(self, "_store", None)
+    def __init__(self, exports: Exports, interface: Interface, directory: str = "") -> None:
+        self.exports, self.interface, self.directory = exports, interface, directory
 
-    @staticmethod
-    @abstractmethod
-    def capabilities(exports: Exports) -> dict[str, Any] | None:
+    def reached_as(self, reach: str) -> list[str]:
+        return [op for op, signature in self.interface["operations"].items() if signature["reach"] == reach]
+
+    def expects(self) -> str:
+        """What to export, for the message when a target exports nothing that we know."""
+        factory, fallback = self.interface["factory"], self.interface["fallback"]
+        if not factory:
+            return ", ".join(map(python_name, self.reached_as("function")))
+        return f"{python_name(factory)}(dir)" + (f", or a class {fallback}" if fallback else "")
+
+    def capabilities(self) -> dict[str, object] | None:
         """None if the target does not implement this contract."""
+        exports, interface = self.exports, self.interface
+        makers = [name for name in (interface["factory"], interface["fallback"]) if name]
+        functions = [op for op in self.reached_as("function") if op not in interface["optional"]]
+        if not exports.present(*makers, *functions):
+            return None
+        if missing := [python_name(name) for name in functions if not exports.present(name)]:
+            raise TargetError(f"it needs {', '.join(missing)} as well")
+        return {**exports.flags(*interface["flags"]), **exports.present(*interface["optional"])}
 
-    def open(self) -> None:  # noqa: B027
-        pass
+    def open(self) -> None:
+        if create := self.exports.get(self.interface["factory"]):
+            self.store = self.exports.settle(create(self.directory))
+        elif fallback := self.exports.get(self.interface["fallback"]):
+            self.store = fallback()
 
-    def examine(self) -> dict[str, Any]:
+    def examine(self) -> dict[str, bool]:
         """Capabilities that only an instance shows. Raises if the instance has the wrong shape."""
-        return {}
+        for op in self.reached_as("method"):
+            signature = self.interface["operations"][op]
+            required, keywords = signature["required"], list(map(python_name, signature["keywords"]))
+            defaults = [*signature["optional"], *(["*", *keywords] if keywords else [])]
+            written = ", ".join([*required, *(name if name == "*" else f"{name}=None" for name in defaults)])
+            for args in (required, [*required, *signature["optional"]]):
+                require_method(self.store, "the store", python_name(op), written, *args, **dict.fromkeys(keywords))
+        return {flag: getattr(self.store, python_name(flag), None) is True for flag in self.interface["storeFlags"]}
 
-    @abstractmethod
-    def call(self, op: str, args: list[Any]) -> Any: ...
+    def call(self, op: str, args: list[Any]) -> object:
+        name, signature = python_name(op), self.interface["operations"][op]
+        if scripted := getattr(self, f"call_{name}", None):
+            return scripted(*args)
+        if signature["reach"] == "constant":
+            return self.exports.get(op)
+        function = getattr(self.store, name) if signature["reach"] == "method" else self.exports.get(op)
+        if not signature["keywords"]:
+            return function(*args)
+        count = len(signature["required"]) + len(signature["optional"])
+        options = args[count] if len(args) > count else None
+        return function(*args[:count], **{python_name(key): value for key, value in (options or {}).items()})
 
-    def close(self) -> None:  # noqa: B027
-        pass
+    def call_wait(self, ms: int) -> None:
+        self.exports.settle(asyncio.sleep(ms / 1000))
 
-    def destroy(self) -> None:  # noqa: B027
+    def call_reopen(self) -> None:
+        self.close()
+        self.open()
+
+    def close(self) -> None:
+        store, self.store = self.store, None
+        if callable(getattr(store, "close", None)):
+            self.exports.settle(store.close())
+
+    def destroy(self) -> None:
         """Remove what the instance stored outside its folder. Also called in a process that never opened it."""
+        if destroy := self.exports.get(self.interface["destroy"]):
+            self.exports.settle(destroy(self.directory))
+
+
+@cache
+def driver_class(contract: str) -> type[Driver]:
+    """A contract's own driver is in the file that has its name."""
+    has_file = Path(__file__).with_name(f"{contract}.py").is_file()
+    return getattr(has_file and import_module(f"{__package__}.{contract}"), f"{contract.title()}Driver", Driver)
 
 
 def require_method(instance: object, what: str, name: str, signature: str, *args: object, **keywords: object) -> None:
@@ -133,11 +194,6 @@ def raised(error: BaseException) -> Raised:
         return Raised(str.__str__(code), message)
     *_, (frame, line) = traceback.walk_tb(error.__traceback__)
     return Raised(None, f"{message} ({Path(frame.f_code.co_filename).name}:{line})")
-
-
-def close_instance(exports: Exports, instance: Any) -> None:
-    if callable(getattr(instance, "close", None)):
-        exports.settle(instance.close())
 
 
 def scribble(thing: object) -> None:

@@ -5,38 +5,24 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from leaseproof.drivers.base import SHARING, Driver, Exports, python_name, with_options
+from leaseproof.drivers.base import Driver, with_options
 from leaseproof.drivers.threads import from_another_thread
-from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.clearance.records import ORIGIN_CLEARANCES_FILE
-from leaseproof_spec.clearance.signatures import MARK, MARK_AND_READ, OPEN, READ, READ_SPOILED, SETTLE
 
-_FUNCTIONS = (READ, OPEN, MARK, SETTLE)
+READ, MARK, SETTLE = "readOriginClearances", "markOriginClearanceTombstoned", "settleOriginClearance"
+READ_SPOILED, MARK_AND_READ = "readSpoiled", "markAndRead"
 
 
 class ClearanceDriver(Driver):
-    factories = {}  # noqa: RUF012
-    known_exports = (*_FUNCTIONS, "ORIGIN_CLEARANCES_FILE", *SHARING)
-    expects = ", ".join(map(python_name, _FUNCTIONS))
-
-    def __init__(self, exports: Exports, directory: str) -> None:
-        super().__init__(exports, directory)
+    def open(self) -> None:
         self._folders: dict[str, Path] = {}
         self._copies = count(1)
 
-    @staticmethod
-    def capabilities(exports: Exports) -> dict[str, Any] | None:
-        if not (present := exports.present(*_FUNCTIONS)):
-            return None
-        if missing := [python_name(name) for name in _FUNCTIONS if name not in present]:
-            raise TargetError(f"a clearance ledger needs {', '.join(missing)} as well")
-        return (
-            exports.present("ORIGIN_CLEARANCES_FILE")
-            | exports.flags(*SHARING)
-            | {READ_SPOILED: True, MARK_AND_READ: True}
-        )
+    def capabilities(self) -> dict[str, object] | None:
+        found = super().capabilities()
+        return None if found is None else found | {READ_SPOILED: True, MARK_AND_READ: True}
 
-    def call(self, op: str, args: list[Any]) -> Any:
+    def call(self, op: str, args: list[Any]) -> object:
         export = self.exports.get(op)
         if not args:
             return export
@@ -50,10 +36,10 @@ class ClearanceDriver(Driver):
             return _spoil(copy / ORIGIN_CLEARANCES_FILE, args[1]) and self.exports.get(READ)(str(copy))
         if op == "damageFile":
             return _damage(folder, args[1])
-        if op in (READ, OPEN):
+        if op not in (MARK, MARK_AND_READ, SETTLE):
             return export(str(folder), *args[1:])
 
-        def now() -> Any:
+        def now() -> object:
             if op == MARK_AND_READ:
                 self._read_meanwhile(folder)
             return args[1]["now"]

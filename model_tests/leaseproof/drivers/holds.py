@@ -9,14 +9,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from leaseproof.drivers.base import Driver, Exports, python_name, with_options
+from leaseproof.drivers.base import Driver, python_name, with_options
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.holds.signatures import CAUSES
-from leaseproof_spec.values import freeze
+from leaseproof_spec.core.values import freeze
+from leaseproof_spec.holds.records import CAUSES
 
-_FUNCTIONS = ("peerHeldQueueFor", "peerHeldQueueIfAny", "peerHeldQueueKey", "resetPeerHeldQueuesForTests")
 _MEMORY = "PEER_HELD_DECISION_MEMORY"
-_METHODS = ("configure", "detachLeg", "configured", "hold", "rejudge", "reconcile", "settle", "list", "size")
 _WORDS = ("accept", "refuse", "hold", *CAUSES)
 _ITERABLES: Mapping[str, Callable[[list[int]], object]] = {"array": list, "set": set, "iterator": iter}
 
@@ -54,24 +52,21 @@ class VirtualClock:
 
 
 class HoldsDriver(Driver):
-    factories = {"createPeerHeldQueue": ("key", "cap", "clock")}  # noqa: RUF012
-    known_exports = ("createPeerHeldQueue", *_FUNCTIONS, _MEMORY, "realPeerClock", "holdVocabulary")
-    expects = "create_peer_held_queue(key, *, cap, clock)"
-
-    def __init__(self, exports: Exports, directory: str) -> None:
-        super().__init__(exports, directory)
+    def open(self) -> None:
         self._clock = VirtualClock()
-        self._queue: Any = None
         self._sinks: dict[tuple[str, ...], SimpleNamespace] = {}
         self._effects: list[object] = []
         self._script: dict[str, Any] = {}
         self._just_armed: set[object] = set()
-        self._theirs = {word: word for word in _WORDS} | dict(exports.get("holdVocabulary") or {})
+        self._theirs = {word: word for word in _WORDS} | dict(self.exports.get("holdVocabulary") or {})
         self._ours = {theirs: ours for ours, theirs in self._theirs.items() if ours in CAUSES}
 
-    @staticmethod
-    def capabilities(exports: Exports) -> dict[str, Any] | None:
-        if not exports.present("createPeerHeldQueue"):
+    def expects(self) -> str:
+        return "create_peer_held_queue(key, *, cap, clock)"
+
+    def capabilities(self) -> dict[str, object] | None:
+        exports, found = self.exports, super().capabilities()
+        if found is None:
             return None
         memory, vocabulary = exports.get(_MEMORY), exports.get("holdVocabulary") or {}
         if memory is not None and (type(memory) is not int or memory < 1):
@@ -80,16 +75,16 @@ class HoldsDriver(Driver):
             k in _WORDS and type(v) is str for k, v in vocabulary.items()
         ):
             raise TargetError(f"hold_vocabulary must be a dict that gives your word for any of {', '.join(_WORDS)}")
-        return exports.present(*_FUNCTIONS, "realPeerClock") | ({_MEMORY: memory} if memory else {})
+        return found | ({_MEMORY: memory} if memory else {})
 
-    def examine(self) -> dict[str, Any]:
+    def examine(self) -> dict[str, bool]:
         queue = self.exports.settle(with_options(self.exports.get("createPeerHeldQueue"), "k", clock=VirtualClock()))
-        methods = map(python_name, (*_METHODS, "shutdown", "decisions", "forgetDecisions"))
+        methods = map(python_name, self.reached_as("method"))
         if missing := [name for name in methods if not callable(getattr(queue, name, None))]:
             raise TargetError(f"the queue has no method {', '.join(missing)}; the contract needs them all")
         return {}
 
-    def call(self, op: str, args: list[Any]) -> Any:
+    def call(self, op: str, args: list[Any]) -> object:
         at = {"rejudge": 0, "configure": 1, "settle": 2}.get(op, len(args))
         self._script = dict(args[at] or {}) if at < len(args) else {}
         timers = self._clock.pending() if op == "hold" else None
@@ -100,14 +95,15 @@ class HoldsDriver(Driver):
         finally:
             self._effects, self._script = [], {}
 
-    def _perform(self, op: str, args: list[Any]) -> Any:
+    def _perform(self, op: str, args: list[Any]) -> object:
         if op == "advance":
-            return self._clock.advance(args[0], self.exports.settle)
+            self._clock.advance(args[0], self.exports.settle)
+            return None
         if op == "realPeerClock":
             return self.exports.settle(self._try_real_time())
-        if op == "createPeerHeldQueue" or op in _FUNCTIONS:
+        if self.interface["operations"][op]["reach"] != "method":
             return self._export(op, args)
-        method = getattr(self._queue, python_name(op))
+        method = getattr(self.store, python_name(op))
         match op:
             case "configure":
                 sink = self._sink(args[0]["sink"], *args[0].get("omit", ()))
@@ -126,7 +122,7 @@ class HoldsDriver(Driver):
             return [self._entry(entry) for entry in result]
         return None if op in ("hold", "detachLeg", "shutdown", "forgetDecisions") else result
 
-    def _export(self, op: str, args: list[Any]) -> Any:
+    def _export(self, op: str, args: list[Any]) -> object:
         function, key_of = self.exports.get(op), self.exports.get("peerHeldQueueKey")
         if op == "resetPeerHeldQueuesForTests":
             self.exports.settle(function())
@@ -149,13 +145,13 @@ class HoldsDriver(Driver):
             box = [options["box"]] if "box" in options else []
             clock = VirtualClock(777) if "clock" in options else self._clock
             queue = self.exports.settle(with_options(function, *names, **(options | {"clock": clock})))
-        self._queue = queue
+        self.store = queue
         found = {"configured": self.exports.settle(queue.configured()), "size": self.exports.settle(queue.size())}
         if direct or key_of:
             found["hasItsKey"] = getattr(queue, "key", None) == (args[0] if direct else key_of(*names, *box))
         return found
 
-    def _entry(self, entry: Any) -> Any:
+    def _entry(self, entry: Any) -> object:
         if isinstance(entry, Mapping) and isinstance(cause := entry.get("cause"), str):
             return freeze({**entry, "cause": self._ours.get(cause, cause)})
         return freeze(entry)

@@ -4,18 +4,17 @@ import asyncio
 import inspect
 from collections.abc import Callable, Coroutine, Mapping
 from copy import deepcopy
+from itertools import count
 from types import SimpleNamespace
 from typing import Any
 
-from leaseproof.drivers.base import SHARING, Driver, Exports, close_instance, raised, require_method, with_options
+from leaseproof.drivers.base import Driver, Exports, Interface, raised, require_method, with_options
 from leaseproof.drivers.threads import from_another_thread
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.landing.audit import rival_id
-from leaseproof_spec.values import freeze
+from leaseproof_spec.core.values import freeze
 
 _LOOP = ("admittingLandings", "requireLandingsAdmitted", "LandingsNeedAdmission")
 _ANY_OF = ("admittingLandings", "cutPerLanding", "applyEachAlone", "createNoteStore")
-_EXPORTS = (*_ANY_OF, *_LOOP, "MAX_LANDING_ADMISSION_ROUNDS")
 _MOST_ROUNDS = 12
 
 
@@ -49,61 +48,51 @@ class _Mode:
 
 
 class LandingDriver(Driver):
-    factories = {"createNoteStore": ("dir",)}  # noqa: RUF012
-    known_exports = (*_EXPORTS, *SHARING)
-    expects = "admitting_landings with its two helpers, cut_per_landing, apply_each_alone, or create_note_store(dir)"
-
-    def __init__(self, exports: Exports, directory: str) -> None:
-        super().__init__(exports, directory)
-        self._store: Any = None
+    def __init__(self, exports: Exports, interface: Interface, directory: str = "") -> None:
+        super().__init__(exports, interface, directory)
         self._revs: dict[str, list[object]] = {}
         self._judge: Callable[[Any], Coroutine[Any, Any, None]]
         self._admits: dict[bool, Callable[..., Any]] = {}
 
-    @staticmethod
-    def capabilities(exports: Exports) -> dict[str, Any] | None:
+    def expects(self) -> str:
+        return "admitting_landings with its two helpers, cut_per_landing, apply_each_alone, or create_note_store(dir)"
+
+    def capabilities(self) -> dict[str, object] | None:
+        exports = self.exports
         if exports.present("admittingLandings") and len(exports.present(*_LOOP)) < len(_LOOP):
             raise TargetError("admitting_landings needs require_landings_admitted and LandingsNeedAdmission beside it")
-        flags = exports.flags(*SHARING) if exports.present("createNoteStore") else {}
-        return exports.present(*_EXPORTS) | flags if exports.present(*_ANY_OF) else None
+        if not exports.present(*_ANY_OF):
+            return None
+        return super().capabilities() or {**exports.present(*self.interface["optional"])}
 
-    def open(self) -> None:
-        if create := self.exports.get("createNoteStore"):
-            self._store = self.exports.settle(create(self.directory))
-
-    def examine(self) -> dict[str, Any]:
+    def examine(self) -> dict[str, bool]:
         if self.exports.get("createNoteStore"):
-            require_method(self._store, "the note store", "apply_patches", "patches, *, admit=None", [])
-            require_method(self._store, "the note store", "list_notes", "")
+            require_method(self.store, "the note store", "apply_patches", "patches, *, admit=None", [])
+            require_method(self.store, "the note store", "list_notes", "")
         return {}
 
-    def call(self, op: str, args: list[Any]) -> Any:
-        export = self.exports.get(op)
-        script = (args[1:] and args[1]) or {}
-        mode = _Mode(inspect.iscoroutinefunction(export or getattr(self._store, "apply_patches", None)))
-        match op:
-            case "admittingLandings":
-                return mode.run(self._loop(mode, args[0], script))
-            case "applyEachAlone":
-                return mode.run(self._each_alone(mode, args[0], script))
-            case "applyPatches":
-                return mode.run(self._apply(mode, args[0], script))
-            case "commitPatches":
-                return mode.run(self._commit(mode, args[0], script))
-            case "listNotes":
-                return mode.run(self._notes())
-            case "reopen":
-                self.close()
-                return self.open()
-            case "cutPerLanding":
-                last = args[0][-1] if args[0] else {"opsEnd": 0, "evidenceEnd": 0}
-                given = [list(range(last["opsEnd"])), list(range(100, 100 + last["evidenceEnd"])), *args]
-                before = deepcopy(given)
-                return {"cuts": self.exports.settle(export(*given)), "argumentsUnchanged": given == before}
-            case "LandingsNeedAdmission":
-                error = export(args[0])
-                return {"isError": isinstance(error, Exception), "landings": error.landings}
-        return export
+    def call(self, op: str, args: list[Any]) -> object:
+        played = {
+            "admittingLandings": self._loop,
+            "applyEachAlone": self._each_alone,
+            "applyPatches": self._apply,
+            "commitPatches": self._commit,
+        }
+        if op not in played and op != "listNotes":
+            return super().call(op, args)
+        mode = _Mode(inspect.iscoroutinefunction(self.exports.get(op) or getattr(self.store, "apply_patches", None)))
+        return mode.run(played[op](mode, args[0], (args[1:] and args[1]) or {}) if args else self._notes())
+
+    def call_cut_per_landing(self, shares: list[dict[str, int]], final: object) -> object:
+        last = shares[-1] if shares else {"opsEnd": 0, "evidenceEnd": 0}
+        given = [list(range(last["opsEnd"])), list(range(100, 100 + last["evidenceEnd"])), shares, final]
+        before = deepcopy(given)
+        cuts = self.exports.settle(self.exports.get("cutPerLanding")(*given))
+        return {"cuts": cuts, "argumentsUnchanged": given == before}
+
+    def call_LandingsNeedAdmission(self, landings: object) -> object:
+        error = self.exports.get("LandingsNeedAdmission")(landings)
+        return {"isError": isinstance(error, Exception), "landings": error.landings}
 
     def _admit(self, mode: _Mode, judge: Callable[[Any], Coroutine[Any, Any, None]]) -> Callable[..., Any]:
         """A caller may well pass the same function for every batch, and its earlier answers still count for nothing."""
@@ -114,7 +103,7 @@ class LandingDriver(Driver):
         self._judge = judge
         return self._admits.setdefault(mode.is_async, mode.callback(admit))
 
-    async def _loop(self, mode: _Mode, plans: list[Any], script: dict[str, Any]) -> Any:
+    async def _loop(self, mode: _Mode, plans: list[Any], script: dict[str, Any]) -> object:
         loop, require, need = map(self.exports.get, _LOOP)
         events: list[object] = []
         result, failure = object(), _ScriptedError("the plan failed")
@@ -153,7 +142,7 @@ class LandingDriver(Driver):
             ending = "that rejection" if error is rejection else "that failure" if error is failure else "another error"
         return {"events": events, "result": ending}
 
-    async def _each_alone(self, mode: _Mode, reports: list[Any], script: dict[str, Any]) -> Any:
+    async def _each_alone(self, mode: _Mode, reports: list[Any], script: dict[str, Any]) -> object:
         patches = [
             {"op": report.pop("op", "add"), "id": report.pop("id", f"n{n}"), "scope": "s", "slug": "a", "text": str(n)}
             for n, report in enumerate(reports)
@@ -183,11 +172,12 @@ class LandingDriver(Driver):
         return {"events": events, "result": result}
 
     async def _notes(self) -> Any:
-        notes = freeze(await _awaited(self._store.list_notes()))
+        notes = freeze(await _awaited(self.store.list_notes()))
         for note in notes if isinstance(notes, tuple) else ():
             if isinstance(note, Mapping) and isinstance(note_id := note.get("id"), str):
                 revs = self._revs.setdefault(note_id, [])
-                revs += [note.get("rev")] * (revs[-1:] != [note.get("rev")])
+                if revs[-1:] != [note.get("rev")]:
+                    revs.append(note.get("rev"))
         return notes
 
     def _resolved(self, patch: dict[str, Any]) -> dict[str, Any]:
@@ -199,19 +189,24 @@ class LandingDriver(Driver):
 
     async def _rival(self, action: Any, landings: Any, notes: Any) -> None:
         if action == "takes-the-name":
+            ids = [note["id"] for note in notes]
             taken = [(note["scope"], note["slug"]) for note in notes]
             free = [each for each in landings if (each["scope"], each["slug"]) not in taken]
-            taker = {"op": "add", "id": rival_id([note["id"] for note in notes]), "text": "rival"}
+            taker = {
+                "op": "add",
+                "id": next(name for n in count(1) if (name := f"rival{n}") not in ids),
+                "text": "rival",
+            }
             action = taker | {"scope": free[0]["scope"], "slug": free[0]["slug"]} if free else "none"
-        await _awaited(self._store.apply_patches([] if action == "none" else [self._resolved(action)]))
+        await _awaited(self.store.apply_patches([] if action == "none" else [self._resolved(action)]))
 
-    async def _commit(self, mode: _Mode, given: list[Any], script: dict[str, Any]) -> Any:
-        patches, apply = [self._resolved(patch) for patch in given], self._store.apply_patches
+    async def _commit(self, mode: _Mode, given: list[Any], script: dict[str, Any]) -> object:
+        patches, apply = [self._resolved(patch) for patch in given], self.store.apply_patches
         base_revs, admit = [patch.get("baseRev") for patch in patches], mode.callback(lambda landings: mode.pause())
         report = await _awaited(apply(patches) if "admit" in script else with_options(apply, patches, admit=admit))
         return {"applied": len(report["applied"]), "baseRevs": base_revs}
 
-    async def _apply(self, mode: _Mode, given: list[Any], script: dict[str, Any]) -> Any:
+    async def _apply(self, mode: _Mode, given: list[Any], script: dict[str, Any]) -> object:
         patches = [self._resolved(patch) for patch in given]
         asks: list[dict[str, Any]] = []
         outcome: dict[str, Any] = {"asks": asks, "baseRevs": [patch.get("baseRev") for patch in patches]}
@@ -222,7 +217,7 @@ class LandingDriver(Driver):
             await mode.pause()
             try:
                 if not mode.is_async:
-                    from_another_thread(lambda: self._store.apply_patches([]))
+                    from_another_thread(lambda: self.store.apply_patches([]))
                 ask["notes"] = await self._notes()
                 action = dict(enumerate(script.get("rivals", ()), 1)).get(len(asks), "none")
                 await self._rival(action, ask["landings"], ask["notes"])
@@ -233,7 +228,7 @@ class LandingDriver(Driver):
                 raise rejection
 
         try:
-            apply = self._store.apply_patches
+            apply = self.store.apply_patches
             report = await _awaited(
                 apply(patches) if "admit" in script else with_options(apply, patches, admit=self._admit(mode, admit))
             )
@@ -246,7 +241,3 @@ class LandingDriver(Driver):
             }
         await mode.pause()
         return outcome | {"notes": await self._notes()}
-
-    def close(self) -> None:
-        store, self._store = self._store, None
-        close_instance(self.exports, store)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 
-from leaseproof.outputs import UsageError, write_file
+from leaseproof.reports.outputs import UsageError, write_file
 
 
 class Kind(StrEnum):

@@ -9,8 +9,8 @@ from leaseproof.targets.description import Description
 from leaseproof.targets.peer import Peer
 from leaseproof.targets.scratch import Scratch
 from leaseproof_fuzz.target import Origin, TargetError, add_remark
-from leaseproof_spec.calls import Call, Outcome, Stopped, seconds_allowed
-from leaseproof_spec.values import Record, freeze
+from leaseproof_spec.core.calls import Call, Outcome, Stopped, seconds_allowed
+from leaseproof_spec.core.values import Record, freeze
 
 
 class ChildTarget:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from leaseproof.drivers.base import python_name
-from leaseproof.drivers.contracts import DRIVERS, FALLBACKS, STORE_FLAGS
+from leaseproof.targets.declarations import FLAGS
 from leaseproof_fuzz.target import Origin
-from leaseproof_spec.capabilities import FLAGS
+from leaseproof_spec.registry import checkable
 
 _FACTORY_LIKE = re.compile(r"(?i)(create|make|build|open|new|get).*store|.*factory")
 _UNSET = ("false", "none")
@@ -38,8 +38,12 @@ class Description:
         self._files = {name: each["file"] for name, each in data["exports"].items() if each["file"] is not None}
 
     def _read_by(self, contracts: Iterable[str]) -> list[str]:
-        declared = [name for contract in contracts for name in DRIVERS[contract].known_exports]
-        spare = [FALLBACKS[name] for name in declared if name in FALLBACKS and self._spell(name) not in self._kinds]
+        chosen = [checkable()[name] for name in contracts]
+        declared = [name for contract in chosen for name in contract.exported]
+        exports = [contract.exports for contract in chosen]
+        spare = [
+            each.fallback for each in exports if each.fallback and self._spell(each.factory or "") not in self._kinds
+        ]
         return list(dict.fromkeys(map(self._spell, (*spare, *declared))))
 
     def origins(self, contract: str) -> list[Origin]:
@@ -49,15 +53,20 @@ class Description:
         return found
 
     def slips(self) -> Iterator[str]:
-        return _slips("module", self._kinds, self._read_by(DRIVERS))
+        return _slips("module", self._kinds, self._read_by(checkable()))
 
     def cautions(self, contract: str, capabilities: Mapping[str, object], offered: Collection[str]) -> Iterator[str]:
         yield from self.slips()
         yield from self._stand_ins(contract)
         yield from self._flags(contract, capabilities)
-        on_stores = [self._spell(flag) for each in offered for flag in STORE_FLAGS.get(each, ())]
+        on_stores = [
+            self._spell(flag)
+            for each in offered
+            if each in checkable()
+            for flag in checkable()[each].exports.store_flags
+        ]
         read = [*self._read_by(offered), *on_stores]
-        if idle := [name for name in self._read_by(DRIVERS) if name not in read and self._is_set(name)]:
+        if idle := [name for name in self._read_by(checkable()) if name not in read and self._is_set(name)]:
             yield f"Passed over, as the module implements no contract that reads them: {', '.join(idle)}."
 
     def _is_set(self, name: str) -> bool:
@@ -66,10 +75,13 @@ class Description:
     def _stand_ins(self, contract: str) -> Iterator[str]:
         """An imported name is an export too, so it can be checked in the place of a factory that was misnamed."""
         used = [name for name in self._read_by([contract]) if name in self._files]
-        for factory in list(DRIVERS[contract].factories)[:1]:
-            real, fallback = self._spell(factory), FALLBACKS.get(factory)
+        exports = checkable()[contract].exports
+        if exports.factory:
+            real, fallback = self._spell(exports.factory), exports.fallback
             used = [name for name in used if name in (real, fallback)] or used
-            others = [name for name in self._files if name not in self._read_by(DRIVERS) and not _is_slip(name, real)]
+            others = [
+                name for name in self._files if name not in self._read_by(checkable()) and not _is_slip(name, real)
+            ]
             for name in filter(_FACTORY_LIKE.fullmatch, others if fallback in used else ()):
                 yield f"{fallback} is checked, and {name} is not called. If that is the factory, name it {real}."
         if self._is_module and used and all("leaseproof_reference" in Path(self._files[name]).parts for name in used):
@@ -79,7 +91,7 @@ class Description:
         members = self._store.get("members", {})
         yield from _slips("store", members, [self._spell(flag) for flag in FLAGS])
         for flag in FLAGS:
-            name, is_on_store = self._spell(flag), flag in STORE_FLAGS.get(contract, ())
+            name, is_on_store = self._spell(flag), flag in checkable()[contract].exports.store_flags
             kind = members.get(name, "none")
             if capabilities.get(flag) is True:
                 continue
@@ -87,9 +99,9 @@ class Description:
                 yield f"The store's {name} was passed over, as it is of type {kind}. It must be true or false."
             elif is_on_store and self._is_set(name):
                 yield f"For {contract}, {name} belongs on the store. The module's was passed over."
-            elif flag in DRIVERS[contract].known_exports and self._is_set(name):
+            elif flag in checkable()[contract].exported and self._is_set(name):
                 yield f"For {contract}, {name} was passed over, as there is no store for it to be about."
-            elif flag in DRIVERS[contract].known_exports and kind not in _UNSET:
+            elif flag in checkable()[contract].exported and kind not in _UNSET:
                 yield f"For {contract}, {name} belongs on the module. The store's was passed over."
 
 

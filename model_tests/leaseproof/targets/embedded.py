@@ -9,10 +9,11 @@ from typing import Any
 
 from leaseproof.drivers.backend import Backend
 from leaseproof.targets.description import Description
+from leaseproof.targets.interfaces import interfaces
 from leaseproof.targets.scratch import Scratch
 from leaseproof_fuzz.target import Origin, add_remark
-from leaseproof_spec.calls import Call, Outcome, Stopped, seconds_allowed
-from leaseproof_spec.values import Record, freeze
+from leaseproof_spec.core.calls import Call, Outcome, Stopped, seconds_allowed
+from leaseproof_spec.core.values import Record, freeze
 
 
 class _Overdue(KeyboardInterrupt):
@@ -28,43 +29,43 @@ class EmbeddedTarget:
         self.timeout = timeout
         self.remarks: list[str] = []
         self.origins: dict[str, list[Origin]] = {}
-        self._backend = Backend(exports)
+        self.backend = Backend(exports, interfaces())
         self._scratch = Scratch()
         self._shown: dict[str, Any] = {}
 
     def contracts(self) -> Sequence[str]:
-        return list(self._backend.contracts)
+        return list(self.backend.contracts)
 
     def capabilities(self, contract: str) -> Record:
         with self.open(contract):
             declared, description = (
-                self._backend.contracts[contract] | self._shown,
-                Description(self._backend.describe()),
+                self.backend.contracts[contract] | self._shown,
+                Description(self.backend.describe()),
             )
             self.origins[contract] = description.origins(contract)
-            self.remarks += description.cautions(contract, declared, self._backend.contracts)
+            self.remarks += description.cautions(contract, declared, self.backend.contracts)
             return Record({key: freeze(value) for key, value in declared.items()})
 
     @contextmanager
     def open(self, contract: str) -> Iterator["EmbeddedTarget"]:
         with self._scratch.folder() as folder:
             try:
-                self._shown = self._backend.open(contract, folder)
+                self._shown = self.backend.open(contract, folder)
                 yield self
             finally:
-                if trouble := self._backend.close(contract, folder):
+                if trouble := self.backend.close(contract, folder):
                     add_remark(self.remarks, f"Closing an instance failed: {trouble}")
 
     def run(self, calls: Sequence[Call]) -> list[Outcome]:
         if self.timeout == math.inf or threading.current_thread() is not threading.main_thread():
-            return [self._backend.call(call) for call in calls]
+            return [self.backend.call(call) for call in calls]
         seen: list[Outcome] = []
         # The alarm is borrowed: pytest-timeout may have set it.
         handler, (remaining, interval) = signal.signal(signal.SIGALRM, _interrupt), signal.getitimer(signal.ITIMER_REAL)
         try:
             for call in calls:
                 signal.setitimer(signal.ITIMER_REAL, seconds_allowed(call, self.timeout))
-                seen.append(self._backend.call(call))
+                seen.append(self.backend.call(call))
         except _Overdue:
             seen.append(Stopped(hung=True, detail=f"no answer within {self.timeout:g} s"))
         except SystemExit as error:
@@ -79,6 +80,6 @@ class EmbeddedTarget:
 
     def close(self) -> None:
         try:
-            self._backend.exports.close()
+            self.backend.exports.close()
         finally:
             self._scratch.close()

@@ -11,7 +11,7 @@ from leaseproof_fuzz.target import TargetError
 
 TYPESCRIPT = (".ts", ".mts", ".cts")
 SUFFIXES = (".mjs", ".js", ".cjs", *TYPESCRIPT)
-_BRIDGE = Path(__file__).parents[1] / "bridge" / "main.mjs"
+_HOST = Path(__file__).parents[1] / "drivers" / "host.mjs"
 _TSX = "tsx@4.20.6"
 _FETCH_SECONDS = 120
 _OLDEST = (16, 0)
@@ -25,7 +25,7 @@ def command_for(module: Path) -> tuple[list[str], dict[str, str]]:
     version = tuple(map(int, re.findall(r"\d+", _output(node, "--version"))[:2]))
     if version and version < _OLDEST:
         raise TargetError(f"it needs Node.js 20 or later, and {node} is {version[0]}.{version[1]}")
-    plain = [node, str(_BRIDGE), str(module)]
+    plain = [node, str(_HOST), str(module)]
     if module.suffix not in TYPESCRIPT:
         return plain, {}
     # tsx's `--import` needs `module.register`.
@@ -43,7 +43,7 @@ def command_for(module: Path) -> tuple[list[str], dict[str, str]]:
     package = _nearest(module, "node_modules/tsx") or Path(tsx).resolve().parents[1]
     config = None if "TSX_TSCONFIG_PATH" in os.environ else _nearest(module, "tsconfig.json")
     environment = {"TSX_DISABLE_CACHE": "1"} | ({"TSX_TSCONFIG_PATH": str(config)} if config else {})
-    return [node, "--import", (package / "dist/loader.mjs").as_uri(), str(_BRIDGE), str(module)], environment
+    return [node, "--import", (package / "dist/loader.mjs").as_uri(), str(_HOST), str(module)], environment
 
 
 def _is_commonjs(module: Path) -> bool:

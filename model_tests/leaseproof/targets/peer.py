@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from leaseproof.drivers.contracts import DRIVERS
 from leaseproof.targets.channel import Channel, NoAnswerError
+from leaseproof.targets.declarations import caution_misdeclared
 from leaseproof.targets.description import Description
+from leaseproof.targets.interfaces import interfaces
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.calls import WAIT, Call, Outcome, Raised, Stopped, call_to_json, outcome_from_json, resolve
-from leaseproof_spec.capabilities import caution_misdeclared
-from leaseproof_spec.files import caution, caution_unknown
-from leaseproof_spec.values import UNDEFINED, freeze
+from leaseproof_spec.core.calls import WAIT, Call, Outcome, Raised, Stopped, call_to_json, outcome_from_json, resolve
+from leaseproof_spec.core.files import caution, caution_unknown
+from leaseproof_spec.core.values import UNDEFINED, freeze
+from leaseproof_spec.registry import checkable
 
 PROTOCOL = 1
 LEAST_SETUP_SECONDS = 12
@@ -25,6 +26,13 @@ class Peer(Channel):
     hello: Mapping[str, Any] = {}
     owed = 1
     """The lines that it has yet to send. If any are left when the next request is due, it is out of step."""
+
+    @staticmethod
+    def hosting(command: Sequence[str], env: Mapping[str, str] | None = None) -> "Peer":
+        """One of our own hosts, for Python or Node. It learns the contracts from its first line."""
+        peer = Peer(command, env)
+        peer.send(interfaces())
+        return peer
 
     def greet(self, timeout: float = 0) -> Mapping[str, Any]:
         if self.contracts is None:
@@ -51,11 +59,11 @@ class Peer(Channel):
     def caution_about(self, contract: str, opened: Mapping[str, object]) -> None:
         """For a user's own program: what is passed over in its handshake, and in its answer to `open`."""
         caution_unknown("The handshake", "key", self.hello, ("leaseproof", "contracts", "batches"))
-        caution_unknown("The handshake", "contract", self.greet(), DRIVERS)
+        caution_unknown("The handshake", "contract", self.greet(), checkable())
         if type(self.hello.get("batches", True)) is not bool:
             caution('The handshake\'s "batches" was passed over. It must be true or false.')
         for where, declared in (("The handshake", self.greet()[contract]), ("The answer to open", opened)):
-            caution_misdeclared(where, contract, declared, DRIVERS[contract].known_exports)
+            caution_misdeclared(where, checkable()[contract], declared)
 
     def _answer(self, timeout: float) -> dict[str, Any]:
         answer = self.receive(timeout)

@@ -13,7 +13,7 @@ from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.peer import Peer
 from leaseproof.targets.references import EVERY_CONTRACT, REFERENCES
 from leaseproof_fuzz.target import Target, TargetError
-from leaseproof_spec.files import caution
+from leaseproof_spec.core.files import caution
 
 DEFAULT_TIMEOUT = 10.0
 KINDS = f"a .py, .mjs, .js, .cjs or .ts file, a Python module, exec:COMMAND, postgresql://..., {', '.join(REFERENCES)}"
@@ -46,7 +46,7 @@ def spawner(name: str) -> Callable[[], Peer]:
     """What starts a process of the target."""
     _caution_if_shadowing(name)
     if name.startswith(postgres.SCHEMES):
-        return partial(Peer, [*_SERVE, postgres.SCHEMES[0]], {postgres.URL_VARIABLE: name})
+        return partial(Peer.hosting, [*_SERVE, postgres.SCHEMES[0]], {postgres.URL_VARIABLE: name})
     if name.startswith("exec:"):
         try:
             command = shlex.split(name.removeprefix("exec:"))
@@ -59,7 +59,7 @@ def spawner(name: str) -> Callable[[], Peer]:
     if is_file and not Path(name).is_file():
         raise TargetError(f"there is no such file in {Path.cwd()}")
     if name.endswith(node.SUFFIXES):
-        return partial(Peer, *node.command_for(Path(name).resolve()))
+        return partial(Peer.hosting, *node.command_for(Path(name).resolve()))
     if is_file or all(part.isidentifier() for part in name.split(".")):
-        return partial(Peer, [*_SERVE, name])
+        return partial(Peer.hosting, [*_SERVE, name])
     raise TargetError(f"a target is {KINDS}")

@@ -14,7 +14,7 @@ from leaseproof.drivers.backend import Backend, users_traceback
 from leaseproof.drivers.describe import describe
 from leaseproof.targets import postgres
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.calls import call_from_json, outcome_to_json
+from leaseproof_spec.core.calls import call_from_json, outcome_to_json
 
 
 def load(target: str) -> ModuleType:
@@ -85,9 +85,10 @@ def main(target: str, read_fd: int, write_fd: int) -> None:
             replies.write(json.dumps(message).encode() + b"\n")
             replies.flush()
 
+        interfaces = json.loads(requests.readline() or "{}")
         exports: Mapping[str, Any] = {}
         try:
-            backend = Backend(exports := exports_of(target))
+            backend = Backend(exports := exports_of(target), interfaces)
         except Exception as error:
             reply({"error": _load_failure(target, error), "describes": True, "description": describe(exports)})
             return

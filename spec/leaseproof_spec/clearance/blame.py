@@ -1,11 +1,13 @@
 """Naming the clause that a mismatch breaks. Nothing here affects whether a trace is a violation."""
 
-from leaseproof_spec.calls import Outcome, Raised, Stopped
+from collections.abc import Callable
+
 from leaseproof_spec.clearance import spec
-from leaseproof_spec.clearance.signatures import MARK, OPEN, READ, SETTLE
-from leaseproof_spec.model import Mismatch
-from leaseproof_spec.terms import Clause
-from leaseproof_spec.values import PROMISE, first_difference
+from leaseproof_spec.clearance.wire import MARK, OPEN, READ, SETTLE, Folders
+from leaseproof_spec.core.calls import Raised, Stopped
+from leaseproof_spec.core.contract import Mismatch
+from leaseproof_spec.core.terms import Clause
+from leaseproof_spec.core.values import first_difference
 
 _BY_FIELD = {"entryText": spec.CUSTODY, "tombstonedAt": spec.MARKS, "status": spec.SETTLES, "events": spec.SETTLES}
 
@@ -14,10 +16,8 @@ def _lost_earlier(ours: tuple[object, ...], theirs: tuple[object, ...]) -> bool:
     return len(theirs) < len(ours) and theirs[-1:] == ours[-1:]
 
 
-def symptom(mismatch: Mismatch, seen: Outcome) -> Clause:
-    call, expected = mismatch.calls[-1], mismatch.expected[0]
-    if seen == PROMISE:
-        return spec.SYNCHRONOUS
+def symptom(mismatch: Mismatch[Folders]) -> Clause:
+    call, expected, seen = mismatch.calls[-1], mismatch.expected[0], mismatch.viewed
     if spec.LOCK_FREE in expected.also:
         return spec.LOCK_FREE
     if isinstance(seen, Stopped):
@@ -36,10 +36,10 @@ def symptom(mismatch: Mismatch, seen: Outcome) -> Clause:
     return expected.clause
 
 
-def culprit(mismatch: Mismatch, shown: Clause) -> Clause:
+def culprit(mismatch: Mismatch[Folders], shown: Clause, explained_without: Callable[[int], bool]) -> Clause:
     """Shrinking leaves only what the failure needs, so whatever is still in the trace is a suspect."""
     calls = mismatch.calls
-    if shown in (spec.RETURNS, spec.SYNCHRONOUS, spec.CORRUPT, spec.NEVER_LESS, spec.LOCK_FREE, spec.UNKNOWN):
+    if shown in (spec.CORRUPT, spec.NEVER_LESS, spec.LOCK_FREE, spec.UNKNOWN):
         return shown
     if any(call.scribble for call in calls):
         return spec.DETACHED
@@ -49,7 +49,7 @@ def culprit(mismatch: Mismatch, shown: Clause) -> Clause:
         return spec.ISOLATED
     if shown in (spec.CUSTODY, spec.VERBATIM, spec.APPEND_ONLY):
         return shown
-    writes = [way.clause for call, way in zip(calls, mismatch.path, strict=False) if call.op in (OPEN, MARK, SETTLE)]
+    writes = [step.clause for call, step in zip(calls, mismatch.path, strict=False) if call.op in (OPEN, MARK, SETTLE)]
     if calls[-1].op != READ or not writes:
         return spec.KEEP_PENDING if spec.KEEP_PENDING in writes else shown
     if writes[-2:] in ([spec.KEEP_PENDING, spec.SETTLES], [spec.KEEP_PENDING] * 2) and shown is spec.SETTLES:

@@ -15,8 +15,8 @@ from typing import NamedTuple, TypeAlias
 from leaseproof_spec.clearance import spec
 from leaseproof_spec.clearance.records import CONFLICT_CODE, NOT_FOUND_CODE, NOT_MARKED_CODE, UNATTRIBUTED_CODE
 from leaseproof_spec.clearance.spec import Account, Event, Row
-from leaseproof_spec.terms import Reading
-from leaseproof_spec.values import Record
+from leaseproof_spec.core.terms import Reading
+from leaseproof_spec.core.values import Record
 
 ENTRY_ID = "n"
 CLEARED, REJECTED = "cleared", "rejected"

@@ -7,9 +7,9 @@ from leaseproof_spec.clearance import procedure, spec
 from leaseproof_spec.clearance.procedure import CLEARED, ENTRY_ID, REJECTED, Caller, Entry, Site
 from leaseproof_spec.clearance.records import CONFLICT_CODE, UNATTRIBUTED_CODE
 from leaseproof_spec.clearance.spec import Account, Command, Event, Row
+from leaseproof_spec.core.terms import Reading, reference_reading
+from leaseproof_spec.core.values import Record
 from leaseproof_spec.review.induction import Draw, Machine
-from leaseproof_spec.terms import Reading, reference_reading
-from leaseproof_spec.values import Record
 
 STATUSES = ("pending", "done", "failed")
 

@@ -5,7 +5,7 @@ only copy. So the row is written first, says when the delete went through, and i
 
 Assumptions
 - Each call is atomic, and durable when it returns.
-- No clearanceId or eventId is used twice, and no attribution is blank.
+- No clearanceId or eventId is used twice.
 - Apart from its two ids, a row is cargo: the ledger hands back what it was given.
 """
 
@@ -13,8 +13,8 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
-from leaseproof_spec.terms import Reading, Step, Terms
-from leaseproof_spec.values import Record
+from leaseproof_spec.core.terms import Reading, Step, Terms
+from leaseproof_spec.core.values import Record
 
 terms = Terms("clearance")
 clause, point = terms.clause, terms.point
@@ -41,9 +41,9 @@ KEEP_PENDING = clause("settle.keep-pending", "With keepPending, the event is app
 UNKNOWN = clause("settle.unknown", "Settling an unknown clearance is refused, and changes nothing.")
 APPEND_ONLY = clause("events.append-only", "An event is never rewritten, reordered or lost.")
 FILE_NAME = clause("helper.constants", "ORIGIN_CLEARANCES_FILE has its declared value.")
-SYNCHRONOUS = terms.synchronous()
-RETURNS = clause("call.returns", "A valid call returns: it does not throw, hang or end its process.")
-SHARING = terms.sharing()
+RETURNS = terms.returns
+terms.declare_synchronous()
+terms.declare_sharing()
 
 MARK_UNKNOWN = point("mark-unknown", "Marking an unknown clearance is", "refused | ignored")
 LATE_AGREEMENT = point("late-agreement", "A late settlement that agrees with the terminal one is", "ignored | appended")

@@ -6,6 +6,7 @@ Times count from now, which is always 0: a tick moves them all back. A lease las
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from leaseproof_spec.core.values import Record
 from leaseproof_spec.drain import spec
 from leaseproof_spec.drain.spec import Answers, Scene
 from leaseproof_spec.holds import spec as holds
@@ -17,7 +18,6 @@ from leaseproof_spec.mailbox.design import ADDRESS, Mail, has_lapsed, lease_aged
 from leaseproof_spec.mailbox.spec import Batch, Box
 from leaseproof_spec.review import Event, Moves, Setup, action, always, recoverable, sometimes
 from leaseproof_spec.review.language import Assumption, Bound, Each, outline
-from leaseproof_spec.values import Record
 
 POINTS = [*mailbox.terms.points, *holds_terms.points]
 

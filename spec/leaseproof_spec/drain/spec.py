@@ -15,13 +15,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from leaseproof_spec.core.terms import Reading
+from leaseproof_spec.core.values import TRUE, Record
 from leaseproof_spec.holds import spec as holds
-from leaseproof_spec.holds.signatures import CAUSES
+from leaseproof_spec.holds.records import CAUSES
 from leaseproof_spec.holds.spec import Effect, Queue, Script
 from leaseproof_spec.mailbox import spec as mailbox
 from leaseproof_spec.mailbox.spec import Batch, Box, Message
-from leaseproof_spec.terms import Reading
-from leaseproof_spec.values import TRUE, Record
 
 ROOT = "own-root"
 NOTICE_STATES = {

@@ -1,23 +1,26 @@
 """Naming the clause that a mismatch breaks. Nothing here affects whether a trace is a violation."""
 
+from collections.abc import Callable
 from typing import Any
 
+from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped
+from leaseproof_spec.core.contract import Mismatch
+from leaseproof_spec.core.terms import Clause
+from leaseproof_spec.core.values import FALSE, UNDEFINED, Record, Value, first_difference, show
 from leaseproof_spec.holds import effects, spec
 from leaseproof_spec.holds import terms as t
-from leaseproof_spec.holds.effects import Heard
-from leaseproof_spec.holds.ways import World, injected, script_of
-from leaseproof_spec.model import Mismatch
-from leaseproof_spec.terms import Clause
-from leaseproof_spec.values import FALSE, UNDEFINED, Record, Value, first_difference, show
+from leaseproof_spec.holds.effects import Heard, injected
+from leaseproof_spec.holds.queues import World
+from leaseproof_spec.holds.wire import script_of
 
 
-def _differences(mismatch: Mismatch) -> tuple[list[Heard], list[Heard]]:
+def _differences(mismatch: Mismatch[World]) -> tuple[list[Heard], list[Heard]]:
     expected = mismatch.expected[0]
     judges = [slot.queue.bind.sink for slot in expected.state.slots.values()]
     return effects.unmatched(effects.effects_of(expected.outcome), effects.effects_of(mismatch.seen[-1]), judges)
 
 
-def _results(mismatch: Mismatch) -> tuple[Any, Any]:
+def _results(mismatch: Mismatch[World]) -> tuple[Any, Any]:
     wanted, seen = mismatch.expected[0].outcome, mismatch.seen[-1]
     assert isinstance(wanted, Record)
     return wanted["result"], seen.get("result") if isinstance(seen, Record) else seen
@@ -32,8 +35,12 @@ def _changed_field(wanted: Any, got: Any) -> tuple[str, Value, Value] | None:
     return next((first_difference(ours, other) for ours, other in pairs if other and ours != other), None)
 
 
-def symptom(mismatch: Mismatch) -> Clause:
+def symptom(mismatch: Mismatch[World]) -> Clause | None:
     op, expected = mismatch.calls[-1].op, mismatch.expected[0]
+    if isinstance(mismatch.viewed, Raised) and t.INJECT_FAILS in (expected.clause, *expected.also):
+        return t.INJECT_FAILS
+    if isinstance(mismatch.viewed, Raised | Stopped):
+        return None
     (missing, extra), (wanted, got) = _differences(mismatch), _results(mismatch)
     if missing or extra:
         return _wrong_effects(mismatch, missing, extra)
@@ -50,7 +57,7 @@ def symptom(mismatch: Mismatch) -> Clause:
     return t.HELD_COUNT if effects.effects_of(expected.outcome) and wanted in (None, got) else expected.clause
 
 
-def _wrong_effects(mismatch: Mismatch, missing: list[Heard], extra: list[Heard]) -> Clause:
+def _wrong_effects(mismatch: Mismatch[World], missing: list[Heard], extra: list[Heard]) -> Clause:
     call, expected = mismatch.calls[-1], mismatch.expected[0]
     before: World = mismatch.path[-1].state if mismatch.path else World()
     first = (extra or missing)[0]
@@ -80,20 +87,20 @@ def _wrong_effects(mismatch: Mismatch, missing: list[Heard], extra: list[Heard])
                 and missing
             ):
                 return t.IN_ORDER
-            return spec.rejudge_one(mismatch.reading, slot.queue, entry, script_of(call), before.now).clause
+            return spec.rejudge_one(mismatch.reading, slot.queue, entry, script_of(call.argument(0)), before.now).clause
     return expected.clause
 
 
-def _held_twice(mismatch: Mismatch, seq: int) -> bool:
+def _held_twice(mismatch: Mismatch[World], seq: int) -> bool:
     return sum(call.op == "hold" and call.args[0]["seq"] == seq for call in mismatch.calls) > 1
 
 
-def culprit(mismatch: Mismatch, shown: Clause) -> Clause:
+def culprit(mismatch: Mismatch[World], shown: Clause, explained_without: Callable[[int], bool]) -> Clause:
     """Shrinking leaves only what the failure needs, so a wrong view of the queue is the fault of an earlier call."""
     ops = [call.op for call in mismatch.calls]
     if shown is t.KEYED and ops[-1] == "peerHeldQueueIfAny":
         return t.IF_ANY
-    if shown in (t.RETURNS, t.SYNCHRONOUS, t.KEYED, t.BOUNDED, t.ROOM, t.CONFIGURED):
+    if shown in (t.KEYED, t.BOUNDED, t.ROOM, t.CONFIGURED):
         return shown
     if "resetPeerHeldQueuesForTests" in ops:
         return t.RESETS
@@ -119,7 +126,12 @@ def culprit(mismatch: Mismatch, shown: Clause) -> Clause:
     return shown
 
 
-def expectation(mismatch: Mismatch, shown: Clause) -> str | None:
+def expectation(mismatch: Mismatch[World], shown: Clause) -> str | None:
+    detail = _detail(mismatch, shown) if isinstance(mismatch.viewed, Record) else None
+    return detail or tell(mismatch.calls[-1], mismatch.expected[0].outcome)
+
+
+def _detail(mismatch: Mismatch[World], shown: Clause) -> str | None:
     (missing, extra), (wanted, got) = _differences(mismatch), _results(mismatch)
     expected = effects.effects_of(mismatch.expected[0].outcome)
     if shown is t.VERBATIM and missing:
@@ -136,3 +148,23 @@ def expectation(mismatch: Mismatch, shown: Clause) -> str | None:
     if shown in (t.BOUNDED, t.ROOM) and isinstance(got, tuple) and len(got) != len(wanted):
         return f"{len(wanted)} decisions, not {len(got)}"
     return None
+
+
+def tell(call: Call, outcome: Outcome) -> str | None:
+    if not isinstance(outcome, Record):
+        return None
+    told = [_tell_effect(effect) for effect in effects.effects_of(outcome)]
+    if len(told) > 8:
+        told[4:-2] = [f"... {len(told) - 6} more ..."]
+    if outcome.get("result") is not None or call.op == "peerHeldQueueIfAny":
+        told.insert(0, show(outcome.get("result")))
+    return "; ".join(told) or "no callback"
+
+
+def _tell_effect(effect: Any) -> str:
+    entry, args = effect.get("entry"), [show(arg) for arg in effect["args"]]
+    seq = f"#{show(entry.get('seq'))}" if isinstance(entry, Record) else show(entry)
+    name = f"{effect.get('sink')}.{effect.get('call')}"
+    if effect.get("call") == "inject":
+        return f"{name}({seq})" + "".join(f" {arg}" for arg in effect["args"] if arg != "returned")
+    return f"{name}({', '.join([seq, *args])})"

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations
 from typing import Any
 
+from leaseproof_spec.core.terms import Reading
 from leaseproof_spec.holds import spec
 from leaseproof_spec.holds import terms as t
-from leaseproof_spec.holds.signatures import CAUSES
+from leaseproof_spec.holds.records import CAUSES
 from leaseproof_spec.holds.spec import Bind, Effect, Queue, Script
 from leaseproof_spec.review import Event, Moves, Setup, action, always, recoverable, sometimes
 from leaseproof_spec.review.language import Bound, outline
-from leaseproof_spec.terms import Reading
 
 POINTS = t.terms.points
 
@@ -64,7 +64,11 @@ def ticks(queue: Queue) -> Iterator[spec.Tick]:
 def _move(
     setup: Setup, event: Event, queue: Queue, command: spec.Command, owed: Seqs, allowed: Seqs
 ) -> tuple[Event, dict[str, Any]]:
-    queue, outcome, _, _ = spec.step(setup.reading, queue, command, 0)
+    return _moved(event, spec.step(setup.reading, queue, command, 0), owed, allowed)
+
+
+def _moved(event: Event, move: spec.Move, owed: Seqs, allowed: Seqs) -> tuple[Event, dict[str, Any]]:
+    queue, outcome, _, _ = move
     effects = tuple(told(outcome.effects))
     for call, seq, word in effects:
         if call != "inject":
@@ -128,6 +132,12 @@ def bind(setup: Setup, queue: Queue, owed: Seqs, allowed: Seqs) -> Moves:
 def tick(setup: Setup, queue: Queue, owed: Seqs, allowed: Seqs) -> Moves:
     for command in ticks(queue):
         yield _move(setup, Event("time", "tick"), aged(setup.reading, queue, setup[EXPIRY]), command, owed, allowed)
+
+
+@action
+def overdue(setup: Setup, queue: Queue, owed: Seqs, allowed: Seqs) -> Moves:
+    if move := spec.expire_overdue(setup.reading, queue, 0):
+        yield _moved(Event("queue", "overdue"), move, owed, allowed)
 
 
 @action

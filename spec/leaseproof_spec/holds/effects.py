@@ -4,14 +4,14 @@ On the wire an outcome is `{result, effects}`, and an effect is `{sink, call, en
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from leaseproof_spec.calls import Outcome
+from leaseproof_spec.core.calls import Outcome
+from leaseproof_spec.core.terms import Reading
+from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Record, Value, freeze
 from leaseproof_spec.holds import terms as t
 from leaseproof_spec.holds.spec import Effect, Entry
-from leaseproof_spec.terms import Reading
-from leaseproof_spec.values import FALSE, TRUE, UNDEFINED, Record, Value, freeze, show
 
 _CARGO = ("seq", "box", "content", "from", "sentAt", "hopChain", "peerMeta", "heldAt")
 _COUNT_AT = {"onHeld": 0, "onSettled": 2}
@@ -27,7 +27,7 @@ class Heard(NamedTuple):
     cargo: tuple[Value, ...]
 
 
-class Span(NamedTuple):
+class Sizes(NamedTuple):
     """The queue behind one sink, over one call."""
 
     before: int
@@ -70,6 +70,22 @@ def heard(effect: Any) -> Heard:
     return Heard(effect.get("sink"), call, entry.get("seq"), args, tuple([entry.get(key, UNDEFINED) for key in _CARGO]))
 
 
+def result_of(outcome: Outcome) -> Value:
+    return outcome.get("result") if isinstance(outcome, Record) else None
+
+
+def injected(outcome: Outcome) -> tuple[int, ...]:
+    calls = [heard(effect) for effect in effects_of(outcome) if effect.get("call") == "inject"]
+    return tuple(each.seq for each in calls if each.args != ("deferred",) and isinstance(each.seq, int))
+
+
+def split(outcome: Outcome, seqs: Container[Value]) -> tuple[Record, Record]:
+    """The outcome with only its effects about those seqs, and with only the others."""
+    about = tuple(effect for effect in effects_of(outcome) if heard(effect).seq in seqs)
+    others = tuple(effect for effect in effects_of(outcome) if heard(effect).seq not in seqs)
+    return Record(result=result_of(outcome), effects=about), Record(result=result_of(outcome), effects=others)
+
+
 def unmatched(expected: Sequence[Any], seen: Sequence[Any], judges: Iterable[Value]) -> tuple[list[Heard], list[Heard]]:
     """The effects that are missing, and the ones too many.
 
@@ -82,8 +98,8 @@ def unmatched(expected: Sequence[Any], seen: Sequence[Any], judges: Iterable[Val
     return ([], []) if wanted == got else (list(wanted - got), list(got - wanted))
 
 
-def miscounted(reading: Reading, seen: Sequence[Any], spans: dict[Value, Span]) -> Any:
-    """The first announcement with a heldCount that cannot be right.
+def _counts_fit(reading: Reading, seen: Sequence[Any], sizes: dict[Value, Sizes]) -> bool:
+    """Whether each announcement has a heldCount that can be right.
 
     Entries that leave in one call may go one by one, or all before the first announcement, or all after the last.
     """
@@ -92,7 +108,7 @@ def miscounted(reading: Reading, seen: Sequence[Any], spans: dict[Value, Span]) 
     for effect in seen:
         if effect["call"] not in _COUNT_AT:
             continue
-        count, (before, after) = effect["args"][_COUNT_AT[effect["call"]]], spans[effect["sink"]]
+        count, (before, after) = effect["args"][_COUNT_AT[effect["call"]]], sizes[effect["sink"]]
         if effect["call"] == "onSettled":
             gone[effect["sink"]] += 1
             one_by_one = before - gone[effect["sink"]]
@@ -104,14 +120,14 @@ def miscounted(reading: Reading, seen: Sequence[Any], spans: dict[Value, Span]) 
         else:
             allowed = range(after, before + 1)
         if type(count) is not int or count not in allowed:
-            return effect
-    return None
+            return False
+    return True
 
 
-def tell(effect: Any) -> str:
-    entry, args = effect.get("entry"), [show(arg) for arg in effect["args"]]
-    seq = f"#{show(entry.get('seq'))}" if isinstance(entry, Record) else show(entry)
-    name = f"{effect.get('sink')}.{effect.get('call')}"
-    if effect.get("call") == "inject":
-        return f"{name}({seq})" + "".join(f" {arg}" for arg in effect["args"] if arg != "returned")
-    return f"{name}({', '.join([seq, *args])})"
+def fits(reading: Reading, wanted: Record, seen: Outcome, sizes: dict[Value, Sizes]) -> bool:
+    result, said, got = wanted["result"], result_of(seen), effects_of(seen)
+    if isinstance(result, Record) and isinstance(said, Record):
+        said = Record({key: said.get(key) for key in result})
+    if not isinstance(seen, Record) or result not in (None, said):
+        return False
+    return unmatched(effects_of(wanted), got, sizes) == ([], []) and _counts_fit(reading, got, sizes)

@@ -5,12 +5,12 @@
 
 from typing import NamedTuple
 
+from leaseproof_spec.core.terms import Reading, reference_reading
 from leaseproof_spec.holds import spec
-from leaseproof_spec.holds.signatures import CAUSES
+from leaseproof_spec.holds.records import CAUSES
 from leaseproof_spec.holds.spec import Bind, Entry, Outcome, Queue, Script
 from leaseproof_spec.holds.terms import terms
 from leaseproof_spec.review.induction import Draw, Machine
-from leaseproof_spec.terms import Reading, reference_reading
 
 
 class RejudgeOne(NamedTuple):

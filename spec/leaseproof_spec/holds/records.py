@@ -1,7 +1,7 @@
 """The held queue's records and interfaces, as a Python backend sees them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from typing import Final, Literal, NotRequired, Protocol, TypedDict
+from typing import Final, Literal, NotRequired, Protocol, TypedDict, get_args
 
 from leaseproof_spec.mailbox.records import MailboxPeerMeta
 
@@ -16,6 +16,7 @@ PeerHeldSettleOutcome = Literal[
     "gone", "delivered", "released_pending", "dropped", "dropped_by_policy", "denied", "expired"
 ]
 
+CAUSES: Final[tuple[str, ...]] = get_args(CrossSessionHoldCause)
 REVIEW_CAUSES: Final = ("mode-mismatch", "no-mode-asserted")
 
 

@@ -9,17 +9,20 @@ Assumptions
 - A seq is held only if it is neither in the queue nor among the decisions.
 - The sink is data: a command carries a `Script` of its answers, and the outcome lists the calls that it received.
 - `now` comes from the injected clock. `Tick` is that clock's timers firing.
+
+`step` is the whole relation, and `expire_overdue` its one silent step. queues.py has what lies around one queue.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
+from leaseproof_spec.core.terms import Clause, Reading, Step
+from leaseproof_spec.core.values import Record
 from leaseproof_spec.holds import terms as t
 from leaseproof_spec.holds.records import REVIEW_CAUSES
-from leaseproof_spec.terms import Clause, Reading, Step
-from leaseproof_spec.values import Record
 
 # State.
 
@@ -273,7 +276,15 @@ def tick(reading: Reading, queue: Queue, now: int, chosen: tuple[int, ...]) -> M
 
     move = expire(reading, queue, is_due, "deadline", t.DEADLINE_FIRES)
     spared = {t.RELEASED_WAITS if e.released else t.REVIEW_ONLY for e in queue.entries if e.deadline is None}
-    return move._replace(also=(*move.also, *spared, *[t.DEADLINE_CLEARED] * bool(queue.decisions)))
+    if queue.decisions:
+        spared.add(t.DEADLINE_CLEARED)
+    return move._replace(also=(*move.also, *spared))
+
+
+def expire_overdue(reading: Reading, queue: Queue, now: int) -> Move | None:
+    """A silent step: an entry whose deadline has come may leave before its timer fires."""
+    overdue = tuple([entry.seq for entry in queue.entries if entry.deadline is not None and entry.deadline <= now])
+    return tick(reading, queue, now, overdue) if overdue and reading[t.OVERDUE] == "expires-at-next-call" else None
 
 
 def reconcile(reading: Reading, queue: Queue, present: frozenset[int]) -> Move:
@@ -287,6 +298,19 @@ def reconcile(reading: Reading, queue: Queue, present: frozenset[int]) -> Move:
 def forget(queue: Queue, seqs: frozenset[int]) -> Move:
     kept = tuple([decision for decision in queue.decisions if decision[0] not in seqs])
     return Step(queue._replace(decisions=kept), Outcome(), t.FORGETS)
+
+
+def is_in_order(queue: Queue, by_release: tuple[int, ...], injected: list[Entry]) -> bool:
+    """Waiting entries may go before the newly accepted or after. Each lot may go by arrival, by seq or by release."""
+    arrival = {entry.seq: position for position, entry in enumerate(queue.entries)}
+    turn = {seq: position for position, seq in enumerate(by_release)}
+    return not any(
+        bool(first.released) == bool(second.released)
+        and first.seq > second.seq
+        and arrival[first.seq] > arrival[second.seq]
+        and turn.get(first.seq, 0) >= turn.get(second.seq, 0)
+        for first, second in combinations(injected[:200], 2)
+    )
 
 
 def _ordered(entries: tuple[Entry, ...], first: tuple[int, ...]) -> tuple[Entry, ...]:

@@ -1,6 +1,6 @@
 """What a held queue promises, and where queues may differ."""
 
-from leaseproof_spec.terms import Terms
+from leaseproof_spec.core.terms import Terms
 
 terms = Terms("holds")
 clause, point = terms.clause, terms.point
@@ -43,8 +43,7 @@ ONE_QUEUE = clause("registry.one-queue", "Each key has one queue, made on first 
 IF_ANY = clause("registry.if-any", "peerHeldQueueIfAny finds a queue that exists, and never makes one.")
 RESETS = clause("registry.reset", "The reset drops every queue and its timers, and tells nobody.")
 REAL_CLOCK = clause("clock.real", "realPeerClock keeps real time and cancels a timer. It is the default clock.")
-SYNCHRONOUS = terms.synchronous()
-RETURNS = clause("call.returns", "A valid call returns: it does not throw, hang or end its process.")
+terms.declare_synchronous()
 
 EVICTION_WORD = point("eviction-word", "The word for an eviction", "expired | dropped")
 CANCEL_WORD = point("cancel-word", "The word for a cancel", "expired | dropped")

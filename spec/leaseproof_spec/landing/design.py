@@ -172,12 +172,8 @@ def recovered_rename(event: Event, store: Store) -> bool:
 def stage(store: Store) -> str:
     if not store.batch:
         return "crashed, with a journal" if store.journal else "idle"
-    return (
-        "journalled"
-        if store.journal
-        else "admitted"
-        if store.locked
-        else "asking"
-        if store.batch.asking
-        else "planning"
-    )
+    if store.journal:
+        return "journalled"
+    if store.locked:
+        return "admitted"
+    return "asking" if store.batch.asking else "planning"

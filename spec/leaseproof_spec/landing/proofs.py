@@ -6,12 +6,12 @@ The plan is drawn and not computed, so the proof does not depend on how a backen
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from leaseproof_spec.core.terms import Reading, reference_reading
 from leaseproof_spec.landing import spec
 from leaseproof_spec.landing.records import MAX_LANDING_ADMISSION_ROUNDS
 from leaseproof_spec.landing.spec import Batch, Change, Landing, Note, Patch, Store
 from leaseproof_spec.landing.terms import terms
 from leaseproof_spec.review.induction import Draw, Machine
-from leaseproof_spec.terms import Reading, reference_reading
 
 
 class Planned(NamedTuple):

@@ -8,17 +8,20 @@ Assumptions
 - Planning is atomic, and the lock is kept from the last plan to the last commit. Rivals act while it is free.
 - A commit is two steps: its journal record becomes durable, and then its files change.
 - The declarations leave `NotePatch` out. What a patch does is inferred.
+
+`step` is the whole relation. A backend's own part is its plan, which `attempt` takes as an argument.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
+from leaseproof_spec.core.terms import Reading, Step
+from leaseproof_spec.core.values import UNDEFINED, Value
 from leaseproof_spec.landing import terms as t
 from leaseproof_spec.landing.records import MAX_LANDING_ADMISSION_ROUNDS
-from leaseproof_spec.terms import Reading, Step
-from leaseproof_spec.values import UNDEFINED, Value
 
 
 class Landing(NamedTuple):
@@ -63,6 +66,18 @@ def cuts(reading: Reading, shares: tuple[Share, ...], final: Value) -> tuple[Sha
     if not closed or (closed[-1][:2] != last[:2] and reading[t.TRAILING_WORK] == "forms-final-cut"):
         return (*closed, last)
     return (*closed[:-1], last)
+
+
+def permitted_cuts(reading: Reading, shares: tuple[Share, ...], final: Value) -> list[tuple[Share, ...]]:
+    """Patches with no operations may yet have changed the account. Whether that is "work" is not said."""
+    permitted = [cuts(reading, shares, final)]
+    closed = tuple([share for share in shares if share.landed is not UNDEFINED])
+    if shares and not closed and shares[-1][:2] == (0, 0) and reading[t.EMPTY_BATCH] == "no-cut":
+        permitted.append(())
+    trails = closed and (shares[-1].landed is UNDEFINED or closed[-1].landed != final)
+    if trails and reading[t.TRAILING_WORK] == "forms-final-cut":
+        permitted.append((*closed, shares[-1]._replace(landed=final)))
+    return permitted
 
 
 # A note store.
@@ -136,6 +151,21 @@ def plan(reading: Reading, notes: Notes, patches: tuple[Patch, ...]) -> tuple[Ch
             changes.append(change)
             notes = changed(notes, change)
     return tuple(changes)
+
+
+def bare_plan(landings: Iterable[Landing]) -> tuple[Change, ...]:
+    """A plan of which only the landings are known."""
+    return tuple([Change(None, Note(*landing, "")) for landing in landings])
+
+
+def is_plain(notes: Notes, patches: tuple[Patch, ...]) -> bool:
+    """Nothing says what these do: an id twice in a batch, an add of an id that exists, a change of scope.
+
+    Whatever plan a store makes of them, an error included, it must still ask first and leave other notes alone.
+    """
+    known = [(patch, find(notes, patch.id)) for patch in patches]
+    is_odd = any(note and (patch.op == "add" or note.scope != patch.scope) for patch, note in known)
+    return not is_odd and len({patch.id for patch in patches}) == len(patches)
 
 
 class Batch(NamedTuple):

@@ -1,6 +1,6 @@
 """What the landing helpers and a note store promise, and where they may differ."""
 
-from leaseproof_spec.terms import Terms
+from leaseproof_spec.core.terms import Terms
 
 terms = Terms("landing")
 clause, point = terms.clause, terms.point
@@ -37,8 +37,8 @@ APPLIES = clause(
 )
 BASE_REV = clause("store.base-rev", "New text gets a new rev, and a stale baseRev is a conflict.", inferred=True)
 REOPEN_KEEPS = clause("reopen.keeps", "A durable store keeps its notes when reopened.")
-RETURNS = clause("call.returns", "A valid call returns: it does not throw, hang or end its process.")
-SHARING = terms.sharing("landed a prefix of its patches, each whole")
+RETURNS = terms.returns
+terms.declare_sharing("landed a prefix of its patches, each whole")
 
 FOUR_ROUNDS = point("four-rounds", "Four rounds mean", "4-asks-5-plans | 4-asks-4-plans | 3-asks-4-plans")
 LISTED_TWICE = point("listed-twice", "A landing listed twice is named", "twice | once | once-to-admit")

@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from typing import Any
 
-from leaseproof_spec.calls import WAIT, Outcome, Raised, Stopped
+from leaseproof_spec.core.calls import WAIT, Outcome, Raised, Stopped
+from leaseproof_spec.core.contract import Mismatch
+from leaseproof_spec.core.terms import Clause
+from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Record, first_difference, show
 from leaseproof_spec.mailbox import spec
 from leaseproof_spec.mailbox.records import MAILBOX_INVALID_PEER_META_CODE, MAILBOX_TOMBSTONED_RECIPIENT_CODE
-from leaseproof_spec.mailbox.ways import World
-from leaseproof_spec.model import Mismatch
-from leaseproof_spec.terms import Clause
-from leaseproof_spec.values import FALSE, TRUE, UNDEFINED, Record, first_difference, show
+from leaseproof_spec.mailbox.wire import World
 
 _SEQS = (spec.SEQ_STARTS, spec.SEQ_RISES, spec.SEQ_NEVER_REUSED)
 _CONTENTS = (spec.VERBATIM, spec.ABSENT, spec.CLAIM_IN_ORDER, spec.CLAIM_MAX_SEQ)
 _REAP_REASONS = (spec.REAP_UNKNOWN_AGE, spec.REAP_NEEDS_AGE, spec.REAP_NEWEST, spec.REAP_BY_AGE)
 
 
-def symptom(mismatch: Mismatch, seen: Outcome) -> Clause:
-    op, expected = mismatch.calls[-1].op, mismatch.expected[0]
+def symptom(mismatch: Mismatch[World]) -> Clause:
+    op, expected, seen = mismatch.calls[-1].op, mismatch.expected[0], mismatch.viewed
     if isinstance(seen, Stopped):
         return spec.RETURNS
     if isinstance(seen, Raised) and not isinstance(expected.outcome, Raised):
@@ -56,11 +56,11 @@ def _reap_reason(reasons: tuple[Clause, ...]) -> Clause:
     return next((clause for clause in _REAP_REASONS if clause in reasons), spec.REAP_COUNTS)
 
 
-def culprit(mismatch: Mismatch, shown: Clause, explained_without: Callable[[int], bool]) -> Clause:
+def culprit(mismatch: Mismatch[World], shown: Clause, explained_without: Callable[[int], bool]) -> Clause:
     """Shrinking leaves only what the failure needs, so whatever is still in the trace is a suspect."""
     calls, path = mismatch.calls, mismatch.path
     ops = [call.op for call in calls]
-    if shown in (spec.RETURNS, spec.ORDINARY):
+    if shown is spec.ORDINARY:
         return shown
     if scribbled := [call.op for call in calls if call.scribble]:
         return spec.COPY_OUT if "claimLease" in scribbled else spec.COPY_IN
@@ -70,16 +70,14 @@ def culprit(mismatch: Mismatch, shown: Clause, explained_without: Callable[[int]
         return _meddler(mismatch, shown) or spec.LEASE_OWN_CLOCK
     if _spans_boxes(mismatch):
         return spec.TOMBSTONE_ONE if "tombstoneRecipient" in ops else spec.ISOLATED
-    if "tombstoneRecipient" in ops and not any(way.clause is spec.TOMBSTONE_REFUSES for way in path):
+    if "tombstoneRecipient" in ops and not any(step.clause is spec.TOMBSTONE_REFUSES for step in path):
         return shown if shown is spec.TOMBSTONE_REFUSES else spec.TOMBSTONE_ENQUEUE
-    if shown in _CONTENTS:
-        return shown
-    if shown is spec.REAP_COUNTS:
+    if shown in (*_CONTENTS, spec.REAP_COUNTS):
         return shown
     return _meddler(mismatch, shown) or _last_change(mismatch, shown, explained_without) or shown
 
 
-def _spans_boxes(mismatch: Mismatch) -> bool:
+def _spans_boxes(mismatch: Mismatch[World]) -> bool:
     """Whether the failure needs a second box, other than one to count in a reap or to move the clock with."""
     calls, last = mismatch.calls, mismatch.calls[-1]
     scopes = {call.args[0] for call in calls if call.op not in (WAIT, "reopen") and call.args}
@@ -90,40 +88,40 @@ def _spans_boxes(mismatch: Mismatch) -> bool:
     return len(scopes) > 1 or len({call.args[1] for call in calls if call.op != "reap" and len(call.args) > 1}) > 1
 
 
-def _meddler(mismatch: Mismatch, shown: Clause) -> Clause | None:
+def _meddler(mismatch: Mismatch[World], shown: Clause) -> Clause | None:
     """A call that should have changed nothing, and that the failure needs all the same."""
-    stores = [World().store, *(way.state.store for way in mismatch.path)]
+    stores = [World().store, *(step.state.store for step in mismatch.path)]
     for index in reversed(range(len(mismatch.path))):
-        call, way = mismatch.calls[index], mismatch.path[index]
+        call, step = mismatch.calls[index], mismatch.path[index]
         before, after = (
             {a: box for a, box in store.items() if box != spec.NO_BOX} for store in stores[index : index + 2]
         )
         moves_clock = call.op == WAIT or (
-            call.op == "reap" and mismatch.calls[-1].op == "peekCount" and way.state.box(mismatch.calls[-1].args).lease
+            call.op == "reap" and mismatch.calls[-1].op == "peekCount" and step.state.box(mismatch.calls[-1].args).lease
         )
-        if before == after and not moves_clock and way.clause is not spec.LEASE_RENEWS:
-            if isinstance(way.outcome, Raised):
+        if before == after and not moves_clock and step.clause is not spec.LEASE_RENEWS:
+            if isinstance(step.outcome, Raised):
                 return spec.REFUSAL_CLEAN
-            if spec.ACK_KEEPS_LEASE in way.also and shown in (spec.LEASE_EXCLUSIVE, spec.LEASE_EXPIRES):
+            if spec.ACK_KEEPS_LEASE in step.also and shown in (spec.LEASE_EXCLUSIVE, spec.LEASE_EXPIRES):
                 return spec.ACK_KEEPS_LEASE
-            return _reap_reason(way.also) if call.op == "reap" else way.clause
+            return _reap_reason(step.also) if call.op == "reap" else step.clause
     return None
 
 
-def _last_change(mismatch: Mismatch, shown: Clause, explained_without: Callable[[int], bool]) -> Clause | None:
+def _last_change(mismatch: Mismatch[World], shown: Clause, explained_without: Callable[[int], bool]) -> Clause | None:
     """The last call that changed a box, other than by adding mail, may have done too much or too little."""
     index = max((i for i, call in enumerate(mismatch.calls[:-1]) if call.op not in ("append", WAIT)), default=None)
     if index is None:
         return None
-    op, way = mismatch.calls[index].op, mismatch.path[index]
+    op, step = mismatch.calls[index].op, mismatch.path[index]
     if op == "drop":
         return spec.DROP_ENDS
     if shown in _SEQS:
-        reused = isinstance(seen := mismatch.seen[-1], int) and seen <= way.state.box(mismatch.calls[-1].args[:2]).high
+        reused = isinstance(seen := mismatch.seen[-1], int) and seen <= step.state.box(mismatch.calls[-1].args[:2]).high
         return spec.SEQ_NEVER_REUSED if reused and op in ("ack", "reap") else None
     if op == "releaseLease":
         return spec.RELEASE_FREES
-    if op == "reap" and way.outcome:
+    if op == "reap" and step.outcome:
         return spec.REAP_BY_AGE
     if op == "ack":
         about_lease = shown in (spec.LEASE_EXCLUSIVE, spec.LEASE_EXPIRES, spec.ACK_DELETES)
@@ -131,14 +129,14 @@ def _last_change(mismatch: Mismatch, shown: Clause, explained_without: Callable[
         return (
             spec.ACK_KEEPS_LEASE if about_lease and not lost_mail and not explained_without(index) else spec.ACK_DELETES
         )
-    if way.clause is spec.LEASE_RENEWS and shown in (spec.LEASE_EXCLUSIVE, spec.LEASE_EXPIRES):
+    if step.clause is spec.LEASE_RENEWS and shown in (spec.LEASE_EXCLUSIVE, spec.LEASE_EXPIRES):
         return spec.LEASE_RENEWS
     if op == "claimLease" and shown is spec.CLAIM_WHOLE and mismatch.expected[0].clause is spec.LEASE_RENEWS:
         return spec.LEASE_RENEWS
     return None
 
 
-def expectation(mismatch: Mismatch, shown: Clause) -> str | None:
+def expectation(mismatch: Mismatch[World], shown: Clause) -> str | None:
     expected = mismatch.expected[0].outcome
     if shown in (spec.SEQ_RISES, spec.SEQ_NEVER_REUSED) and isinstance(expected, int):
         return f"a seq above {mismatch.path[-1].state.box(mismatch.calls[-1].args[:2]).high}"

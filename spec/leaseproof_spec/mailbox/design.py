@@ -3,13 +3,14 @@
 Times count from now, which is always 0: a tick moves them all back. So time is unbounded and the states are finite.
 """
 
+from itertools import product
 from typing import Any, NamedTuple
 
+from leaseproof_spec.core.values import Frozen, Record
 from leaseproof_spec.mailbox import spec
 from leaseproof_spec.mailbox.spec import Box
 from leaseproof_spec.review import Event, Moves, Setup, action, always, recoverable, sometimes
 from leaseproof_spec.review.language import Assumption, Bound, Each, outline
-from leaseproof_spec.values import Frozen, Record
 
 POINTS = spec.terms.points
 ADDRESS = ("s", "h")
@@ -60,9 +61,9 @@ def start(setup: Setup) -> dict[str, Any]:
     }
 
 
-def _step(setup: Setup, box: Box, command: spec.Command) -> tuple[Box, Any]:
-    store, answer, _, _ = spec.step(setup.reading, Frozen({ADDRESS: box}), command)
-    return store[ADDRESS], answer
+def successors(setup: Setup, box: Box, command: spec.Command) -> list[tuple[Box, Any]]:
+    steps = spec.successors(setup.reading, Frozen({ADDRESS: box}), command)
+    return [(step.state[ADDRESS], step.outcome) for step in steps]
 
 
 def mail_in(box: Box) -> frozenset[str]:
@@ -91,10 +92,11 @@ def has_lapsed(setup: Setup, box: Box) -> bool:
 @action
 def append(setup: Setup, box: Box, sent: int, top_seq: int, unseen: frozenset[str]) -> Moves:
     """A message may be new, old already, or of unknown age."""
-    name = f"m{sent + 1}"
-    for sent_at in (0, -setup[MAX_AGE] - 1, None) if sent < setup[MESSAGES] else ():
-        for gap in (0, 1) if setup.reading[spec.NUMBERING] == "rising" else (0,):
-            after, seq = _step(setup, box, spec.Append(ADDRESS, sent_at, Mail(content=name), gap=gap))
+    if sent >= setup[MESSAGES]:
+        return
+    name, gaps = f"m{sent + 1}", (0, 1) if setup.reading[spec.NUMBERING] == "rising" else (0,)
+    for sent_at, gap in product((0, -setup[MAX_AGE] - 1, None), gaps):
+        for after, seq in successors(setup, box, spec.Append(ADDRESS, sent_at, Mail(content=name), gap=gap)):
             event = Event("sender", "append", (name, sent_at), seq)
             if isinstance(seq, spec.Refusal):
                 yield event, {"box": after}
@@ -104,34 +106,34 @@ def append(setup: Setup, box: Box, sent: int, top_seq: int, unseen: frozenset[st
 
 @action
 def claim(setup: Setup, box: Box, client: Client, unseen: frozenset[str], windows: frozenset[Window]) -> Moves:
+    if client.crashed:
+        return
     owner = _owner(setup, client)
-    for now in () if client.crashed else (0,) if setup.assumes(CLOCKS) else (0, 1):
-        after, batch = _step(setup, box, spec.Claim(ADDRESS, owner, setup[TTL], now))
-        if batch is None:
-            yield Event(client.name, "claim", (owner, now), "null"), {"box": after}
-            continue
-        seqs, mail = tuple([message.seq for message in batch]), mail_in(Box(batch))
-        opened = _others(windows, client) | {Window(client.name, setup[TTL], mail)}
-        changes = {"box": after, "client": client._replace(shown=seqs), "unseen": unseen - mail, "windows": opened}
-        yield Event(client.name, "claim", (owner, now), seqs), changes
+    for now in (0,) if setup.assumes(CLOCKS) else (0, 1):
+        for after, batch in successors(setup, box, spec.Claim(ADDRESS, owner, setup[TTL], now)):
+            if batch is None:
+                yield Event(client.name, "claim", (owner, now), "null"), {"box": after}
+                continue
+            seqs, mail = tuple([message.seq for message in batch]), mail_in(Box(batch))
+            opened = _others(windows, client) | {Window(client.name, setup[TTL], mail)}
+            changes = {"box": after, "client": client._replace(shown=seqs), "unseen": unseen - mail, "windows": opened}
+            yield Event(client.name, "claim", (owner, now), seqs), changes
 
 
 @action
 def ack(setup: Setup, box: Box, client: Client, unseen: frozenset[str]) -> Moves:
     owner = _owner(setup, client)
     for up_to in client.shown if setup.assumes(SHOWN) or not client.shown else range(1, setup[MESSAGES] + 1):
-        after, acked = _step(setup, box, spec.Ack(ADDRESS, owner, up_to, has_lapsed(setup, box)))
-        yield Event(client.name, "ack", (owner, up_to), acked), {"box": after, "unseen": unseen & mail_in(after)}
+        for after, acked in successors(setup, box, spec.Ack(ADDRESS, owner, up_to, has_lapsed(setup, box))):
+            yield Event(client.name, "ack", (owner, up_to), acked), {"box": after, "unseen": unseen & mail_in(after)}
 
 
 @action
 def release(setup: Setup, box: Box, client: Client, windows: frozenset[Window]) -> Moves:
     if client.shown:
-        after, _ = _step(setup, box, spec.Release(ADDRESS, _owner(setup, client)))
-        yield (
-            Event(client.name, "release", (_owner(setup, client),)),
-            {"box": after, "windows": _others(windows, client)},
-        )
+        command = spec.Release(ADDRESS, _owner(setup, client), has_lapsed(setup, box))
+        for after, _ in successors(setup, box, command):
+            yield Event(client.name, "release", (command.owner,)), {"box": after, "windows": _others(windows, client)}
 
 
 @action
@@ -143,26 +145,34 @@ def crash(client: Client) -> Moves:
 
 @action
 def reap(setup: Setup, box: Box, unseen: frozenset[str]) -> Moves:
-    after, cleared = _step(setup, box, spec.Reap(ADDRESS[0], 0, setup[MAX_AGE]))
-    yield Event("janitor", "reap", (setup[MAX_AGE],), cleared), {"box": after, "unseen": unseen & mail_in(after)}
+    for after, cleared in successors(setup, box, spec.Reap(ADDRESS[0], 0, setup[MAX_AGE])):
+        yield Event("janitor", "reap", (setup[MAX_AGE],), cleared), {"box": after, "unseen": unseen & mail_in(after)}
 
 
 @action
 def drop(setup: Setup, box: Box, top_seq: int, unseen: frozenset[str]) -> Moves:
-    after, _ = _step(setup, box, spec.Drop(ADDRESS))
-    yield Event("janitor", "drop"), {"box": after, "top_seq": 0, "unseen": unseen & mail_in(after)}
+    for after, _ in successors(setup, box, spec.Drop(ADDRESS)):
+        yield Event("janitor", "drop"), {"box": after, "top_seq": 0, "unseen": unseen & mail_in(after)}
 
 
 @action
 def tombstone(setup: Setup, box: Box) -> Moves:
-    yield Event("janitor", "tombstone"), {"box": _step(setup, box, spec.Tombstone(ADDRESS))[0]}
+    for after, _ in successors(setup, box, spec.Tombstone(ADDRESS)):
+        yield Event("janitor", "tombstone"), {"box": after}
 
 
 @action
 def reopen(setup: Setup, box: Box, windows: frozenset[Window]) -> Moves:
     """A store that forgets its leases serves one process, whose consumers end with it."""
     left = windows if setup.reading[spec.AFTER_REOPEN] == "kept" else frozenset()
-    yield Event("store", "reopen"), {"box": _step(setup, box, spec.Reopen())[0], "windows": left}
+    for after, _ in successors(setup, box, spec.Reopen()):
+        yield Event("store", "reopen"), {"box": after, "windows": left}
+
+
+@action
+def sweep(setup: Setup, box: Box) -> Moves:
+    if (after := spec.sweep(setup.reading, box, has_lapsed(setup, box))) != box:
+        yield Event("store", "sweep"), {"box": after}
 
 
 @action
@@ -242,12 +252,8 @@ def reap_under_lease(event: Event, box: Box) -> bool:
 
 @outline
 def stage(setup: Setup, box: Box) -> str:
-    return (
-        "empty"
-        if not box.messages
-        else "parked"
-        if not box.lease
-        else "expired"
-        if has_lapsed(setup, box)
-        else "leased"
-    )
+    if not box.messages:
+        return "empty"
+    if not box.lease:
+        return "parked"
+    return "expired" if has_lapsed(setup, box) else "leased"

@@ -1,50 +1,121 @@
-"""The contract's free functions and constants. A backend need not export them; those that it does are checked."""
+"""The contract's free functions and constants. A backend need not export them; those that it does are checked.
 
-from collections.abc import Mapping
+The driver overwrites an argument before it reads the result, so a shared part shows. No result is null.
+"""
 
-from leaseproof_spec.calls import Call, Outcome, Raised
+from collections.abc import Callable, Iterator, Sequence
+
+from leaseproof_spec.core.calls import Outcome, Raised
+from leaseproof_spec.core.contract import Context
+from leaseproof_spec.core.shapes import ANYTHING, TEXT, Shape, list_of, one_of, record, such_that, whole
+from leaseproof_spec.core.terms import Step, reference_reading
+from leaseproof_spec.core.values import FALSE, NON_FINITE, TRUE, UNDEFINED, Record, Value
 from leaseproof_spec.mailbox import records, spec
 from leaseproof_spec.mailbox.validation import well_formed
-from leaseproof_spec.terms import Clause, Reading
-from leaseproof_spec.values import FALSE, NON_FINITE, TRUE, UNDEFINED, Record, Value, defined
+from leaseproof_spec.mailbox.wire import FIELDS, Steps, World, operations
 
-READS = spec.clause("helper.read-meta", "readMailboxPeerMeta refuses what append refuses, and copies the rest.")
-CLONES = spec.clause("helper.clone-meta", "cloneMailboxPeerMeta returns a detached copy, and absent stays absent.")
-DETACHES = spec.clause("helper.detach", "detachMailboxMessage returns a copy that shares nothing.")
-NEWEST = spec.clause("helper.newest-sent-at", "newestSentAt is the greatest sentAt, or undefined if one is non-finite.")
-ERROR = spec.clause("helper.error", "A MailboxStoreError is an error that carries its code and its message.")
-CONSTANTS = spec.clause("helper.constants", "The exported constants have their declared values.")
+CONSTANTS = {name: value for name, value in vars(records).items() if name.startswith("MAILBOX_")}
+_CODES = [code for name, code in CONSTANTS.items() if name.endswith("_CODE")]
+_A_REASON = "(any non-empty text)"
 
-HELPERS: Mapping[str, Clause] = {
-    "mailboxCrossProcessMountVerdict": spec.MOUNT_VERDICT,
-    "readMailboxPeerMeta": READS,
-    "cloneMailboxPeerMeta": CLONES,
-    "detachMailboxMessage": DETACHES,
-    "newestSentAt": NEWEST,
-    "MailboxStoreError": ERROR,
-}
-DECLARED: Mapping[str, Value] = {name: value for name, value in vars(records).items() if name.startswith("MAILBOX_")}
-
-A_REASON = "(any non-empty text)"
+_REFERENCE = reference_reading(spec.terms.points)
+_META = such_that(
+    "a valid peerMeta",
+    lambda v: ANYTHING.fits(v) and well_formed(_REFERENCE, v) == (True,),  # type: ignore[arg-type]
+    UNDEFINED,
+    Record(),
+    Record(urgent=FALSE, notice=Record(state="held")),
+)
+_STORED = record(**FIELDS, peerMeta=_META, seq=whole(1))
+# Python has one word for null and undefined, so no helper is asked about null.
+_NOT_NULL = ANYTHING._replace(description="anything but null", fits=lambda v: v is not None and ANYTHING.fits(v))
 
 
-def answers(reading: Reading, call: Call) -> list[Outcome]:
-    """The driver overwrites the argument before it reads the result, so a shared part shows. No result is null."""
-    if call.op in DECLARED:
-        return [DECLARED[call.op]]
-    given = call.args[0] if call.args else UNDEFINED
-    copy = None if given is UNDEFINED else defined(given)
-    match call.op:
-        case "mailboxCrossProcessMountVerdict":
-            refusal = Record(ok=FALSE, code=records.MAILBOX_CROSS_PROCESS_UNSAFE_CODE, reason=A_REASON)
-            return [Record(ok=TRUE) if spec.mounts(given) else refusal]
-        case "readMailboxPeerMeta":
-            return [
-                copy if ok else Raised(records.MAILBOX_INVALID_PEER_META_CODE) for ok in well_formed(reading, given)
-            ]
-        case "newestSentAt":
-            times = [message["sentAt"] for message in call.args[0]]
-            return [None if any(time in NON_FINITE for time in times) else max(times)]
-        case "MailboxStoreError":
-            return [Record(isError=TRUE, code=given, message=call.args[1])]
-    return [copy]
+def _helper(
+    name: str, clause_name: str, promise: str, *shapes: Shape, view: Callable[[Value], Value] | None = None
+) -> Callable[[Callable[..., Iterator[Outcome]]], None]:
+    """Decorates a function from the context and the arguments to the permitted outcomes."""
+    clause = spec.clause(clause_name, promise)
+    spec.terms.only_with(name, clause)
+
+    def add(outcomes: Callable[..., Iterator[Outcome]]) -> None:
+        def step(world: World, *args: Value, context: Context) -> Steps:
+            return (Step(world, outcome, clause) for outcome in outcomes(context, *args))
+
+        parameters = dict(zip(("first", "second"), shapes, strict=False))
+        operations.add(name, reach="script", needs=name, view=view, **parameters)(step)
+
+    return add
+
+
+def _with_any_reason(verdict: Value) -> Value:
+    if not isinstance(verdict, Record):
+        return verdict
+    has_reason = "code" in verdict and type(verdict.get("reason")) is str and verdict["reason"]
+    return verdict.only("ok", "code").put("reason", _A_REASON) if has_reason else verdict.only("ok", "code")
+
+
+@_helper(
+    "mailboxCrossProcessMountVerdict",
+    "mount.verdict",
+    "Only crossProcessSafe: true mounts; all else is refused with a reason.",
+    _NOT_NULL,
+    view=_with_any_reason,
+)
+def mount_verdict(context: Context, declared: Value) -> Iterator[Outcome]:
+    refusal = Record(ok=FALSE, code=records.MAILBOX_CROSS_PROCESS_UNSAFE_CODE, reason=_A_REASON)
+    yield Record(ok=TRUE) if spec.mounts(declared) else refusal
+
+
+@_helper(
+    "readMailboxPeerMeta",
+    "helper.read-meta",
+    "readMailboxPeerMeta refuses what append refuses, and copies the rest.",
+    _NOT_NULL,
+)
+def read_meta(context: Context, meta: Value) -> Iterator[Outcome]:
+    for is_valid in well_formed(context.reading, UNDEFINED if meta is None else meta):
+        yield meta if is_valid else Raised(records.MAILBOX_INVALID_PEER_META_CODE)
+
+
+@_helper(
+    "cloneMailboxPeerMeta",
+    "helper.clone-meta",
+    "cloneMailboxPeerMeta returns a detached copy, and absent stays absent.",
+    _META,
+)
+def clone_meta(context: Context, meta: Value) -> Iterator[Outcome]:
+    yield meta
+
+
+@_helper("detachMailboxMessage", "helper.detach", "detachMailboxMessage returns a copy that shares nothing.", _STORED)
+def detach(context: Context, message: Value) -> Iterator[Outcome]:
+    yield message
+
+
+@_helper(
+    "newestSentAt",
+    "helper.newest-sent-at",
+    "newestSentAt is the greatest sentAt, or undefined if one is non-finite.",
+    list_of(_STORED, least=1),
+)
+def newest_sent_at(context: Context, messages: Sequence[records.MailboxMessage]) -> Iterator[Outcome]:
+    times = [message["sentAt"] for message in messages]
+    yield None if set(times) & set(NON_FINITE) else max(times)
+
+
+@_helper(
+    "MailboxStoreError",
+    "helper.error",
+    "A MailboxStoreError is an error that carries its code and its message.",
+    one_of(*_CODES),
+    TEXT,
+)
+def error(context: Context, code: str, message: str) -> Iterator[Outcome]:
+    yield Record(isError=TRUE, code=code, message=message)
+
+
+_HAVE_THEIR_VALUES = spec.clause("helper.constants", "The exported constants have their declared values.")
+spec.terms.only_with(" or ".join(CONSTANTS), _HAVE_THEIR_VALUES)
+for _name, _value in CONSTANTS.items():
+    operations.constant(_name, _value, _HAVE_THEIR_VALUES)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from leaseproof_spec.calls import Call
+from leaseproof_spec.core.calls import Call
+from leaseproof_spec.core.terms import Point
+from leaseproof_spec.core.values import NON_FINITE, SURROGATE, Record, Value, strings_in
 from leaseproof_spec.mailbox.spec import NO_BOX, Store, terms
-from leaseproof_spec.terms import Point
-from leaseproof_spec.values import NON_FINITE, SURROGATE, Record, Value, strings_in
 
 LONG_NAME_BYTES = 40
 LONG_TEXT_CHARACTERS = 255
@@ -51,6 +51,10 @@ def of_message(message: Record) -> Iterator[Point]:
     yield from (limit for limit in of_text(content) if is_long or limit is not LONG_TEXT)
     yield from of_text(message.without("content"))
     yield from of_time(message["sentAt"])
+
+
+def is_large_but_ordinary(message: Record) -> bool:
+    return len(str(message["content"])) > LONG_TEXT_CHARACTERS and not any(of_message(message))
 
 
 def of_time(sent_at: Value) -> Iterator[Point]:

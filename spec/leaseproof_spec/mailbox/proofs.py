@@ -2,12 +2,12 @@
 
 from itertools import pairwise
 
+from leaseproof_spec.core.terms import Reading, reference_reading
+from leaseproof_spec.core.values import Frozen, Record
 from leaseproof_spec.mailbox import spec
 from leaseproof_spec.mailbox.design import ADDRESS
 from leaseproof_spec.mailbox.spec import Answer, Box, Command, Lease, Message
 from leaseproof_spec.review.induction import Draw, Machine
-from leaseproof_spec.terms import Reading, reference_reading
-from leaseproof_spec.values import Frozen, Record
 
 
 def arbitrary(draw: Draw) -> tuple[Box, Command]:

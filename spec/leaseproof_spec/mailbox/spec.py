@@ -12,15 +12,17 @@ What is decided elsewhere, and arrives here as an argument
 - `well_formed`: whether a `peerMeta` is valid (validation.py).
 - `lapsed`: `ack` and `peekCount` take no `now`, so only the store's own clock knows if a lease is over (clocks.py).
 - `gap`: how many numbers a store skips, where it may skip any.
+
+`successors` is the whole relation, and `sweep` its one silent step.
 """
 
 from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
+from leaseproof_spec.core.terms import Reading, Step, Terms
+from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Frozen, Record, Value
 from leaseproof_spec.mailbox.records import MAILBOX_INVALID_PEER_META_CODE, MAILBOX_TOMBSTONED_RECIPIENT_CODE
-from leaseproof_spec.terms import Reading, Step, Terms
-from leaseproof_spec.values import FALSE, TRUE, UNDEFINED, Frozen, Record, Value
 
 terms = Terms("mailbox")
 clause, point = terms.clause, terms.point
@@ -65,9 +67,8 @@ TOMBSTONE_ONE = clause("tombstone.one-recipient", "A tombstone affects one (scop
 ISOLATED = clause("box.isolated", "Each (scope, handle) is a box of its own, and reap keeps to its scope.")
 REOPEN_KEEPS = clause("reopen.keeps", "A durable store keeps its messages, acks and numbering when reopened.")
 DECLARATION = clause("mount.declaration", "crossProcessSafe is true, false or absent.")
-MOUNT_VERDICT = clause("mount.verdict", "Only crossProcessSafe: true mounts; all else is refused with a reason.")
-RETURNS = clause("call.returns", "A valid call returns: it does not throw, hang or end its process.")
-SHARING = terms.sharing()
+RETURNS = terms.returns
+terms.declare_sharing()
 
 # Open points: where backends may differ. The reference takes the first option.
 
@@ -89,6 +90,14 @@ NUMBERING = point("numbering", "The seqs after the first", "contiguous | rising"
 BOTH_REFUSALS = point("bad-meta-and-tombstone", "The code when both refusals apply", "invalid-meta | tombstone")
 TOMBSTONE_DROP = point("tombstone-after-drop", "A tombstone after drop", "stays | lifted")
 TOMBSTONE_REOPEN = point("tombstone-after-reopen", "A tombstone after reopening", "kept | forgotten")
+OUTLIVED = point(
+    "outlived-lease", "A lease whose deadline some call's now has passed, before any takeover", "kept | may-be-swept"
+)
+IDLE_LEASE = point(
+    "idle-lease",
+    "A lease that covers nothing or has lapsed, after a claim, ack, release or reap that does nothing else",
+    "untouched | may-change",
+)
 
 # State.
 
@@ -136,7 +145,12 @@ def append(
     if not well_formed:
         return Step(box, Refusal(MAILBOX_INVALID_PEER_META_CODE), META_REFUSED, (REFUSAL_CLEAN,))
     seq = box.high + 1 + (gap if gap and box.high and reading[NUMBERING] == "rising" else 0)
-    why = SEQ_STARTS if not box.high else SEQ_RISES if box.messages else SEQ_NEVER_REUSED
+    if not box.high:
+        why = SEQ_STARTS
+    elif box.messages:
+        why = SEQ_RISES
+    else:
+        why = SEQ_NEVER_REUSED
     messages = box.messages + (Message(seq, sent_at, cargo),)  # noqa: RUF005 (unpacking would copy a long box twice)
     return Step(Box(messages, seq, box.lease, False), seq, why)
 
@@ -214,6 +228,11 @@ def reopen(reading: Reading, box: Box) -> Box:
     )
 
 
+def sweep(reading: Reading, box: Box, lapsed: bool) -> Box:
+    """A silent step: a store may discard a lease that has run out, before any rival asks."""
+    return box._replace(lease=None) if box.lease and lapsed and reading[OUTLIVED] == "may-be-swept" else box
+
+
 def declares_properly(cross_process_safe: Value) -> bool:
     return cross_process_safe in (TRUE, FALSE, UNDEFINED)
 
@@ -250,6 +269,7 @@ class Ack(NamedTuple):
 class Release(NamedTuple):
     address: Address
     owner: str
+    lapsed: bool = False
 
 
 class Peek(NamedTuple):
@@ -312,3 +332,39 @@ def step(reading: Reading, store: Store, command: Command) -> Step[Store, Answer
     before = store.get(command.address, NO_BOX)
     box, answer, why, also = step_box(reading, before, command)
     return Step(store if box is before else store.put(command.address, box), answer, why, also)
+
+
+def idle_leases(reading: Reading, box: Box, command: Command, after: Box) -> list[Lease | None]:
+    """What else may become of a lease that has lapsed or covers nothing, in a call that leaves the mail alone."""
+    held = box.lease
+    if not held or len(after.messages) != len(box.messages):
+        return []
+    match command:
+        case Claim(_, owner, ttl, now) if not box.messages:
+            renewals = [held._replace(until=until) for until in (now + ttl, max(now + ttl, held.until))]
+            return [None, *renewals] if owner == held.owner else [None]
+        case Ack(_, held.owner, _, lapsed):
+            covers_nothing = not box.messages or box.messages[0].seq > held.max_seq
+            if covers_nothing or (lapsed and reading[LATE_ACK] == "refused"):
+                return [None if after.lease else held]
+        case Release(_, held.owner, True) if reading[LATE_ACK] == "refused":
+            return [held]  # the fence before a late ack may stand before a release too
+        case Reap() if not box.messages and reading[AFTER_REAP] == "ends":
+            return [None]
+    return []
+
+
+def successors(reading: Reading, store: Store, command: Command) -> list[Step[Store, Answer]]:
+    """All that a call may do, the plainest first."""
+    steps = [step(reading, store, command)]
+    if isinstance(command, Reap):
+        addresses = [address for address in store if address[0] == command.scope]
+    else:
+        addresses = [command.address] if isinstance(command, Claim | Ack | Release) else []
+    for address in addresses:
+        after = steps[0].state.get(address, NO_BOX)
+        leases = idle_leases(reading, store.get(address, NO_BOX), command, after)
+        if leases and reading[IDLE_LEASE] == "may-change" and len(steps) < 64:  # each idle box doubles them
+            boxes = [after._replace(lease=lease) for lease in leases]
+            steps += [each._replace(state=each.state.put(address, box)) for each in steps for box in boxes]
+    return steps

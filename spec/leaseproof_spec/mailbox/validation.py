@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from leaseproof_spec.core.shapes import FLAG, WORD, one_of, optional, record, such_that
+from leaseproof_spec.core.terms import Point, Reading
+from leaseproof_spec.core.values import NON_FINITE, UNDEFINED, Record, Value, defined
 from leaseproof_spec.mailbox.records import (
     MAILBOX_PEER_FROM_MODES,
     MAILBOX_PEER_NOTICE_STATES,
     MAILBOX_PEER_RECORD_KINDS,
 )
 from leaseproof_spec.mailbox.spec import point
-from leaseproof_spec.shapes import FLAG, WORD, Shape, one_of, optional, record
-from leaseproof_spec.terms import Point, Reading
-from leaseproof_spec.values import NON_FINITE, UNDEFINED, Record, Value, defined
 
 # "varies" lets a store tell the cases of one row apart, refusing NaN, say, and admitting 1.5.
 UNKNOWN_KEY = point(
@@ -30,7 +30,7 @@ NOTICE_TEXTS = ("recipient", "dropReason", "detail", "target")
 NOTICE_NUMBERS = ("refSeq", "finishedAt")
 
 
-def _is_notice(notice: Value) -> bool:
+def _is_notice(notice: object) -> bool:
     # Whether the state fits the record's kind is the drain's business, not the store's.
     return (
         isinstance(notice, Record)
@@ -45,7 +45,7 @@ _META = record(
     fromMode=optional(one_of(*MAILBOX_PEER_FROM_MODES)),
     kind=optional(one_of(*MAILBOX_PEER_RECORD_KINDS)),
     urgent=optional(FLAG),
-    notice=optional(Shape("a notice", _is_notice)),
+    notice=optional(such_that("a notice", _is_notice)),
 )
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from leaseproof_spec.core.values import Record
 from leaseproof_spec.review.language import Event
-from leaseproof_spec.values import Record
 
 
 def _fields(value: Any) -> Mapping[str, Any] | None:
@@ -29,8 +29,11 @@ def tell(event: Event) -> str:
     def call(name: str, *args: Any) -> str:
         return f"{name}({', '.join(map(show, args))})" if args else name
 
-    outcome = [show(event.result)] * (event.result is not None) + [call(*effect) for effect in event.effects]
-    return f"{event.actor}: {call(event.action, *event.args)}" + f" -> {'; '.join(outcome)}" * bool(outcome)
+    outcome = [call(*effect) for effect in event.effects]
+    if event.result is not None:
+        outcome.insert(0, show(event.result))
+    told = f"{event.actor}: {call(event.action, *event.args)}"
+    return f"{told} -> {'; '.join(outcome)}" if outcome else told
 
 
 def changes(before: Any, after: Any, path: str = "") -> Iterator[str]:

@@ -10,11 +10,14 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from leaseproof_spec.core.terms import Point
 from leaseproof_spec.review.design import Design
 from leaseproof_spec.review.language import DesignError, Event, Rule, Setup
 from leaseproof_spec.review.packing import Packing, Slot, View
+from leaseproof_spec.review.variants import blaming
 
 _STATES_PER_TURN = 500
 _STEPS_REMEMBERED = 30_000
@@ -56,6 +59,8 @@ class Explorer:
         """A shortest run that breaks each property; for a `sometimes`, one that shows it."""
         self.cut_short: str | None = None
         self.is_complete = False
+        self.idle_choices = [point for point, option in setup.choices.items() if option != point.options[0]]
+        """The chosen readings that have yet to change a step."""
         self.arrows: set[tuple[str, str, str]] = set()
         self._draws = draws
         self._packing = packing = Packing(design.start(setup))
@@ -125,7 +130,7 @@ class Explorer:
 
         gc.disable()  # nothing here is garbage, and looking for some takes a fifth of the time
         try:
-            with self.design.variants.in_force():
+            with blaming(self.design.variants.names):
                 try:
                     if self._search(pause):
                         for index, goal in enumerate(self._goals):
@@ -177,6 +182,7 @@ class Explorer:
         for rule in group.properties:
             if rule not in self.found and rule.is_true(scope) == (rule.kind == "sometimes"):
                 self.found[rule] = self._path(state)
+        self.idle_choices = [point for point in self.idle_choices if not self._depends(group, state, scope, point)]
         moves, flips, watched = 0, list[tuple[int, Event]](), self._watched.mask
         for event, child in self._moves(group, state, scope):
             moves += 1
@@ -189,6 +195,10 @@ class Explorer:
         known = moves, tuple(dict(flips)), tuple(helpful)
         known = group.known[state & group.view.mask] = self._alike.setdefault(known, known)
         return known
+
+    def _depends(self, group: _Group, state: int, scope: dict[str, Any], point: Point) -> bool:
+        usual = replace(self.setup, reading={**self.setup.reading, point: point.options[0]})
+        return set(self._moves(group, state, scope)) != set(self._moves(group, state, scope | {"setup": usual}))
 
     def _judge(self, event: Event, state: int, child: int, scope: dict[str, Any]) -> None:
         scope["event"] = event

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
-from leaseproof_spec.terms import Reading
+from leaseproof_spec.core.terms import Reading
 
 T = TypeVar("T")
 Claim = TypeVar("Claim", bound=Callable[..., bool])

@@ -7,13 +7,13 @@ explorer calls a rule only once for each combination of the values that it names
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from leaseproof_spec.terms import Point
+from leaseproof_spec.core.terms import Reading
 
 T = TypeVar("T")
 Original: TypeAlias = Callable[..., T]
@@ -57,26 +57,13 @@ class Assumption(NamedTuple):
     statement: str
 
 
-class Chosen(dict[Point, str]):
-    """A reading that notices which of the user's choices are ever asked for."""
-
-    def __init__(self, points: Iterable[Point], choices: Mapping[Point, str]) -> None:
-        super().__init__({point: point.options[0] for point in points if point not in choices})
-        self.choices = choices
-
-    def __missing__(self, point: Point) -> str:
-        self[point] = self.choices[point]
-        return self[point]
-
-    def unasked(self) -> list[Point]:
-        return [point for point in self.choices if point not in self]
-
-
 @dataclass(frozen=True)
 class Setup:
-    reading: Chosen
+    reading: Reading
     bounds: Mapping[str, int]
     dropped: frozenset[str] = frozenset()
+    choices: Reading = field(default_factory=dict)
+    """The part of the reading that the user asked for."""
 
     def __getitem__(self, bound: Bound) -> int:
         return self.bounds[bound.name]

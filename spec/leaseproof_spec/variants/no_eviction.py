@@ -1,4 +1,4 @@
-"""A full queue takes one more entry."""
+"""A full queue takes more entries."""
 
 from leaseproof_spec.holds import spec
 from leaseproof_spec.holds.spec import Move, Queue
@@ -11,5 +11,5 @@ from leaseproof_spec.values import Record
 def hold(
     original: Original[Move], reading: Reading, queue: Queue, seq: int, cause: str, cargo: Record, now: int
 ) -> Move:
-    move = original(reading, queue._replace(cap=queue.cap + 1), seq, cause, cargo, now)
+    move = original(reading, queue._replace(cap=len(queue.entries) + 1), seq, cause, cargo, now)
     return move._replace(state=move.state._replace(cap=queue.cap))

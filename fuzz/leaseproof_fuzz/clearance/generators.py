@@ -1,0 +1,9 @@
+from leaseproof_fuzz.clearance import cases
+from leaseproof_fuzz.clearance.abstraction import abstraction
+from leaseproof_fuzz.clearance.generator import ClearanceGenerator, observe
+from leaseproof_fuzz.clearance.workload import ClearanceWorkload
+from leaseproof_fuzz.generation import Generators
+
+_TOUR = {group.__name__: group for group in (cases.lifecycle, cases.values, cases.storage)}
+
+GENERATORS = Generators(ClearanceGenerator, cases.probes, _TOUR, observe, abstraction, workload=ClearanceWorkload)

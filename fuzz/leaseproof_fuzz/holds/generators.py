@@ -1,0 +1,10 @@
+from leaseproof_fuzz.generation import Generators
+from leaseproof_fuzz.holds import cases
+from leaseproof_fuzz.holds.abstraction import abstraction
+from leaseproof_fuzz.holds.generator import HoldsGenerator, observe
+
+_GROUPS = (cases.exits, cases.deadlines, cases.releases, cases.binds, cases.decisions, cases.entries, cases.registry)
+
+GENERATORS = Generators(
+    HoldsGenerator, cases.probes, {group.__name__: group for group in _GROUPS}, observe, abstraction
+)

@@ -1,0 +1,10 @@
+from leaseproof_fuzz.generation import Generators
+from leaseproof_fuzz.landing import cases
+from leaseproof_fuzz.landing.abstraction import abstraction
+from leaseproof_fuzz.landing.generator import LandingGenerator
+from leaseproof_fuzz.landing.workload import LandingWorkload
+
+_GROUPS = (cases.loop, cases.cuts, cases.each_alone, cases.note_store)
+_TOUR = {group.__name__: group for group in _GROUPS}
+
+GENERATORS = Generators(LandingGenerator, cases.probes, _TOUR, abstraction=abstraction, workload=LandingWorkload)

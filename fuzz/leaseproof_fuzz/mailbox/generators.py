@@ -1,0 +1,32 @@
+from leaseproof_fuzz.generation import Generators
+from leaseproof_fuzz.mailbox import tour
+from leaseproof_fuzz.mailbox.abstraction import abstraction
+from leaseproof_fuzz.mailbox.generator import MailboxGenerator, observe
+from leaseproof_fuzz.mailbox.probes import probes
+from leaseproof_fuzz.mailbox.script import Script
+from leaseproof_fuzz.mailbox.workload import MailboxWorkload
+
+_GROUPS = (
+    tour.leases,
+    tour.clocks,
+    tour.reaping,
+    tour.messages,
+    tour.peer_meta,
+    tour.names,
+    tour.tombstones,
+    tour.reopening,
+    tour.bursts,
+    tour.exports,
+)
+
+GENERATORS = Generators(
+    random=MailboxGenerator,
+    probes=probes,
+    tour={group.__name__: group for group in _GROUPS},
+    observe=observe,
+    abstraction=abstraction,
+    plain_words={0: ("s", "t"), 1: ("h", "g"), 2: ("A", "B", "C")},
+    workload=MailboxWorkload,
+    # Past the limits on arguments and bound variables in Lua and in SQL drivers.
+    long_case=lambda model: Script(model).send(10_001).claim("A").ack("A", 10_000),
+)

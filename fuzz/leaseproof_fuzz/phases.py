@@ -1,0 +1,207 @@
+"""A phase is one source of traces. Each command that searches is a list of phases, played on one runner."""
+
+import math
+import time
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from functools import partial
+from itertools import chain, count, zip_longest
+from typing import NamedTuple
+
+from leaseproof_fuzz.corpus import shipped_suite
+from leaseproof_fuzz.runner import MOST_STOPS, Runner
+from leaseproof_fuzz.walker import walk_number
+from leaseproof_spec.core.calls import Call, Outcome, waits
+from leaseproof_spec.core.terms import Clause
+from leaseproof_spec.core.trace import Trace
+
+SEARCH_SECONDS = 7.0
+"""By default, the time for a share of 1."""
+NO_TIME = "the budget ran out"
+ENDED_EARLY = "the run ended early"
+
+_TOUR_SHARE = 0.75
+"""Of a budget. The tour finds more for each call than the walker does."""
+_QUICK_TOUR_SECONDS = 5
+
+
+class Phase(NamedTuple):
+    name: str
+    title: str
+    """What a report calls it, if it was left out."""
+    play: Callable[[Runner, float | None], None]
+    """It gets its seconds. A phase with no share gets the whole budget, which is None by default."""
+    share: float = 0
+    """Its part of the time that the phases without a share have left."""
+    why_not: Callable[[Runner], str | None] = lambda runner: None
+    clauses: tuple[Clause, ...] = ()
+    """Those that no other phase can exercise."""
+
+    def leave_out(self, runner: Runner, why: str) -> None:
+        subjects: list[Clause | str] = [self.title, *self.clauses]
+        for subject in subjects:
+            runner.left_out.setdefault(subject, why)
+
+
+def run_phases(
+    runner: Runner, phases: Sequence[Phase], budget: float | None = None, chosen: Collection[str] = ()
+) -> None:
+    """However it ends, the runner then knows what was left out."""
+    waiting = []
+    for phase in phases:
+        if why := phase.why_not(runner):
+            phase.leave_out(runner, why)
+        elif chosen and phase.name not in chosen:
+            phase.leave_out(runner, "--phase leaves it out")
+        else:
+            waiting.append(phase)
+    shares = sum(phase.share for phase in waiting)
+    began, unit = time.monotonic(), SEARCH_SECONDS if budget is None else None
+    try:
+        if FIXED in phases and FIXED not in waiting:
+            probe(runner, judge=False)
+        while waiting and not runner.done:
+            phase = waiting[0]
+            if why := phase.why_not(runner):
+                phase.leave_out(runner, why)
+            else:
+                if phase.share and unit is None and budget is not None:
+                    unit = max(budget - (time.monotonic() - began), budget / 4) / shares
+                _play(runner, phase, phase.share * (unit or 0) if phase.share else budget)
+            if phase is FIXED:
+                began = time.monotonic()  # it costs the same whatever the budget
+            if not runner.done:
+                waiting.pop(0)
+    finally:
+        for phase in waiting:
+            phase.leave_out(runner, phase.why_not(runner) or why_stopped(runner))
+
+
+def _play(runner: Runner, phase: Phase, seconds: float | None) -> None:
+    runner.phase = phase.name
+    runner.traces[phase.name] += 0
+    phase.play(runner, seconds)
+    if phase.share and not runner.traces[phase.name] and not runner.done:
+        phase.leave_out(runner, NO_TIME)
+
+
+def why_stopped(runner: Runner) -> str:
+    if runner.stops >= MOST_STOPS:
+        return "too many calls hung or killed the process"
+    return "--fail-fast stopped at a violation" if runner.done else ENDED_EARLY
+
+
+# The failures that earlier runs saved.
+
+
+def saved(traces: Sequence[Trace]) -> Phase:
+    def play(runner: Runner, seconds: float | None) -> None:
+        own = [trace for trace in traces if trace.contract == runner.contract.name]
+        if unsuited := sum(not runner.suits(trace) for trace in own):
+            runner.left_out[f"{unsuited:,} of the saved traces"] = "this target cannot run them; `replay` says why"
+        for trace in filter(runner.suits, own):
+            if not runner.done:
+                runner.retry(trace)
+
+    return Phase("saved", "the saved failures", play)
+
+
+# The fixed pass.
+
+
+def probe(runner: Runner, *, judge: bool = True, waiting: Container[bool] = (False, True)) -> None:
+    """`waiting` chooses among the probes that really wait, and those that do not."""
+    phase, runner.phase = runner.phase, "probes"
+    for calls in runner.suitable(each for each in runner.generators.probes(runner.model) if waits(each) in waiting):
+        runner.probe(calls, judge=judge)
+        if runner.stops and not judge:
+            break
+    runner.phase = phase
+
+
+def _fixed(runner: Runner, seconds: float | None) -> None:
+    """The probes and the shipped suite, and then cases of the tour for any clause that needs them on this target.
+
+    Whatever really waits comes after the rest, so that most faults show sooner.
+    """
+    suite = [trace.calls for trace in shipped_suite() if trace.contract == runner.contract.name]
+    for waiting in (False, True):
+        probe(runner, waiting=[waiting])
+        for calls in runner.suitable(each for each in suite if waits(each) == waiting):
+            runner.play(runner.walk(calls, observe=False))
+    terms = runner.contract.terms
+    owed = set(terms.clauses).difference(runner.model.unchecked(runner.oracle.reading), terms.sharing or ())
+
+    def unreached() -> set[Clause]:
+        return set() if runner.has_news else {c for c in owed if not runner.exercised[c] and c not in runner.findings}
+
+    for calls in sorted(tour_traces(runner), key=len) if unreached() else ():
+        if not (wanted := unreached()):
+            return
+        walk = runner.walk(calls)
+        if any(wanted & {step.clause, *step.also} for step in walk.path):
+            runner.play(walk)
+
+
+FIXED = Phase("fixed", "the fixed pass", _fixed)
+PROBES = Phase("probes", "the probes", lambda runner, seconds: probe(runner))
+READINGS = Phase("probes", "the probes", lambda runner, seconds: probe(runner, judge=False))
+"""Only learns. It goes before a search that the fixed pass does not."""
+
+# The tour.
+
+
+def tour_traces(runner: Runner, groups: Iterable[str] | None = None) -> list[Sequence[Call]]:
+    """The groups take turns, so that a tour which is cut short has still seen something of each."""
+    cases = [runner.generators.tour[group](runner.model) for group in groups or runner.generators.tour]
+    return list(runner.suitable(filter(None, chain.from_iterable(zip_longest(*cases)))))
+
+
+def _tour(runner: Runner, budget: float | None, groups: Iterable[str] | None) -> None:
+    """A small budget does not cut short a tour that is quick anyway."""
+    cases = sorted(tour_traces(runner, groups), key=lambda each: len(each) > 100)
+    seconds = math.inf if budget is None else budget * _TOUR_SHARE
+    if budget and runner.seconds_for(sum(map(len, cases))) < _QUICK_TOUR_SECONDS:
+        seconds = max(seconds, _QUICK_TOUR_SECONDS)
+    deadline = time.monotonic() + seconds
+    for number, calls in enumerate(cases):
+        if runner.done:
+            return
+        if time.monotonic() >= deadline:
+            runner.left_out[f"{len(cases) - number:,} cases of the tour"] = f"{NO_TIME}; without --budget, all are run"
+            return
+        runner.play(runner.walk(calls), deadline)
+
+
+def tour(groups: Iterable[str] | None = None) -> Phase:
+    return Phase("tour", "the tour", partial(_tour, groups=groups))
+
+
+def _long_case(runner: Runner, budget: float | None) -> None:
+    assert runner.generators.long_case
+    calls, seconds = runner.generators.long_case(runner.model), 2 * SEARCH_SECONDS if budget is None else budget / 4
+    seen: list[Outcome] = []
+    failures = len(runner.findings)
+    if runner.seconds_for(len(calls)) <= seconds:
+        seen, _ = runner.play(runner.walk(calls), time.monotonic() + seconds)
+    if len(seen) < len(calls) and len(runner.findings) == failures:
+        runner.left_out[f"a case of {len(calls):,} calls"] = "it needs a larger --budget"
+
+
+LONG_CASE = Phase("long", "the long case", _long_case)
+
+# The walker.
+
+
+def walker(share: float = 0.75, walks: int | None = None) -> Phase:
+    """With a count of walks it takes no notice of time, so the result can be repeated."""
+
+    def play(runner: Runner, seconds: float | None) -> None:
+        deadline = math.inf if walks is not None else time.monotonic() + (seconds or 0)
+        for number in count() if walks is None else range(walks):
+            if runner.done or time.monotonic() >= deadline:
+                return
+            runner.play(
+                walk_number(runner.generators, runner.model, runner.oracle.reading, runner.seed, number), deadline
+            )
+
+    return Phase("walker", "the walker", play, share)

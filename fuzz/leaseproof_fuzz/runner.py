@@ -1,0 +1,298 @@
+"""One contract on one target: runs traces, counts what they exercise, and keeps a finding for each clause."""
+
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import replace
+from statistics import median
+from typing import NamedTuple
+
+from leaseproof_fuzz.findings import Anomaly, Finding, Minimiser, describe, run_trace
+from leaseproof_fuzz.generation import AnyWalk, Walk, generators_for
+from leaseproof_fuzz.leaks import LEAK, leaks
+from leaseproof_fuzz.shrink import without
+from leaseproof_fuzz.target import Target, add_remark
+from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped, waits
+from leaseproof_spec.core.model import AnyContract, Model
+from leaseproof_spec.core.oracle import AnySuccessor, Breach, Follower, Oracle
+from leaseproof_spec.core.terms import Clause
+from leaseproof_spec.core.trace import Trace
+
+MOST_STOPS = 20
+"""Each hang costs a timeout and each death a restart, so checking ends after this many."""
+_CHUNK = 250
+_DETOURS = 3
+_SAMPLES, _SAMPLE_LENGTH = 100, 60
+_TELLING_CALLS = 3
+_OWN_SECONDS_A_CALL = 1e-4
+_ENOUGH_EFFORT = 8_000
+
+
+class Notes(NamedTuple):
+    """What a runner knows, as data that can go to another process."""
+
+    oracle: Oracle
+    findings: dict[Clause, Finding]
+    symptoms: Counter[tuple[object, ...]]
+    effort: Counter[Clause]
+    timeout: float
+    exercised: Counter[Clause]
+    calls: int = 0
+    stops: int = 0
+
+
+class Runner:
+    def __init__(
+        self,
+        contract: AnyContract,
+        target: Target,
+        *,
+        strict: bool = False,
+        fail_fast: bool = False,
+        seed: int = 0,
+        on_progress: Callable[["Runner"], None] = lambda runner: None,
+        known: Container[str] = (),
+        notes: Notes | None = None,
+    ) -> None:
+        """`known` names the clauses whose failures are tolerated."""
+        self.contract, self.generators = contract, generators_for(contract)
+        self.known, self.seed, self.target = known, seed, target
+        self.oracle = (
+            notes.oracle if notes else Oracle(Model(contract, target.capabilities(contract.name)), strict=strict)
+        )
+        self.model = self.oracle.model
+        self.findings: dict[Clause, Finding] = {}
+        self.exercised: Counter[Clause] = Counter()
+        self.failing: list[tuple[Call, ...]] = []
+        """A sample of the traces that failed, as they were."""
+        self.masked: set[str | None] = set()
+        """The clauses whose saved failure could not get to its last call."""
+        self.anomalies: list[Anomaly] = []
+        self.phase = ""
+        self.traces: Counter[str] = Counter()
+        """By the phase that made them."""
+        self.left_out: dict[Clause | str, str] = {}
+        """The clauses, and the parts of the search, that the phases skipped, each with the reason."""
+        self.processes: dict[str, int] = {}
+        """What was done with several processes, and how often."""
+        self.undecided = 0
+        """How many histories took too long to judge."""
+        self.calls = 0
+        self.stops = 0
+        self._fail_fast = fail_fast
+        self._on_progress = on_progress
+        self._symptoms: Counter[tuple[object, ...]] = Counter()
+        self._effort: Counter[Clause] = Counter()
+        self._slowest_trace = self._shrinking_seconds = 0.0
+        self._paces: deque[float] = deque(maxlen=25)
+        self._began = time.monotonic()
+        self._has_sought_leak = False
+        if notes:
+            self.absorb(notes)
+
+    def notes(self, *, counts: bool = True) -> Notes:
+        known = self.oracle, dict(self.findings), self._symptoms.copy(), self._effort.copy(), self.target.timeout
+        return Notes(*known, self.exercised, self.calls, self.stops) if counts else Notes(*known, Counter())
+
+    def absorb(self, notes: Notes) -> None:
+        notes.oracle.mixed |= self.oracle.mixed
+        self.oracle = notes.oracle
+        for finding in notes.findings.values():
+            self._keep(finding)
+        self._symptoms |= notes.symptoms
+        self._effort |= notes.effort
+        self.target.timeout = min(self.target.timeout, notes.timeout)
+        self.exercised += notes.exercised
+        self.calls += notes.calls
+        self.stops += notes.stops
+
+    @property
+    def done(self) -> bool:
+        is_broken = self.has_news or any(each.clause.name not in self.known for each in self.anomalies)
+        return self.stops >= MOST_STOPS or (self._fail_fast and is_broken)
+
+    @property
+    def has_news(self) -> bool:
+        return any(clause.name not in self.known for clause in self.findings)
+
+    def distinct_findings(self) -> list[Finding]:
+        """A roundabout finding tends to be a second view of a direct one, under a clause that would mislead."""
+        findings = sorted(self.findings.values(), key=lambda finding: finding.obscurity)
+        return [finding for finding in findings if not finding.roundabout] or findings
+
+    def seconds_for(self, calls: int) -> float:
+        """An estimate, by the target's recent pace."""
+        return calls * (median(self._paces or [0.0]) + _OWN_SECONDS_A_CALL)
+
+    def suits(self, trace: Trace) -> bool:
+        return trace.contract == self.contract.name and self.model.admits(trace.calls)
+
+    def suitable(self, traces: Iterable[Sequence[Call]]) -> Iterator[Sequence[Call]]:
+        return (calls for calls in traces if not self.done and self.model.admits(calls))
+
+    def walk(self, calls: Sequence[Call], *, observe: bool = True) -> AnyWalk:
+        walk = Walk(self.model, self.oracle.reading, calls)
+        if observe:
+            self.generators.observe(walk)
+        return walk
+
+    def play(self, walk: AnyWalk, deadline: float = math.inf) -> tuple[list[Outcome], Sequence[AnySuccessor]]:
+        seen = self.run(walk.calls, deadline)
+        path = self.assess(walk, seen)
+        if self.known:
+            self._go_round(walk, len(path), len(seen), deadline)
+        return seen, path
+
+    def _go_round(self, walk: AnyWalk, allowed: int, made: int, deadline: float) -> None:
+        """Judging stops at a failure, so a known one would hide all behind it. Try again without such calls."""
+        for _ in range(_DETOURS):
+            if allowed >= min(made, len(walk.calls) - 1) or self.done or time.monotonic() >= deadline:
+                return
+            kinds = [(call.op, step.clause) for call, step in zip(walk.calls, walk.path, strict=True)]
+            rest = without(walk.calls, {at for at in range(allowed, len(kinds)) if kinds[at] == kinds[allowed]})
+            if len(rest) == allowed or not self.model.admits(rest):
+                return
+            walk = self.walk(rest, observe=False)
+            seen = self.run(rest, deadline)
+            allowed, made = len(self.assess(walk, seen)), len(seen)
+
+    def assess(self, walk: AnyWalk, seen: Sequence[Outcome]) -> Sequence[AnySuccessor]:
+        """Judge what the target did with as much of a walk as there was time for. Gives the steps that were allowed."""
+        self.traces[self.phase] += 1
+        self.calls += len(seen)
+        path, mismatch = walk.path, None
+        if seen != walk.predicted and list(map(self.model.view, walk.calls, seen)) != walk.predicted:
+            follower = Follower(self.model, self.oracle.reading)
+            mismatch = follower.follow(walk.calls, seen)
+            path = follower.path()
+        self._count(path)
+        if mismatch:
+            self._consult(walk.calls, seen)
+        self._on_progress(self)
+        return path
+
+    def probe(self, calls: Sequence[Call], *, judge: bool = True) -> None:
+        """Learn from a trace first, so that the walk which judges it has the target's own readings."""
+        seen = self.run(calls)
+        self._learn(calls, seen)
+        if judge:
+            self.assess(self.walk(calls, observe=False), seen)
+        elif isinstance(seen[-1], Stopped):
+            self.stops += 1
+
+    def retry(self, trace: Trace) -> None:
+        """Run a failure that was saved earlier. One that fails as it did needs no second shrinking."""
+        walk, seen = self.walk(trace.calls, observe=False), self.run(trace.calls)
+        breach = self.oracle.breach(trace.calls, seen)
+        finding = breach and describe(self.oracle, trace.calls, breach, minimal=True)
+        if breach and finding and (finding.clause.name, finding.found_at) == (trace.clause, len(trace.calls)):
+            self._keep(replace(finding, roundabout=False))
+            self._symptoms[signature_of(breach)] += 1
+            self.note_history(len(seen))
+            self._seek_leak(finding)
+        elif len(self.assess(walk, seen)) < len(trace.calls) - 1:
+            self.masked.add(trace.clause)
+
+    def replay(self, calls: Sequence[Call], saved_as: str | None) -> Finding | None:
+        """Judge a trace as it stands. If it fails as it did when saved, it keeps the clause it was saved under."""
+        self.model.admit(calls)
+        seen = run_trace(self.target, self.contract.name, calls)
+        breach = self.oracle.breach(calls, seen)
+        if breach is None:
+            self.oracle.require_defined(calls, seen)
+            return None
+        finding = describe(self.oracle, calls, breach, minimal=True)
+        self._seek_leak(finding)
+        return finding if finding.clause.name == saved_as else describe(self.oracle, calls, breach, minimal=False)
+
+    def note_history(self, calls: int) -> None:
+        self.traces[self.phase] += 1
+        self.calls += calls
+        self._on_progress(self)
+
+    def _keep(self, finding: Finding) -> None:
+        known = self.findings.get(finding.clause)
+        if known is None or finding.obscurity < known.obscurity:
+            self.findings[finding.clause] = finding
+
+    def run(self, calls: Sequence[Call], deadline: float = math.inf) -> list[Outcome]:
+        seen: list[Outcome] = []
+        with self.target.open(self.contract.name) as session:
+            for start in range(0, len(calls), _CHUNK):
+                began = time.monotonic()
+                seen += session.run(calls[start : start + _CHUNK])
+                if isinstance(seen[-1], Stopped):
+                    break
+                took, made = time.monotonic() - began, len(seen) - start
+                self._slowest_trace = max(self._slowest_trace, took)
+                if made >= _TELLING_CALLS and not waits(calls[start : start + made]):
+                    self._paces.append(took / made)
+                if began >= deadline:
+                    break
+        return seen
+
+    def _count(self, path: Sequence[AnySuccessor]) -> None:
+        for (clause, also), times in Counter([step[2:] for step in path]).items():
+            for each in {clause, *also} - {self.contract.terms.returns}:
+                self.exercised[each] += times
+        for clause in filter(None, (self.contract.terms.returns, self.contract.terms.synchronous)):
+            self.exercised[clause] += len(path)
+
+    def _learn(self, calls: Sequence[Call], seen: Sequence[Outcome]) -> bool:
+        """A limit must repeat. One stray error is a violation like any other."""
+        if Raised in map(type, seen) and (limits := self.oracle.new_limits(calls, seen)):
+            pairs = zip(seen, self.run(calls), strict=False)
+            if any(isinstance(first, Raised) and not isinstance(second, Raised) for first, second in pairs):
+                self.oracle.rule_out(limits)
+        return self.oracle.learn(calls, seen)
+
+    def _consult(self, calls: Sequence[Call], seen: Sequence[Outcome]) -> None:
+        # A death that is known costs only a restart, and must not end the search for other faults.
+        self.stops += isinstance(last := seen[-1], Stopped) and (
+            last.hung or self.contract.terms.returns.name not in self.known
+        )
+        breach = self.oracle.breach(calls, seen)
+        if breach is None and not self._learn(calls, seen):
+            breach = self.oracle.breach(calls, seen, note_mixing=True)
+        if breach is None:
+            return
+        if len(breach.mismatch.calls) <= _SAMPLE_LENGTH and len(self.failing) < _SAMPLES:
+            self.failing.append(tuple(calls[: len(breach.mismatch.calls)]))
+        if self._worth_shrinking(breach):
+            quick_timeout = max(0.2, 2 * self._slowest_trace)
+            minimiser = Minimiser(self.generators, self.target, self.oracle, calls, breach)
+            began = time.monotonic()
+            finding = minimiser.run(quick_timeout)
+            self._shrinking_seconds += time.monotonic() - began
+            self._seek_leak(finding)
+            self._effort[breach.symptom] += minimiser.effort
+            # Only shrinking to the end names a clause surely, and a known failure must not return under a new name.
+            if finding.is_minimal or not self.known or self._symptoms[signature_of(breach)] == 1:
+                self._keep(finding)
+            if isinstance(last := finding.mismatch.seen[-1], Stopped) and last.hung:
+                self.target.timeout = min(self.target.timeout, quick_timeout)
+
+    def _seek_leak(self, finding: Finding) -> None:
+        """Only a target that fails is worth the experiment, and one that hangs would make it slow."""
+        if not (self._has_sought_leak or isinstance(finding.mismatch.seen[-1], Stopped)):
+            self._has_sought_leak = True
+            if leaks(self.generators, self.target, self.oracle):
+                add_remark(self.target.remarks, LEAK)
+
+    def _worth_shrinking(self, breach: Breach) -> bool:
+        """One bug fails many traces. A symptom is looked into ever more rarely, as it may yet have a second cause."""
+        last, signature = breach.mismatch.seen[-1], signature_of(breach)
+        self._symptoms[signature] += 1
+        count = self._symptoms[signature]
+        if isinstance(last, Stopped):
+            return self.contract.terms.returns not in self.findings
+        is_dear = len(breach.mismatch.calls) > 200 or self._effort[breach.symptom] > _ENOUGH_EFFORT
+        has_had_its_share = self._shrinking_seconds > (time.monotonic() - self._began) / 2
+        if self.known and (has_had_its_share or waits(breach.mismatch.calls)):
+            is_dear = True
+        return count == 1 or (count & (count - 1) == 0 and not is_dear)
+
+
+def signature_of(breach: Breach) -> tuple[object, ...]:
+    return breach.symptom, breach.mismatch.calls[-1].op, type(breach.mismatch.seen[-1])

@@ -1,0 +1,263 @@
+"""The commands that judge a backend."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from leaseproof.commands import check as checking
+from leaseproof.commands import diff as diffing
+from leaseproof.commands import fuzz as fuzzing
+from leaseproof.commands import judge as judging
+from leaseproof.commands.console import as_json, giving_verdict, status
+from leaseproof.commands.known import read_known, update_known
+from leaseproof.commands.options import (
+    TARGETS,
+    Contracts,
+    FailFast,
+    Html,
+    Json,
+    Junit,
+    KnownFile,
+    Phases,
+    Seed,
+    Strict,
+    Timeout,
+    UpdateKnown,
+    Variant,
+    require_among,
+    require_seconds,
+    seed_or_random,
+)
+from leaseproof.commands.workers import workers_for
+from leaseproof.faults.phases import DEFAULT_RECOVERY
+from leaseproof.reports.comparison import Comparison, comparison_lines
+from leaseproof.reports.html.reports import comparison_page, report_page
+from leaseproof.reports.junit import junit
+from leaseproof.reports.outputs import UsageError
+from leaseproof.reports.report import CORPUS, Report
+from leaseproof.reports.text import plural, report_lines
+from leaseproof.reports.verdict import Ruling
+from leaseproof.targets.postgres import without_password
+from leaseproof.targets.resolve import DEFAULT_TIMEOUT, files_of, open_target, spawner
+from leaseproof_fuzz.phases import SEARCH_SECONDS
+from leaseproof_fuzz.runner import Runner
+from leaseproof_fuzz.target import TargetError
+from leaseproof_spec.core.files import BadFileError, caution
+from leaseproof_spec.registry import checkable
+from leaseproof_spec.review.variants import Variants, blaming
+
+Budget = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SECONDS",
+        help=f"Seconds to search, after the fixed cases. Default: the tour, and {SEARCH_SECONDS:g} for each contract.",
+    ),
+]
+
+
+@contextmanager
+def _giving_verdict(
+    report: Report, json_file: Path | None, junit_file: Path | None, html_file: Path | None, *inputs: Path | None
+) -> Iterator[None]:
+    files = (json_file, as_json), (junit_file, junit), (html_file, report_page)
+    with giving_verdict(report, report_lines, *files, inputs=[*filter(None, inputs), *files_of(report.target)]):
+        try:
+            yield
+        except TargetError as error:
+            report.error = f"cannot check {report.target or 'the reference'}: {error}"
+
+
+@contextmanager
+def _knowing(report: Report, path: Path | None, update: bool) -> Iterator[None]:
+    if not path:
+        if update:
+            raise UsageError("--update-known needs --known FILE")
+        yield
+        return
+    report.known, report.is_listing = {} if update and not path.exists() else read_known(path), update
+    yield
+    if update:
+        update_known(path, report)
+
+
+@contextmanager
+def _changing(report: Ruling, names: list[str] | None) -> Iterator[Variants]:
+    variants = Variants(names or ())
+    if variants:
+        report.changed_by = variants.names
+        caution(f"The oracle is the design as changed by {', '.join(variants.names)}, and not the contract.")
+    report.skipped |= {f"{rule.name} of {name}": "only `explore` takes it" for name, rule in variants.rules()}
+    with blaming(variants.names, TargetError, UsageError, BadFileError):
+        yield variants
+    report.cautions += [f"{each}." for each in variants.unused()]
+    report.is_vacuous = bool(variants.unused() or (variants and not variants.replace_anything))
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[Runner], None]]:
+    with status("loading the target") as show:
+        shown = 0.0
+
+        def update(runner: Runner) -> None:
+            nonlocal shown
+            if (now := time.monotonic()) > shown + 0.1:
+                shown, found = now, plural(len(runner.findings), "violation")
+                show(f"{runner.contract.name}, {runner.phase}: {plural(runner.calls, 'call')}, {found}")
+
+        yield update
+
+
+def check(
+    target: Annotated[
+        str | None, typer.Argument(metavar="TARGET", help=f"{TARGETS} By default, the reference.")
+    ] = None,
+    contract: Contracts = None,
+    phase: Phases = None,
+    budget: Budget = None,
+    seed: Seed = None,
+    fail_fast: FailFast = False,
+    known: KnownFile = None,
+    update: UpdateKnown = False,
+    strict: Strict = False,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    recovery: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long a store may stay locked after a kill.")
+    ] = DEFAULT_RECOVERY,
+    variant: Variant = None,
+    json_file: Json = None,
+    junit_file: Junit = None,
+    html_file: Html = None,
+) -> None:
+    """Check a backend against each contract that it implements."""
+    report = Report(target and without_password(target), seed_or_random(seed), strict)
+    with (
+        _giving_verdict(report, json_file, junit_file, html_file, known),
+        _knowing(report, known, update),
+        _changing(report, variant) as variants,
+    ):
+        require_seconds("--budget", budget, 0)
+        require_seconds("--timeout", timeout, 0.01)
+        require_seconds("--recovery", recovery, 0.01)
+        wanted, phases = (
+            require_among("contract", contract, checkable()),
+            require_among("phase", phase, checking.PHASES),
+        )
+        with closing(open_target(target, timeout)) as backend, _progress() as progress:
+            try:
+                search = checking.Search(
+                    budget, phases, fail_fast, spawner(target) if target else None, recovery, progress
+                )
+                checking.check(report, backend, checking.choose_contracts(backend, wanted, variants), search)
+            finally:
+                report.hear(backend)
+
+
+def replay(
+    traces: Annotated[list[Path], typer.Argument(metavar="TRACE", help="Trace files, or folders of them.")],
+    target: Annotated[str, typer.Option("--target", metavar="TARGET", help=TARGETS)],
+    strict: Strict = False,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    variant: Variant = None,
+    json_file: Json = None,
+    junit_file: Junit = None,
+    html_file: Html = None,
+) -> None:
+    """Run saved traces on a backend, and judge them afresh."""
+    report = Report(without_password(target), strict=strict)
+    with _giving_verdict(report, json_file, junit_file, html_file, *traces), _changing(report, variant) as variants:
+        require_seconds("--timeout", timeout, 0.01)
+        with closing(open_target(target, timeout)) as backend:
+            try:
+                checking.replay(report, backend, traces, variants)
+            finally:
+                report.hear(backend)
+
+
+def judge(
+    history: Annotated[Path, typer.Argument(metavar="HISTORY", help="A JSON-lines file of calls and their outcomes.")],
+    budget: Annotated[float, typer.Option(metavar="SECONDS", help="How long to search.")] = judging.DEFAULT_BUDGET,
+    strict: Strict = False,
+    variant: Variant = None,
+    json_file: Json = None,
+    junit_file: Junit = None,
+    html_file: Html = None,
+) -> None:
+    """Judge a recorded history, sequential or concurrent, against the spec."""
+    report = Report(strict=strict)
+    with _giving_verdict(report, json_file, junit_file, html_file, history), _changing(report, variant) as variants:
+        require_seconds("--budget", budget, 0)
+        judging.judge(report, history, budget, variants)
+
+
+def diff(
+    first: Annotated[str, typer.Argument(metavar="TARGET", help=TARGETS)],
+    second: Annotated[str, typer.Argument(metavar="TARGET")],
+    contract: Contracts = None,
+    phase: Phases = None,
+    budget: Budget = None,
+    seed: Seed = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    variant: Variant = None,
+    json_file: Json = None,
+    html_file: Html = None,
+) -> None:
+    """Show each way in which two backends differ, and whether the contract permits it. 1 means that they differ."""
+    report = Comparison([without_password(first), without_password(second)], seed_or_random(seed))
+    files = (json_file, as_json), (html_file, comparison_page)
+    with (
+        giving_verdict(report, comparison_lines, *files, inputs=files_of(first, second)),
+        _changing(report, variant) as variants,
+        status("loading the targets") as show,
+    ):
+        require_seconds("--budget", budget, 0)
+        require_seconds("--timeout", timeout, 0.01)
+        wanted, phases = require_among("contract", contract, checkable()), require_among("phase", phase, diffing.PHASES)
+        diffing.diff(report, (first, second), diffing.Plan(wanted, phases, variants, budget, timeout, show))
+
+
+def fuzz(
+    target: Annotated[str, typer.Argument(metavar="TARGET", help=TARGETS)],
+    budget: Annotated[float, typer.Option(metavar="SECONDS", help="How long to go on.")] = fuzzing.DEFAULT_BUDGET,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="How many jobs run at once. By default 1, or a cluster's threads.")
+    ] = None,
+    corpus: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder of traces to start from and add to.")
+    ] = CORPUS,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Dask cluster.")] = None,
+    minimise: Annotated[
+        bool, typer.Option("--minimise", "--minimize", help="Do not search. Delete the traces that add no coverage.")
+    ] = False,
+    contract: Contracts = None,
+    phase: Phases = None,
+    seed: Seed = None,
+    fail_fast: FailFast = False,
+    known: KnownFile = None,
+    update: UpdateKnown = False,
+    strict: Strict = False,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    variant: Variant = None,
+    json_file: Json = None,
+    junit_file: Junit = None,
+    html_file: Html = None,
+) -> None:
+    """Search for violations, guided by the spec's coverage, and keep a corpus."""
+    report = Report(without_password(target), seed_or_random(seed), strict)
+    with (
+        _giving_verdict(report, json_file, junit_file, html_file, known),
+        _knowing(report, known, update),
+        _changing(report, variant) as variants,
+        status("loading the target", every=10) as show,
+    ):
+        require_seconds("--budget", budget, 0)
+        require_seconds("--timeout", timeout, 0.01)
+        if workers is not None and workers < 1:
+            raise UsageError("--workers takes a number, 1 or more")
+        wanted, phases = require_among("contract", contract, checkable()), require_among("phase", phase, fuzzing.PHASES)
+        plan = fuzzing.Plan(None if minimise else budget, phases, corpus, fail_fast, show)
+        with closing(open_target(target, timeout)) as backend, workers_for(target, backend, workers, scheduler) as pool:
+            fuzzing.fuzz(report, backend, checking.choose_contracts(backend, wanted, variants), pool, plan)

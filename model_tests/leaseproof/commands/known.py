@@ -1,0 +1,140 @@
+"""The file of known failures: TOML, with a table for each clause. `docs/ci.md` describes it."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import Table, Whitespace
+
+from leaseproof.reports.outputs import write_file
+from leaseproof.reports.report import Known, Report, Violation
+from leaseproof_fuzz.corpus import require_sound
+from leaseproof_spec.core.files import parse_json, reading
+from leaseproof_spec.core.trace import Trace, dump_trace, parse_trace
+from leaseproof_spec.core.values import show
+from leaseproof_spec.registry import checkable
+
+FORMAT = 1
+_LONGEST_EVIDENCE = 4_000
+"""A longer trace would drown the file. It is among the saved failures."""
+_HEAD = f"# Failures that `leaseproof check --known` tolerates. Say why for each.\nformat = {FORMAT}\n"
+
+
+class _Entry(NamedTuple):
+    keys: tuple[str, ...]
+    value: Any
+
+    @property
+    def clause(self) -> str:
+        return ".".join(self.keys)
+
+
+def _entries(table: Mapping[str, Any], keys: tuple[str, ...] = ()) -> Iterator[_Entry]:
+    """To TOML, a clause's name without quotes is a path of tables."""
+    for key, value in table.items():
+        if isinstance(value, Mapping) and value and not value.keys() & {"reason", "trace"}:
+            yield from _entries(value, (*keys, key))
+        elif keys or key != "format":
+            yield _Entry((*keys, key), value)
+
+
+def _parse(content: bytes) -> tomlkit.TOMLDocument:
+    try:
+        document = tomlkit.parse(content.decode("utf-8-sig"))
+    except TOMLKitError as error:
+        raise ValueError(f"it is not TOML: {error}") from error
+    if type(version := document.unwrap().get("format", FORMAT)) is not int:
+        raise ValueError(f"format must be a plain number: format = {FORMAT}")
+    if version != FORMAT:
+        raise ValueError(f"this release reads format {FORMAT}, not {version}; upgrade leaseproof")
+    return document
+
+
+def read_known(path: Path) -> dict[str, Known]:
+    # Under --strict, an open point is a clause too.
+    names = [term.name for each in checkable().values() for term in (*each.terms.clauses, *each.terms.points)]
+    found = {}
+    with reading(path, most=2**20) as content:
+        for entry in _entries(_parse(content).unwrap()):
+            if entry.clause not in names:
+                raise ValueError(f"there is no clause {show(entry.clause)}. {_suggestion(entry.clause, names)}")
+            if entry.clause in found:
+                raise ValueError(f"{entry.clause} is listed twice")
+            try:
+                found[entry.clause] = _known(entry)
+            except ValueError as error:
+                raise ValueError(f"{entry.clause}: {error}") from error
+    return found
+
+
+def _suggestion(typed: str, names: list[str]) -> str:
+    stem, _, last = typed.rpartition(".")
+    if stem in names:
+        return f"An entry has a reason and perhaps a trace, but no {show(last)}."
+    whole = {name.partition(".")[2]: name for name in reversed(names)} | {name: name for name in names}
+    close = difflib.get_close_matches(typed[:100].lower(), whole, n=1)
+    return f"Did you mean {whole[close[0]]}?" if close else "`leaseproof explain` lists them."
+
+
+def _known(entry: _Entry) -> Known:
+    fields = entry.value if isinstance(entry.value, dict) else {"reason": entry.value}
+    if unknown := fields.keys() - {"reason", "trace"}:
+        raise ValueError(f"an entry has a reason and perhaps a trace, but no {show(min(unknown))}")
+    if not isinstance(reason := fields.get("reason"), str) or not reason.strip():
+        raise ValueError('say why it is tolerated, as reason = "..."')
+    if "trace" not in fields:
+        return Known(reason.strip())
+    try:
+        trace = require_sound(parse_trace(parse_json(str(fields["trace"])), f"The trace of {entry.clause}"))
+    except ValueError as error:
+        raise ValueError(f"its trace is damaged: {error}") from error
+    return Known(reason.strip(), trace._replace(clause=entry.clause))
+
+
+def update_known(path: Path, report: Report) -> None:
+    """Add each violation and remove each stale entry, in the file and in the report. Reasons and comments stay."""
+    document = _parse(path.read_bytes() if path.exists() else _HEAD.encode())
+    for entry in list(_entries(document)):
+        if entry.clause in report.stale:
+            _remove(document, entry.keys)
+            document = tomlkit.parse(tomlkit.dumps(document))
+    added = {violation.finding.clause.name: violation for violation in report.violations}
+    for name, violation in sorted(added.items()):
+        table = tomlkit.table()
+        table["reason"] = reason = f"Not yet explained. The promise: {violation.finding.clause.promise}"
+        if isinstance(violation, Violation):
+            evidence = dump_trace(Trace(violation.finding.contract, violation.finding.calls, name))
+            if len(evidence) <= _LONGEST_EVIDENCE:
+                table["trace"] = tomlkit.string(evidence.replace("'", r"\u0027"), literal=True, multiline=True)
+        document[name] = table
+        report.known[name] = Known(reason)
+    removed = len(report.stale)
+    report.tolerated += report.violations
+    report.violations.clear()
+    report.stale.clear()
+    if report.is_conclusive:
+        write_file(path, tomlkit.dumps(document))
+        report.cautions.append(f"{path} is updated: {len(added)} added, {removed} removed.")
+    else:
+        report.cautions.append(f"{path} is left as it was, since this run has shown too little.")
+
+
+def _remove(table: Any, keys: tuple[str, ...]) -> None:
+    item = table[keys[0]]
+    if keys[1:] and len(list(_entries(item))) > 1:
+        _remove(item, keys[1:])
+        return
+    # The comments that end a table are about the next one.
+    text = tomlkit.dumps({keys[0]: item}) if isinstance(item, Table) else ""
+    tail = "".join(reversed(list(takewhile(lambda line: line.strip()[:1] in "#", reversed(text.splitlines(True))))))
+    body = (
+        table.body if isinstance(table, tomlkit.TOMLDocument) else table.value.body if isinstance(table, Table) else []
+    )
+    places = [index for index, (_, each) in enumerate(body) if each is item]
+    del table[keys[0]]
+    for index in places:
+        body[index] = None, Whitespace(tail)

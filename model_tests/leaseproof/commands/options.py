@@ -1,0 +1,48 @@
+"""What several commands take."""
+
+import math
+import secrets
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from leaseproof.reports.outputs import UsageError
+from leaseproof.targets.resolve import KINDS
+
+TARGETS = f"One of: {KINDS}."
+Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Also write the verdict as JSON.")]
+Junit = Annotated[Path | None, typer.Option("--junit", metavar="FILE", help="Also write a JUnit case for each clause.")]
+Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Also write the report as one web page.")]
+KnownFile = Annotated[Path | None, typer.Option("--known", metavar="FILE", help="Tolerate the failures listed here.")]
+UpdateKnown = Annotated[bool, typer.Option("--update-known", help="Write what fails now to the --known file.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Demand the reference's own readings.")]
+Variant = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME_OR_FILE", help="Change the design: a shipped variant, or your own .py file. Repeatable."
+    ),
+]
+Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="How long one call may take.")]
+
+
+Contracts = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this contract. Repeatable.")]
+Phases = Annotated[list[str] | None, typer.Option("--phase", metavar="NAME", help="Only this phase. Repeatable.")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Repeat a search. By default, random.")]
+FailFast = Annotated[bool, typer.Option("--fail-fast", help="Stop at the first violation.")]
+
+
+def require_seconds(option: str, seconds: float | None, least: float) -> None:
+    if seconds is not None and not least <= seconds < math.inf:
+        raise UsageError(f"{option} takes a number of seconds, {least:g} or more")
+
+
+def require_among(what: str, names: list[str] | None, known: Collection[str]) -> list[str]:
+    if unknown := [name for name in names or () if name not in known]:
+        raise UsageError(f"there is no {what} {unknown[0]}; choose from {', '.join(known)}")
+    return names or []
+
+
+def seed_or_random(seed: int | None) -> int:
+    return secrets.randbelow(10**6) if seed is None else seed

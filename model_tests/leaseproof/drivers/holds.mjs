@@ -1,0 +1,207 @@
+import { basename } from "node:path";
+import { setImmediate as turn, setTimeout as sleep } from "node:timers/promises";
+
+import { Driver, requireMethods, Unusable } from "./base.mjs";
+import { PROMISE, synchronous } from "./values.mjs";
+
+const VOID = ["configure", "detachLeg", "hold", "shutdown", "forgetDecisions"];
+const CAUSES = ["mode-mismatch", "no-mode-asserted", "explicit-setting"];
+const WORDS = ["accept", "refuse", "hold", ...CAUSES];
+const ITERABLES = { array: (seqs) => seqs, set: (seqs) => new Set(seqs), iterator: (seqs) => seqs.values() };
+
+function virtualClock(now = 0) {
+  const timers = new Map();
+  let handles = 0; // a handle is opaque, so the first may well be 0
+  return {
+    now: () => now,
+    setTimeout(fn, ms) {
+      timers.set(handles, { handle: handles, fn, due: now + Math.max(Math.ceil(ms) || 0, 0) });
+      return handles++;
+    },
+    clearTimeout: (handle) => void timers.delete(handle),
+    pending: () => new Set(timers.keys()),
+    advance(ms) {
+      const end = now + ms;
+      for (;;) {
+        let next;
+        for (const timer of timers.values()) if (timer.due <= end && !(next?.due <= timer.due)) next = timer;
+        if (!next) break;
+        timers.delete(next.handle);
+        now = next.due;
+        next.fn();
+      }
+      now = end;
+    },
+  };
+}
+
+async function waitFor(hasHappened) {
+  const deadline = performance.now() + 5000;
+  while (!hasHappened() && performance.now() < deadline) await sleep(10);
+}
+
+const isWallTime = (ms) => Math.abs(ms - Date.now()) < 60_000;
+
+async function tryClock(clock) {
+  const began = performance.now();
+  let keptAfter, clearedTimerRan = false;
+  clock.clearTimeout(clock.setTimeout(() => (clearedTimerRan = true), 200));
+  clock.setTimeout(() => (keptAfter = performance.now() - began), 250);
+  await waitFor(() => keptAfter !== undefined);
+  return { nowIsWallTime: isWallTime(clock.now()), timerRan: keptAfter > 200, clearedTimerRan };
+}
+
+export default class HoldsDriver extends Driver {
+  expects() {
+    return "createPeerHeldQueue(key, {cap, clock})";
+  }
+
+  capabilities() {
+    const { exports } = this;
+    if (!exports.createPeerHeldQueue) return null;
+    const { PEER_HELD_DECISION_MEMORY, holdVocabulary = {} } = exports;
+    if (PEER_HELD_DECISION_MEMORY !== undefined && !(Number.isInteger(PEER_HELD_DECISION_MEMORY) && PEER_HELD_DECISION_MEMORY > 0)) {
+      throw new Unusable("PEER_HELD_DECISION_MEMORY must be a whole number above 0");
+    }
+    if (!Object.entries(holdVocabulary).every(([ours, theirs]) => WORDS.includes(ours) && typeof theirs === "string")) {
+      throw new Unusable(`holdVocabulary must be an object that gives your word for any of ${WORDS.join(", ")}`);
+    }
+    return { ...super.capabilities(), PEER_HELD_DECISION_MEMORY, promises: true };
+  }
+
+  #clock = virtualClock();
+  #sinks = new Map();
+  #effects = [];
+  #script = {};
+  #justArmed = [];
+  #queue;
+
+  async open() {
+    requireMethods(await this.exports.createPeerHeldQueue("k", { clock: virtualClock() }), "the queue", ...this.reachedAs("method"));
+    return {};
+  }
+
+  async call(op, args) {
+    const at = { rejudge: 0, configure: 1, settle: 2 }[op] ?? args.length;
+    this.#script = { ...args[at] };
+    const timers = op === "hold" ? this.#clock.pending() : undefined;
+    try {
+      const isDeclared = this.table.operations[op].reach === "method";
+      const result = isDeclared ? synchronous(this.#perform(op, args.slice(0, at))) : await this.#perform(op, args);
+      if (result === PROMISE) return result;
+      await turn(); // callbacks that the queue put off to a microtask belong to this call
+      this.#justArmed = timers ? [...this.#clock.pending()].filter((timer) => !timers.has(timer)) : [];
+      return { result: VOID.includes(op) ? null : (result ?? null), effects: this.#effects };
+    } finally {
+      [this.#effects, this.#script] = [[], {}];
+    }
+  }
+
+  #perform(op, args) {
+    const queue = this.#queue;
+    switch (op) {
+      case "advance":
+        return this.#clock.advance(args[0]);
+      case "realPeerClock":
+        return this.#tryRealTime();
+      case "configure":
+        return queue.configure({ sink: this.#sink(args[0].sink, args[0].omit ?? []), dialogExpiryMs: args[0].dialogExpiryMs });
+      case "hold":
+        return queue.hold({ ...args[0], cause: this.#theirs(args[0].cause) });
+      case "reconcile":
+        return queue.reconcile(new Set(args[0]));
+      case "forgetDecisions":
+        return queue.forgetDecisions(ITERABLES[args[1] ?? "array"](args[0]));
+      case "decisions": {
+        const decisions = queue.decisions();
+        return typeof decisions?.get === "function" ? [...decisions.entries()] : decisions;
+      }
+      case "list": {
+        const entries = queue.list();
+        return Array.isArray(entries) ? entries.map((entry) => this.#entry(entry)) : entries;
+      }
+    }
+    return this.table.operations[op].reach === "method" ? queue[op](...args) : this.#export(op, args);
+  }
+
+  async #export(op, args) {
+    const { [op]: exported, peerHeldQueueKey: keyOf } = this.exports;
+    if (op === "resetPeerHeldQueuesForTests") {
+      if (synchronous(exported()) === PROMISE) return PROMISE;
+      await turn();
+      // Only a timer that was just set is surely live. A queue may leave a spent one to ring for nothing.
+      const pending = this.#clock.pending();
+      return this.#justArmed.length && this.#justArmed.every((timer) => pending.has(timer)) ? "a timer is still set" : null;
+    }
+    if (op === "peerHeldQueueKey") {
+      const [first, second] = args.map((names) => exported(...names));
+      return typeof first !== "string" ? first : first === second ? "same" : "different";
+    }
+    const direct = op === "createPeerHeldQueue";
+    // The registry belongs to the process, so each trace has scopes of its own.
+    const names = direct ? [args[0]] : [basename(this.dir) + args[0], args[1]];
+    const rest = args[names.length];
+    const finds = op === "peerHeldQueueIfAny";
+    const queue = synchronous(exported(...names, finds ? rest : { ...rest, clock: rest?.clock ? virtualClock(777) : this.#clock }));
+    if (queue === PROMISE) return queue;
+    if (finds && queue === undefined) return null;
+    this.#queue = queue;
+    const key = direct ? args[0] : keyOf?.(...names, finds ? rest : rest?.box);
+    return { configured: await queue.configured(), size: await queue.size(), hasItsKey: direct || keyOf ? queue.key === key : undefined };
+  }
+
+  // The exported clock, and meanwhile a queue that was given none.
+  async #tryRealTime() {
+    const receipts = {}, cause = this.#theirs(CAUSES[0]);
+    const sink = {
+      judge: () => ({ verdict: this.#theirs("hold"), cause }),
+      receipt: (entry, state) => void (receipts[state] = entry.heldAt),
+    };
+    const queue = await this.exports.createPeerHeldQueue("k");
+    await queue.configure({ sink, dialogExpiryMs: 50 });
+    await queue.hold({ seq: 1, box: "h", content: "", sentAt: 0, cause });
+    const [tried] = await Promise.all([tryClock(this.exports.realPeerClock), waitFor(() => "expired" in receipts)]);
+    return isWallTime(receipts.expired) ? tried : { ...tried, aQueueWithNoClockKeepsRealTime: false };
+  }
+
+  #theirs = (word) => this.exports.holdVocabulary?.[word] ?? word;
+  #ours = (cause) => CAUSES.find((word) => this.#theirs(word) === cause) ?? cause;
+
+  // A snapshot, since the entry may be a live view. The fields are read by name, as they may be getters.
+  #entry(entry) {
+    if (entry === null || typeof entry !== "object") return entry;
+    const { seq, box, content, from, sentAt, hopChain, peerMeta, heldAt, cause, released } = entry;
+    return { seq, box, content, from, sentAt, hopChain, peerMeta, heldAt, cause: this.#ours(cause), released };
+  }
+
+  #sink(name, omitted) {
+    const key = JSON.stringify([name, omitted]);
+    if (this.#sinks.has(key)) return this.#sinks.get(key);
+    const note = (call, entry, ...args) => void this.#effects.push({ sink: name, call, entry: this.#entry(entry), args });
+    const sink = {
+      judge: (entry) => {
+        note("judge", entry);
+        const word = this.#script.bySeq?.find(({ seq }) => seq === entry.seq)?.judge ?? this.#script.judge;
+        if (word === "accept" || word === "refuse") return { verdict: this.#theirs(word) };
+        return { verdict: this.#theirs("hold"), cause: word ? this.#theirs(word) : entry.cause };
+      },
+      inject: (entry) => {
+        if (this.#script.deferAfter === 0) return note("inject", entry, "deferred") ?? "deferred";
+        this.#script.deferAfter -= 1;
+        const throws = this.#script.injectThrows?.includes(entry.seq);
+        note("inject", entry, throws ? "threw" : "returned");
+        if (throws) throw new Error("the lane refused the frame, as the script asked");
+      },
+      receipt: (entry, state) => note("receipt", entry, state),
+      onHeld: (entry, count, cause, again) => note("onHeld", entry, count, this.#ours(cause), again),
+      onSettled: (entry, settlement, reason, count) => note("onSettled", entry, settlement, reason, count),
+    };
+    for (const member of omitted) delete sink[member];
+    this.#sinks.set(key, sink);
+    return sink;
+  }
+
+  async close() {
+    await this.exports.resetPeerHeldQueuesForTests?.();
+  }
+}

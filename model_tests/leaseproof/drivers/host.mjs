@@ -1,0 +1,116 @@
+// The child's side of the protocol in docs/protocol.md, for a Node module: host.mjs TARGET READ_FD WRITE_FD
+
+import { spawnSync } from "node:child_process";
+import { existsSync, writeSync } from "node:fs";
+import { Socket } from "node:net";
+import { createInterface } from "node:readline";
+import { pathToFileURL } from "node:url";
+
+import { describe } from "./describe.mjs";
+import { Driver, Unusable } from "./base.mjs";
+import { decode, encode, scribble, thrown } from "./values.mjs";
+
+const [target, readFd, writeFd] = process.argv.splice(2);
+const input = new Socket({ fd: Number(readFd), readable: true, writable: false });
+const requests = createInterface({ input })[Symbol.asyncIterator]();
+
+// The first line has each contract's table of operations. A contract's own driver is in the file that has its name.
+const drivers = {};
+for (const [contract, table] of Object.entries(JSON.parse((await requests.next()).value ?? "{}"))) {
+  const file = new URL(`./${contract}.mjs`, import.meta.url);
+  const Own = (contract !== "host" && existsSync(file) && (await import(file)).default) || Driver;
+  drivers[contract] = (exports, dir) => new Own(exports, table, dir);
+}
+
+// Written at once, so that the call which hangs or kills the process is the first without an answer.
+function reply(message) {
+  const line = Buffer.from(JSON.stringify(message) + "\n");
+  for (let sent = 0; sent < line.length; ) sent += writeSync(Number(writeFd), line, sent);
+}
+
+function explain(doing, error) {
+  if (error instanceof Unusable) return error.message;
+  const lines = String(error?.stack ?? error).split("\n");
+  const theirs = lines.filter((line) => !/^\s+at .*(node:|\/drivers\/)/.test(line));
+  return `${doing} failed:\n${theirs.slice(0, 12).join("\n")}`;
+}
+
+async function load() {
+  let module;
+  try {
+    module = await import(pathToFileURL(target));
+  } catch (error) {
+    if (/\.[cm]?ts$/.test(target)) {
+      const advice = process.env.TSX_DISABLE_CACHE ? "" : "\nNode alone reads only some TypeScript. For the rest: npm install --save-dev tsx";
+      throw new Unusable(explain("importing it", error) + advice);
+    }
+    // An import's SyntaxError does not say where it is. Node's own check does.
+    const place = error instanceof SyntaxError && spawnSync(process.execPath, ["--check", target], { encoding: "utf8" });
+    throw place?.status ? place.stderr.trim() : error;
+  }
+  return { ...module.default?.default, ...module.default, ...module }; // CommonJS puts its exports under `default`
+}
+
+function contractsOf(exports) {
+  const found = Object.entries(drivers).map(([contract, driver]) => [contract, driver(exports).capabilities()]);
+  const contracts = Object.fromEntries(found.filter(([, capabilities]) => capabilities));
+  if (!Object.keys(contracts).length) {
+    const wanted = Object.entries(drivers).map(([contract, driver]) => `\n  ${contract}: ${driver(exports).expects()}`);
+    throw new Unusable(`it exports nothing that leaseproof knows. Export, by name:${wanted.join("")}`);
+  }
+  return contracts;
+}
+
+function argument(data, results) {
+  if (data?.$ !== "result") return decode(data);
+  const found = data.key === null ? results[data.of - 1] : results[data.of - 1]?.[data.key];
+  return Math.min((Number.isInteger(found) ? found : 0) + data.plus, Number.MAX_SAFE_INTEGER);
+}
+
+async function perform(driver, call, results) {
+  const args = call.args.map((data) => argument(data, results));
+  let result, outcome;
+  try {
+    result = await driver.call(call.op, args);
+    outcome = { ok: encode(result) };
+  } catch (error) {
+    outcome = { threw: thrown(error) };
+  }
+  if (call.scribble) scribble([args, result]);
+  results.push(outcome.ok);
+  return outcome;
+}
+
+async function serve(exports) {
+  let driver, results;
+  for await (const line of requests) {
+    const request = JSON.parse(line);
+    if (request.calls) {
+      for (const call of request.calls) reply(await perform(driver, call, results));
+    } else if (request.describe) {
+      reply({ ok: await describe(exports, driver?.store) });
+    } else if (request.open) {
+      [driver, results] = [drivers[request.open](exports, request.dir), []];
+      reply(await driver.open().then((ok) => ({ ok }), (error) => ({ error: explain("creating an instance", error) })));
+    } else {
+      const closing = driver ?? drivers[request.close](exports, request.dir);
+      driver = undefined;
+      const closed = closing.close().finally(() => request.keep || closing.destroy());
+      reply(await closed.then(() => ({ ok: null }), (error) => ({ error: thrown(error).message })));
+    }
+  }
+}
+
+let exports = {};
+let contracts;
+try {
+  exports = await load();
+  contracts = contractsOf(exports);
+} catch (error) {
+  reply({ error: explain("importing it", error), describes: true, description: await describe(exports) });
+}
+if (contracts) {
+  reply({ leaseproof: 1, describes: true, contracts });
+  await serve(exports);
+}
+process.exit(0);

@@ -1,0 +1,186 @@
+import { setImmediate as pause } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+
+import { Driver, present, Unusable } from "./base.mjs";
+import { decode, encode, synchronous, thrown } from "./values.mjs";
+
+const LOOP = ["admittingLandings", "requireLandingsAdmitted", "LandingsNeedAdmission"];
+const ANY_OF = ["admittingLandings", "cutPerLanding", "applyEachAlone", "createNoteStore"];
+const MOST_ROUNDS = 12;
+
+const snapshot = (value) => decode(encode(value));
+const numbers = (from, length) => Array.from({ length }, (_, index) => from + index);
+
+// A backend that forgets to await a callback should fail a clause, and not die of an unhandled rejection.
+const tracked = (pending, callback) => (...args) => {
+  const promise = callback(...args);
+  pending.push(promise.catch(() => {}));
+  return promise;
+};
+
+export default class LandingDriver extends Driver {
+  expects() {
+    return "admittingLandings with its two helpers, cutPerLanding, applyEachAlone, or createNoteStore({dir})";
+  }
+
+  capabilities() {
+    const { exports } = this;
+    if (exports.admittingLandings && !LOOP.every((name) => exports[name])) {
+      throw new Unusable("admittingLandings needs requireLandingsAdmitted and LandingsNeedAdmission beside it");
+    }
+    if (!ANY_OF.some((name) => exports[name])) return null;
+    return super.capabilities() ?? present(exports, ...this.table.optional);
+  }
+
+  #revs = new Map();
+  #judge;
+  // A caller may well pass the same function for every batch, and its earlier answers still count for nothing.
+  #admit = (landings) => this.#judge(landings);
+
+  async call_commitPatches(given, script) {
+    const patches = given.map((patch) => this.#resolved(patch));
+    const baseRevs = patches.map((patch) => patch.baseRev ?? null);
+    const report = await this.store.applyPatches(patches, script?.admit === false ? {} : { admit: async () => {} });
+    return { applied: report.applied.length, baseRevs };
+  }
+
+  call_cutPerLanding(shares, final) {
+    const last = shares.at(-1);
+    const given = [numbers(0, last?.opsEnd ?? 0), numbers(100, last?.evidenceEnd ?? 0), shares, final];
+    const before = snapshot(given);
+    const cuts = synchronous(this.exports.cutPerLanding(...given));
+    return { cuts, argumentsUnchanged: isDeepStrictEqual(snapshot(given), before) };
+  }
+
+  call_LandingsNeedAdmission(landings) {
+    const error = new this.exports.LandingsNeedAdmission(landings);
+    return { isError: error instanceof Error, landings: error.landings };
+  }
+
+  async call_admittingLandings(plans, script = {}) {
+    const { admittingLandings, requireLandingsAdmitted, LandingsNeedAdmission } = this.exports;
+    const [events, pending, result, failure] = [[], [], {}, new Error("the plan failed")];
+    const rejection =
+      script.rejection === "needs-admission" ? new LandingsNeedAdmission(plans[0])
+      : script.rejection === "not-an-error" ? { denied: true }
+      : new Error("rejected");
+    let [runs, asks] = [0, 0];
+
+    const run = tracked(pending, async (admitted) => {
+      const number = ++runs;
+      await pause();
+      if (number === script.planFails || number > MOST_ROUNDS) {
+        events.push("plan fails");
+        throw failure;
+      }
+      try {
+        if (admitted !== undefined) requireLandingsAdmitted(admitted, snapshot(plans[Math.min(number, plans.length) - 1]));
+      } catch (error) {
+        if (error instanceof LandingsNeedAdmission) events.push({ planNeeds: snapshot(error.landings) });
+        throw error;
+      }
+      events.push(admitted === undefined ? "plan runs unconditioned" : "plan passes");
+      return result;
+    });
+    this.#judge = tracked(pending, async (landings) => {
+      const rejects = ++asks === script.rejects;
+      events.push({ admit: snapshot(landings) });
+      await pause(await pause()); // longer than a plan takes, so that a plan which did not wait shows
+      events.push(rejects ? "admit rejects" : "admit resolves");
+      if (rejects) throw rejection;
+    });
+
+    let ending;
+    try {
+      ending = (await admittingLandings(script.admit === false ? undefined : this.#admit, run)) === result ? "run's result" : "another result";
+    } catch (error) {
+      ending = error === rejection ? "that rejection" : error === failure ? "that failure" : "another error";
+    }
+    await Promise.all(pending);
+    return { events, result: ending };
+  }
+
+  async call_applyEachAlone(given, script = {}) {
+    const patches = given.map(({ op = "add", id }, n) => ({ op, id: id ?? `n${n}`, scope: "s", slug: "a", text: `${n}` }));
+    const reports = given.map(({ applied, conflicts }) => ({ applied, conflicts }));
+    const [events, pending, failure] = [[], [], new Error("as the script asked")];
+    let befores = 0;
+    const before = () => {
+      events.push("before");
+      if (++befores === script.beforeThrows) throw failure;
+    };
+    const backend = {
+      reports, // read through `this`, as a real backend's state would be
+      applyPatches(given) {
+        return tracked(pending, async () => {
+          const applyPatches = given.map((patch) => patches.findIndex((own) => isDeepStrictEqual(own, patch)) + 1);
+          events.push({ applyPatches });
+          await pause();
+          events.push("applyPatches ends");
+          if (applyPatches.includes(script.applyThrows)) throw failure;
+          return snapshot(this.reports[applyPatches[0] - 1] ?? { applied: [], conflicts: [] });
+        })();
+      },
+    };
+    let result;
+    try {
+      result = await this.exports.applyEachAlone(backend, snapshot(patches), before);
+    } catch (error) {
+      result = error === failure ? "that failure" : thrown(error).message;
+    }
+    await Promise.all(pending);
+    return { events, result };
+  }
+
+  async call_listNotes() {
+    const notes = snapshot(await this.store.listNotes());
+    for (const note of Array.isArray(notes) ? notes : []) {
+      const revs = this.#revs.get(note?.id) ?? [];
+      if (!revs.length || revs.at(-1) !== note?.rev) this.#revs.set(note?.id, [...revs.slice(-1), note?.rev]);
+    }
+    return notes;
+  }
+
+  // A baseRev is the last rev that the note was listed with, or the one before. With none, it is left out.
+  #resolved({ baseRev, ...patch }) {
+    const rev = baseRev && this.#revs.get(patch.id)?.at(baseRev === "current" ? -1 : -2);
+    return rev === undefined ? patch : { ...patch, baseRev: rev };
+  }
+
+  async #rival(action, landings, notes) {
+    if (action === "takes-the-name") {
+      const free = landings.find(({ scope, slug }) => !notes.some((note) => note.scope === scope && note.slug === slug));
+      const id = `rival${numbers(1, notes.length + 1).find((n) => !notes.some((note) => note.id === `rival${n}`))}`;
+      action = free ? { op: "add", id, scope: free.scope, slug: free.slug, text: "rival" } : "none";
+    }
+    await this.store.applyPatches(action === "none" ? [] : [this.#resolved(action)], {});
+  }
+
+  async call_applyPatches(given, script = {}) {
+    const patches = given.map((patch) => this.#resolved(patch));
+    const [asks, pending, rejection] = [[], [], new Error("rejected")];
+    const outcome = { asks, baseRevs: patches.map((patch) => patch.baseRev ?? null) };
+    this.#judge = tracked(pending, async (landings) => {
+      const ask = { landings: snapshot(landings) };
+      const number = asks.push(ask);
+      await pause();
+      try {
+        ask.notes = await this.call_listNotes();
+        await this.#rival(script.rivals?.[number - 1] ?? "none", ask.landings, ask.notes);
+        ask.afterRival = await this.call_listNotes();
+      } catch (error) {
+        ask.failed = thrown(error).message;
+      }
+      if (number === script.rejects || number === MOST_ROUNDS) throw rejection;
+    });
+    try {
+      const report = await this.store.applyPatches(patches, script.admit === false ? {} : { admit: this.#admit });
+      const length = (list) => (Array.isArray(list) ? list.length : null);
+      Object.assign(outcome, { result: "a report", applied: length(report?.applied), conflicts: length(report?.conflicts) });
+    } catch (error) {
+      outcome.result = error === rejection ? "that rejection" : thrown(error).message;
+    }
+    await Promise.all(pending);
+    return { ...outcome, notes: await this.call_listNotes() };
+  }
+}

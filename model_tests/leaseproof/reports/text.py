@@ -1,0 +1,253 @@
+"""A report as text."""
+
+import math
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich.text import Text
+
+from leaseproof.reports.lines import WIDTH, block, line, wrapped
+from leaseproof.reports.report import Coverage, HistoryViolation, Report, Violation
+from leaseproof.reports.steps import Steps, shown_steps
+from leaseproof.reports.verdict import Ruling, Verdict
+from leaseproof_fuzz.findings import Finding
+from leaseproof_spec.core.calls import Stopped, show_call
+from leaseproof_spec.core.model import tell
+from leaseproof_spec.registry import installed
+
+_MOST_GAPS = 3
+_STYLES = {Verdict.holds: "green", Verdict.violated: "red", Verdict.error: "red", Verdict.inconclusive: "yellow"}
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def report_lines(report: Report) -> Iterator[Text]:
+    for coverage in report.contracts:
+        yield from _coverage(coverage, in_full=not report.violations)
+    for path in report.passed:
+        yield line(f"passes  {path}", "green")
+    for violation in report.violations:
+        if not (isinstance(violation, Violation) and violation.echo_of):
+            yield from violation_lines(violation, report)
+    for name in (each.finding.clause.name for each in report.tolerated):
+        yield wrapped(f"Known: {name}. {report.known[name].reason}", "", "yellow")
+    for name in report.stale:
+        yield line(f"{name} is listed as known, but no longer fails. Remove it, or pass --update-known.", "bold red")
+    yield from closing_lines(report, conclusion(report))
+
+
+def closing_lines(report: Ruling, summary: str) -> Iterator[Text]:
+    yield from not_checked_lines(report.not_checked, "Not checked")
+    yield from map(line, origin_sentences(report))
+    for caution in report.cautions:
+        yield block(f"Caution: {caution}", "yellow")
+    if report.error:
+        yield block(f"error: {report.error}", "bold red")
+    if report.verdict is not Verdict.error:
+        yield line(f"Verdict: {report.verdict.name}; {summary}", f"bold {_STYLES[report.verdict]}")
+
+
+def origin_sentences(report: Ruling) -> Iterator[str]:
+    for contract, origins in report.origins.items():
+        by_file = defaultdict(list)
+        for name, file, role in origins:
+            by_file[file].append(f"a store of class {name}" if role == "store" else name)
+        yield f"Checked for {contract}: " + "; ".join(
+            f"{', '.join(names)}, from {file}" for file, names in by_file.items()
+        )
+
+
+def not_checked_lines(reasons: Mapping[str, str], title: str, prefix: str = "") -> Iterator[Text]:
+    by_reason = defaultdict(list)
+    for subject, reason in reasons.items():
+        by_reason[reason].append(subject.removeprefix(prefix))
+    if by_reason:
+        yield line(title, "bold")
+        yield from (wrapped(f"{', '.join(subjects)}: {reason}", "    ") for reason, subjects in by_reason.items())
+
+
+def gaps(report: Ruling, contracts: Sequence[Coverage]) -> str:
+    """The end of the verdict's line. It names the largest things first."""
+    parts = [*report.skipped, *(part for coverage in contracts for part in coverage.left_out)]
+    rest = [*report.not_checked, *(subject for coverage in contracts for subject in coverage.not_checked)]
+    subjects = list(dict.fromkeys([*parts, *rest]))
+    more = f" and {len(subjects) - _MOST_GAPS:,} more" if subjects[_MOST_GAPS:] else ""
+    return f"; not checked: {', '.join(subjects[:_MOST_GAPS])}{more}" if subjects else ""
+
+
+def conclusion(report: Report) -> str:
+    target = report.subject
+    unreached = [clause.name for clause in report.unreached]
+    if report.violations:
+        clauses = dict.fromkeys(violation.finding.clause.name for violation in report.violations)
+        summary = f"{target} breaks {', '.join(clauses)}"
+    elif report.stale:
+        summary = f"the known failures are out of date: {', '.join(report.stale)}"
+    elif report.interrupted:
+        summary = "interrupted, with no violation found so far"
+    elif report.undecided:
+        summary = report.undecided
+    elif report.is_vacuous:
+        summary = "no violation found, but a variant changed nothing"
+    elif report.contracts and not any(each.calls for each in report.contracts):
+        summary = "no call was judged"
+    elif unreached:
+        summary = f"no violation found, but never reached: {', '.join(unreached)}"
+    elif report.tolerated:
+        failing = {each.finding.clause for each in report.tolerated}
+        kept = [c for each in report.contracts for c, times in each.exercised.items() if times and c not in failing]
+        summary = f"{target} kept {plural(len(kept), 'clause')}, and breaks {len(failing)} known to fail"
+    elif report.contracts:
+        summary = f"{target} kept all {sum(len(c.exercised) for c in report.contracts)} clauses that apply to it"
+    elif report.target is None:
+        summary = "the spec explains every call"
+    else:
+        summary = f"{target} passes {plural(len(report.passed), 'trace')}"
+    calls = sum(coverage.calls for coverage in report.contracts)
+    if calls:
+        summary += f" ({plural(calls, 'call')}, {report.seconds:.1f} s, --seed {report.seed})"
+    return summary + gaps(report, report.contracts)
+
+
+def extent(coverage: Coverage) -> Iterator[str]:
+    phases = ", ".join(f"{count:,} {phase}" for phase, count in coverage.traces.items() if count)
+    yield f"{plural(coverage.calls, 'call')}. Traces by phase: {phases}"
+    if counts := coverage.processes | coverage.campaign:
+        yield ", ".join(f"{what}: {count:,}" for what, count in counts.items())
+
+
+def _coverage(coverage: Coverage, *, in_full: bool) -> Iterator[Text]:
+    def short(name: str) -> str:
+        return name.removeprefix(f"{coverage.contract}.")
+
+    calls, *counts = extent(coverage)
+    yield line(f"{coverage.contract}: {calls}", "bold")
+    yield from map(wrapped, counts)
+    departures = {point: option for point, option in coverage.readings.items() if option != point.options[0]}
+    if readings := coverage.readings if in_full else departures:
+        yield line("  Readings" + (" (* permitted, but not the reference's)" if departures else ""), "bold")
+        yield from _columns([f"{short(p.name)}: {option}{' *' * (p in departures)}" for p, option in readings.items()])
+    if coverage.limits:
+        yield line("  Limits: values that the target refuses cleanly", "bold")
+        yield from (line(f"    {point.question}") for point in coverage.limits)
+    elif in_full and "limits" not in coverage.not_checked:
+        yield line("  Limits: none found", "bold")
+    if in_full:
+        yield line("  Clauses, and how often each was exercised", "bold")
+        width = max((len(short(clause.name)) for clause in coverage.exercised), default=0)
+        yield from _columns([f"{short(c.name):{width}} {times:>7,}" for c, times in coverage.exercised.items()])
+    yield from not_checked_lines(coverage.not_checked, "  Not checked", f"{coverage.contract}.")
+    yield from (wrapped(f"Caution: {caution}", style="yellow") for caution in coverage.cautions)
+    yield line()
+
+
+def _columns(cells: list[str]) -> Iterator[Text]:
+    width = max(map(len, cells), default=0) + 3
+    rows = -(-len(cells) // max(1, (WIDTH + 2) // width))
+    for row in range(rows):
+        yield line("    " + "".join(cell.ljust(width) for cell in cells[row::rows]).rstrip())
+
+
+def violation_lines(violation: Violation | HistoryViolation, report: Report) -> Iterator[Text]:
+    if isinstance(violation, HistoryViolation):
+        yield from _history_lines(violation)
+        return
+    finding = violation.finding
+    steps, last = len(finding.calls), finding.mismatch.seen[-1]
+    size = plural(steps, "step") + (f", shrunk from {finding.found_at:,}" if finding.found_at > steps else "")
+    yield line(f"{finding.clause.name} is violated ({size})", "bold red")
+    yield from map(wrapped, remarks_on(finding))
+    yield line()
+    rows = trace_steps(finding)
+    margin = " " * (max(len(row.label) for row in rows if row.cells) + 4)
+    yield from _steps(rows, margin)
+    yield line(f"{margin}expected {finding.expected}", "bold")
+    if isinstance(last, Stopped):
+        yield block(last.detail, indent=margin)
+    yield line()
+    if violation.path:
+        yield line(f"  {replay_command(violation, report)}")
+    for echo in report.violations:
+        if isinstance(echo, Violation) and echo.echo_of is finding.clause:
+            yield line(f"  Probably the same cause: {echo.finding.clause.name}, saved as {echo.path}")
+    yield line()
+
+
+def remarks_on(finding: Finding) -> Iterator[str]:
+    yield finding.clause.promise
+    if finding.clause.inferred:
+        yield "This rule is inferred: the declarations imply it, but do not state it."
+    if not finding.repeats:
+        yield (
+            "This failure did not repeat in a fresh process. Below is what was seen. Look for timing or randomness,"
+            " or for state that instances on different folders share."
+        )
+
+
+def replay_command(violation: Violation, report: Report) -> str:
+    if violation.path and report.target:
+        options = ["--target", report.target, *(["--strict"] if report.strict else [])]
+        options += [word for name in report.changed_by for word in ("--variant", name)]
+        return shlex.join(["leaseproof", "replay", str(violation.path), *options])
+    return f"The trace is saved as {violation.path}" if violation.path else ""
+
+
+def history_ending(violation: HistoryViolation) -> tuple[str, str]:
+    """What is wrong with the marked call, and how to see it again."""
+    model, clause, _, culprit, _ = violation.finding
+    path = str(violation.path or "")
+    if not (sharing := model.contract.terms.sharing) or clause not in (sharing.survives, sharing.linearizable):
+        detail = culprit.outcome.detail if isinstance(culprit.outcome, Stopped) else "the marked call was not served"
+        return detail, path and f"The history is saved as {path}"
+    return (
+        "No order of these calls explains the marked one. Calls that make no difference are left out.",
+        path and shlex.join(["leaseproof", "judge", path]),
+    )
+
+
+def _history_lines(violation: HistoryViolation) -> Iterator[Text]:
+    model, clause, operations, culprit, note = violation.finding
+    yield line(f"{clause.name} is violated ({plural(len(operations), 'call')})", "bold red")
+    yield wrapped(f"{clause.promise} {note}")
+    yield line()
+    if len(operations) > 20:
+        yield line(f"  ... {len(operations) - 20:,} earlier calls, in the saved history ...", "dim")
+    for op in operations[-20:]:
+        span = f"{op.start:9.2f} .. " + (f"{op.end:.2f} ms" if op.end < math.inf else "?")
+        is_culprit = op == culprit
+        outcome = (
+            "unknown: cut short" if op.is_unknown and not is_culprit else tell(model.contract, op.call, op.outcome)
+        )
+        text = f"{'>' if is_culprit else ' '} {op.process!s:>4} {span:26} {show_call(op.call)} -> {outcome}"
+        yield line(text, "red" if is_culprit else "")
+    ending, command = history_ending(violation)
+    yield from (block(ending, "bold", "  "), line())
+    yield from (line(f"  {command}"), line()) if command else ()
+
+
+def trace_steps(finding: Finding, most: int = 24) -> list[Steps]:
+    """The cells are the call, its outcome, and what the caller does next."""
+    contract, steps = installed()[finding.contract], []
+    for call, outcome in zip(finding.mismatch.calls, finding.mismatch.seen, strict=False):
+        afterwards = "(the caller then overwrites the arguments and the result)" if call.scribble else ""
+        steps.append((show_call(call), tell(contract, call, outcome), afterwards))
+    return shown_steps(steps, most)
+
+
+def _steps(rows: list[Steps], margin: str) -> Iterator[Text]:
+    width = max((len(row.cells[0]) for row in rows if row.cells and len(row.cells[0]) <= 64), default=0)
+    for row in rows:
+        if not row.cells:
+            yield line(margin + row.note, "dim")
+            continue
+        call, outcome, afterwards = row.cells
+        label, style = f"{row.label}  ".rjust(len(margin)), "red" if row is rows[-1] else ""
+        if row.note or max(len(call), width) + len(outcome) < WIDTH:
+            yield line(f"{label}{call:{width}} -> {outcome}{row.note}", style)
+        else:
+            yield from (line(label + call, style), line(f"{margin}  -> {outcome}", style))
+        if afterwards:
+            yield line(margin + afterwards, "dim")

@@ -1,1 +1,0 @@
-"""The front ends of design review: `explore` and `prove`."""

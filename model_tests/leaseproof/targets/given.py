@@ -1,0 +1,63 @@
+"""From what a user hands to `suite` or `state_machine` to a target."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from functools import wraps
+from types import ModuleType
+
+from leaseproof.drivers.base import python_name
+from leaseproof.targets.embedded import EmbeddedTarget
+from leaseproof.targets.resolve import open_target
+from leaseproof_fuzz.target import Target
+from leaseproof_spec.registry import checkable
+
+Backend = str | os.PathLike[str] | ModuleType | Callable[..., object]
+Fixtures = Callable[[str], object]
+
+
+def _no_fixtures(name: str) -> object:
+    raise TypeError(f"a state machine has no fixtures, so give the factory's parameter {name} a default")
+
+
+class Given:
+    def __init__(self, contract: str, backend: Backend, exports: Mapping[str, object], timeout: float) -> None:
+        if contract not in checkable():
+            raise ValueError(f"there is no contract {contract!r}; choose from {', '.join(checkable())}")
+        self.contract = checkable()[contract]
+        self.name = os.fspath(backend) if isinstance(backend, str | os.PathLike) else None
+        self._backend, self._exports, self._timeout = backend, exports, timeout
+        if self.name and exports:
+            raise TypeError(f"{self.name} runs in a process of its own, so it must export {', '.join(exports)} itself")
+        if unknown := exports.keys() - set(map(python_name, self.contract.exported)):
+            raise TypeError(f"the {contract} contract has no export {min(unknown)}")
+        if not (self.name or self.contract.exports.factory or isinstance(backend, ModuleType)):
+            raise TypeError(f"the {contract} contract is a set of functions, so pass their module")
+
+    def open(self, fixtures: Fixtures = _no_fixtures) -> Target:
+        """The caller closes it."""
+        if self.name:
+            return open_target(self.name, self._timeout)
+        if isinstance(self._backend, ModuleType):
+            return EmbeddedTarget({**vars(self._backend), **self._exports}, self._timeout)
+        wanted = self.contract.exports
+        factories = [python_name(name) for name in (wanted.factory, wanted.destroy) if name]
+        offered = {factories[0]: self._backend, **self._exports}
+        for name in factories:
+            if callable(function := offered.get(name)):
+                offered[name] = _with_fixtures(function, wanted.factory_takes, fixtures)
+        return EmbeddedTarget(offered, self._timeout)
+
+
+def _with_fixtures(function: Callable[..., object], takes: tuple[str, ...], fixtures: Fixtures) -> object:
+    """We supply the parameters that the contract declares, by name. The others are fixtures."""
+    parameters = inspect.signature(function).parameters
+    required = [n for n, p in parameters.items() if p.default is p.empty and "*" not in str(p)]
+    values = {name: fixtures(name) for name in required if name not in takes}
+
+    @wraps(function, updated=())  # so that the report names the user's file
+    def supplied(*args: object, **keywords: object) -> object:
+        given = dict(zip(takes, args, strict=False)) | keywords
+        return function(**values, **{name: value for name, value in given.items() if name in parameters})
+
+    return supplied

@@ -1,0 +1,170 @@
+"""Calls as a target receives them, and what comes back."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from leaseproof_spec.core.values import (
+    MAX_SAFE_INTEGER,
+    PLAIN,
+    UNDEFINED,
+    Record,
+    Value,
+    defined,
+    from_json,
+    show,
+    to_json,
+)
+
+WAIT = "wait"
+"""The operation that lets real time pass. Its one argument is in milliseconds."""
+ANY_TIME = (0, math.inf)
+
+
+@dataclass(frozen=True)
+class Ref:
+    """An argument taken from the result of an earlier call, so that a trace suits a target that numbers differently."""
+
+    index: int
+    key: str | None = None
+    plus: int = 0
+
+
+class Call(NamedTuple):
+    op: str
+    args: tuple[Any, ...] = ()
+    """Each is a `Value` or a `Ref`."""
+    scribble: bool = False
+    """Once the call has returned, overwrite its arguments and its result at every depth."""
+    span: tuple[float, float] | None = None
+    """In a history, the real times between which the call took effect."""
+
+    def argument(self, position: int) -> Any:
+        """An optional argument without its `undefined` keys, or None if it was left out."""
+        given = self.args[position] if position < len(self.args) else None
+        return defined(given) if type(given) is Record else None if given is UNDEFINED else given
+
+
+@dataclass(frozen=True)
+class Raised:
+    code: str | None
+    message: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """The call never came back. Nothing can follow it in a trace."""
+
+    hung: bool
+    detail: str = field(compare=False)
+
+
+Outcome: TypeAlias = "Value | Raised | Stopped"
+UNKNOWN = Stopped(hung=False, detail="the outcome is unknown")
+
+
+class Invocation(NamedTuple):
+    """A call in a history. Times are milliseconds. One whose outcome is unknown took effect in its span, or never."""
+
+    process: str | int
+    call: Call
+    outcome: Outcome
+    start: float
+    end: float
+
+    @property
+    def is_unknown(self) -> bool:
+        return isinstance(self.outcome, Stopped)
+
+    def timed(self) -> Invocation:
+        return self if self.call.span else self._replace(call=self.call._replace(span=(self.start, self.end)))
+
+    def forgotten(self) -> Invocation:
+        return self._replace(outcome=UNKNOWN)
+
+
+def seconds_allowed(call: Call, timeout: float) -> float:
+    return float(timeout + call.args[0] / 1000) if call.op == WAIT else timeout
+
+
+def waits(calls: Sequence[Call]) -> bool:
+    return any(call.op == WAIT for call in calls)
+
+
+def resolve(call: Call, earlier: Sequence[Outcome]) -> Call:
+    for arg in call.args:
+        if type(arg) is Ref:
+            args = [_look_up(a, earlier) if type(a) is Ref else a for a in call.args]
+            return Call(call.op, tuple(args), call.scribble)
+    return call
+
+
+def _look_up(ref: Ref, earlier: Sequence[Outcome]) -> int:
+    found = earlier[ref.index]
+    if ref.key is not None:
+        found = found.get(ref.key) if isinstance(found, Record) else None
+    return min((found if isinstance(found, int) else 0) + ref.plus, MAX_SAFE_INTEGER)
+
+
+def call_to_json(call: Call) -> dict[str, Any]:
+    args = [a if type(a) in PLAIN else _argument_to_json(a) for a in call.args]
+    return {"op": call.op, "args": args, "scribble": True} if call.scribble else {"op": call.op, "args": args}
+
+
+def _argument_to_json(arg: Value | Ref) -> Any:
+    if isinstance(arg, Ref):
+        return {"$": "result", "of": arg.index + 1, "key": arg.key, "plus": arg.plus}
+    return to_json(arg)
+
+
+def call_from_json(data: Any) -> Call:
+    if not (isinstance(data, dict) and isinstance(data.get("op"), str) and isinstance(data.get("args", []), list)):
+        raise ValueError('a call is an object with a string "op" and a list "args"')
+    if unknown := data.keys() - {"op", "args", "scribble"}:
+        raise ValueError(f'a call has "op", "args" and "scribble", but no {show(min(unknown))}')
+    if not isinstance(data.get("scribble", False), bool):
+        raise ValueError('"scribble" is true or false')
+    return Call(data["op"], tuple(map(_argument_from_json, data.get("args", []))), data.get("scribble", False))
+
+
+def _argument_from_json(data: Any) -> Value | Ref:
+    if type(data) is not dict or data.get("$") != "result":
+        return from_json(data)
+    step, key, plus = data.get("of"), data.get("key"), data.get("plus", 0)
+    well_typed = type(step) is int and type(plus) is int and isinstance(key, str | None)
+    if not well_typed or data.keys() - {"$", "of", "key", "plus"}:
+        raise ValueError('a reference is {"$": "result", "of": STEP}, with an optional "key" and "plus"')
+    return Ref(data["of"] - 1, key, plus)
+
+
+def outcome_to_json(outcome: Outcome) -> dict[str, Any]:
+    if isinstance(outcome, Raised):
+        return {"threw": {"code": outcome.code, "message": outcome.message}}
+    if isinstance(outcome, Stopped):
+        return {"hung" if outcome.hung else "died": outcome.detail}
+    return {"ok": to_json(outcome)}
+
+
+def outcome_from_json(data: dict[str, Any]) -> Outcome:
+    if "ok" in data and (data["ok"] is not None or not data.get("threw")):  # a struct may write every field
+        return from_json(data["ok"])
+    if not isinstance(threw := data.get("threw"), dict):
+        raise ValueError(f'an outcome has "ok" or "threw", unlike {json.dumps(data):.200}')
+    return Raised(threw["code"] if isinstance(threw.get("code"), str) else None, str(threw.get("message", "")))
+
+
+def show_call(call: Call) -> str:
+    return f"{call.op}({', '.join(map(show, call.args))})"
+
+
+def show_outcome(outcome: Outcome) -> str:
+    if isinstance(outcome, Raised):
+        message = json.dumps(outcome.message[:200]) if outcome.message else ""
+        return " ".join(filter(None, ["throws", outcome.code and f"code {show(outcome.code)}", message]))
+    if isinstance(outcome, Stopped):
+        return "hangs" if outcome.hung else "kills its process"
+    return show(outcome)

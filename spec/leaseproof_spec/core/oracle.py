@@ -1,0 +1,162 @@
+"""Deciding whether a trace is a violation, and learning a target's readings along the way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any, Generic, NamedTuple, TypeAlias
+
+from leaseproof_spec.core.calls import Call, Outcome, resolve
+from leaseproof_spec.core.contract import Mismatch, Successor, UndefinedUseError, UnfitTraceError
+from leaseproof_spec.core.model import LONG_TRACE, AnyModel, Model
+from leaseproof_spec.core.readings import Explanations, Readings, nearest, permitted
+from leaseproof_spec.core.terms import Clause, Point, Reading, State, reference_reading
+from leaseproof_spec.core.values import Frozen
+
+AnyMismatch: TypeAlias = Mismatch[Any]
+AnySuccessor: TypeAlias = Successor[Any]
+_Trail: TypeAlias = "tuple[AnySuccessor, _Trail] | None"
+
+
+class Follower(Generic[State]):
+    """Follows a trace under one reading. It keeps several states only while a free choice has yet to show."""
+
+    def __init__(self, model: Model[State], reading: Reading) -> None:
+        self._model = model
+        self._reading = reading
+        self._frontier: list[tuple[State, _Trail]] = [(model.contract.start, None)]
+        self._calls: list[Call] = []
+        self._seen: list[Outcome] = []
+        self.undefined: str | None = None
+        """Why the rest of the trace could not be judged, if it could not."""
+
+    def follow(self, calls: Iterable[Call], seen: Iterable[Outcome]) -> Mismatch[State] | None:
+        try:
+            return self._follow(calls, seen)
+        except UndefinedUseError as error:
+            self.undefined = f"step {len(self._calls)}: {error}"
+            return None
+
+    def _follow(self, calls: Iterable[Call], seen: Iterable[Outcome]) -> Mismatch[State] | None:
+        model, reading = self._model, self._reading
+        for call, outcome in zip(calls, seen, strict=False):
+            call = resolve(call, self._seen)
+            self._calls.append(call)
+            self._seen.append(outcome)
+            is_long = len(self._seen) > LONG_TRACE
+            frontier: list[tuple[State, _Trail]] = [
+                (step.state, (step, (trail[0]._replace(state=None), trail[1]) if is_long and trail else trail))
+                for state, trail in self._frontier
+                for step in model.matching(reading, state, call, outcome)
+            ]
+            if not frontier:
+                steps = [
+                    step for state, _ in self._frontier for step in model.successors(reading, state, call, outcome)
+                ]
+                return Mismatch(self._calls, self._seen, reading, self.path(), steps, model.view(call, outcome))
+            if len(frontier) > 1:
+                plainest: dict[State, _Trail] = {}
+                for state, trail in frontier:
+                    plainest.setdefault(state, trail)
+                frontier = list(plainest.items())
+            self._frontier = frontier
+        return None
+
+    def path(self) -> list[Successor[State]]:
+        """The spec's steps for the calls that it has allowed."""
+        steps, trail = [], self._frontier[0][1]
+        while trail is not None:
+            step, trail = trail
+            steps.append(step)
+        return steps[::-1]
+
+
+class Breach(NamedTuple):
+    mismatch: AnyMismatch
+    symptom: Clause
+
+
+@cache
+def departure(point: Point) -> Clause:
+    """Under `--strict`, the reference's option at each open point counts as a clause."""
+    return Clause(point.name, f"{point.question}: {point.options[0]}. The contract permits more; --strict does not.")
+
+
+class Oracle:
+    def __init__(self, model: AnyModel, *, strict: bool = False) -> None:
+        self.model = model
+        self.strict = strict
+        self._permitted = permitted(model)
+        self._reference = reference_reading(model.contract.terms.points)
+        self._candidates = [self._permitted]
+        self._learnt: Reading = self._reference
+        self.mixed: set[Point] = set()
+        """The points at which the target has gone one way in one trace and another way in another."""
+        self.lessons: list[Sequence[Call]] = []
+        """The traces that changed what it takes the target's readings to be."""
+
+    @property
+    def reading(self) -> Reading:
+        """What the target is held to: its own readings, as far as they are known."""
+        return self._reference if self.strict else self._learnt
+
+    def _explain(
+        self, candidates: Sequence[Readings], calls: Sequence[Call], seen: Sequence[Outcome]
+    ) -> tuple[bool, list[Readings]]:
+        """Whether any of the candidates explains the whole trace, and the ones that explain the most of it."""
+        explanations = Explanations(self.model, candidates)
+        is_whole = all(explanations.extend(resolve(call, seen), each) for call, each in zip(calls, seen, strict=False))
+        return is_whole, explanations.candidates
+
+    def learn(self, calls: Sequence[Call], seen: Sequence[Outcome]) -> bool:
+        """Rule out the readings that a trace contradicts, unless it contradicts all that are left."""
+        is_explained, candidates = self._explain(self._candidates, calls, seen)
+        if is_explained:
+            self._candidates = candidates
+            before, self._learnt = self._learnt, nearest(candidates, self._reference)
+            if before != self._learnt:
+                self.lessons.append(calls)
+        return is_explained
+
+    def new_limits(self, calls: Sequence[Call], seen: Sequence[Outcome]) -> list[Point]:
+        """The limits that this trace alone would have it believe in."""
+        is_explained, candidates = self._explain(self._candidates, calls, seen)
+        reading = nearest(candidates, self._reference) if is_explained else self._learnt
+        return [point for point in reading if point.is_limit and reading[point] != self._learnt[point]]
+
+    def rule_out(self, limits: Iterable[Point]) -> None:
+        accepted = {limit: limit.options[:1] for limit in limits}
+        self._permitted = Frozen(self._permitted | accepted)
+        self._candidates = [Frozen(each | accepted) for each in self._candidates]
+
+    def breach(self, calls: Sequence[Call], seen: Sequence[Outcome], *, note_mixing: bool = False) -> Breach | None:
+        """A trace is a violation only if no permitted reading explains it."""
+        mismatch = Follower(self.model, self.reading).follow(calls, seen)
+        if mismatch is None:
+            return None
+        is_explained, candidates = self._explain([self._permitted], calls, seen)
+        reading = nearest(candidates, self._learnt)
+        if not is_explained:
+            # The reading that gets furthest shows the call that nothing can explain.
+            mismatch = mismatch if reading == self.reading else Follower(self.model, reading).follow(calls, seen)
+            assert mismatch
+            return Breach(mismatch, self.model.symptom(mismatch))
+        differing = [point for point in reading if reading[point] != self.reading[point]]
+        if self.strict:
+            needed = (p for p in differing if Follower(self.model, {**reading, p: p.options[0]}).follow(calls, seen))
+            return Breach(mismatch, departure(next(needed, differing[0])))
+        if note_mixing:
+            self.mixed.update(differing)
+        return None
+
+    def require_defined(self, calls: Sequence[Call], seen: Sequence[Outcome]) -> None:
+        """A trace that leaves the contract is no violation, but no pass either."""
+        _, candidates = self._explain([self._permitted], calls, seen)
+        follower = Follower(self.model, nearest(candidates, self.reading))
+        follower.follow(calls, seen)
+        if follower.undefined:
+            raise UnfitTraceError(follower.undefined)
+
+    def shown_readings(self) -> dict[Point, str]:
+        points = self.model.points()
+        return {p: self.reading[p] for p in points if not p.only_if or self.reading[p.only_if[0]] == p.only_if[1]}

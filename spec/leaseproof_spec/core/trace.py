@@ -1,0 +1,51 @@
+"""The trace file: versioned JSON, one call a line. `docs/traces.md` describes it."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from leaseproof_spec.core.calls import Call, call_from_json, call_to_json
+from leaseproof_spec.core.files import caution_unknown, parse_json, reading
+
+FORMAT = 1
+MAX_CALLS = 100_000
+
+
+class Trace(NamedTuple):
+    contract: str
+    calls: Sequence[Call]
+    clause: str | None = None
+    """The clause that it broke when it was saved. Replaying judges afresh."""
+
+
+def dump_trace(trace: Trace) -> str:
+    head = json.dumps({"format": FORMAT, "contract": trace.contract, "clause": trace.clause})
+    calls = ",\n".join("  " + json.dumps(call_to_json(call)) for call in trace.calls)
+    return f'{head[:-1]}, "calls": [\n{calls}\n]}}\n'
+
+
+def read_trace(path: Path) -> Trace:
+    with reading(path) as content:
+        if path.suffix == ".jsonl":
+            raise ValueError("this is a history, whose timing cannot be played again; use `leaseproof judge`")
+        return parse_trace(parse_json(content), str(path))
+
+
+def parse_trace(data: Any, where: str) -> Trace:
+    if not isinstance(data, dict) or type(data.get("format")) is not int:
+        raise ValueError('a trace is an object with a number "format", a "contract" and "calls"')
+    if data["format"] != FORMAT:
+        raise ValueError(f"this release reads trace format {FORMAT}, not {data['format']}; upgrade leaseproof")
+    if not isinstance(data.get("contract"), str) or not isinstance(data.get("clause"), str | None):
+        raise ValueError('"contract" must be a string, and "clause" too if it is given')
+    if not isinstance(data.get("calls"), list) or not 0 < len(data["calls"]) <= MAX_CALLS:
+        raise ValueError(f'"calls" must be a list of 1 to {MAX_CALLS} calls')
+    caution_unknown(where, "key", data, ("format", "contract", "clause", "calls"))
+    calls = []
+    for step, call in enumerate(data["calls"], 1):
+        try:
+            calls.append(call_from_json(call))
+        except ValueError as error:
+            raise ValueError(f"step {step}: {error}") from error
+    return Trace(data["contract"], calls, data.get("clause"))

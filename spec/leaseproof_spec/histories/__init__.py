@@ -1,1 +1,0 @@
-"""Recorded calls that may overlap or have no known outcome: their file, and their verdict."""

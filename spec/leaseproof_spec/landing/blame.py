@@ -1,0 +1,109 @@
+"""Naming the clause that a mismatch breaks. Nothing here affects whether a trace is a violation."""
+
+from collections.abc import Callable
+from itertools import zip_longest
+from typing import Any
+
+from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped
+from leaseproof_spec.core.contract import Mismatch
+from leaseproof_spec.core.terms import Clause
+from leaseproof_spec.core.values import TRUE, Opaque, Record, show
+from leaseproof_spec.landing import batches
+from leaseproof_spec.landing import terms as t
+from leaseproof_spec.landing.spec import Landing, Notes
+
+
+def symptom(mismatch: Mismatch[Notes]) -> Clause | None:
+    call, wanted, seen = mismatch.calls[-1], mismatch.expected[0].outcome, mismatch.viewed
+    if (
+        isinstance(seen, Stopped)
+        and seen.hung
+        and call.op == "applyPatches"
+        and "admit" not in (call.argument(1) or {})
+    ):
+        return t.OUTSIDE_LOCK
+    if isinstance(seen, Raised | Stopped) or not isinstance(seen, Record):
+        return None
+    match call.op:
+        case "admittingLandings":
+            return _in_the_loop(wanted, seen)
+        case "cutPerLanding":
+            return _in_the_cuts(call, wanted, seen)
+        case "applyEachAlone":
+            return _in_each_alone(wanted, seen)
+    return None
+
+
+def _in_the_loop(wanted: Any, seen: Any) -> Clause:
+    pairs = zip_longest(wanted["events"], seen.get("events", ()), fillvalue="")
+    position, (ours, theirs) = next(((i, pair) for i, pair in enumerate(pairs) if pair[0] != pair[1]), (0, ("", "")))
+    if "plan runs unconditioned" in (ours, wanted["events"][0]):
+        return t.UNCONDITIONED
+    if not ours:
+        return {"run's result": t.ASKS, "another error": t.ROUNDS}.get(wanted["result"], t.PROPAGATES)
+    if not theirs or theirs == "plan runs unconditioned":
+        return t.ROUNDS if position > 2 and (theirs or seen.get("result") == "another error") else t.ASKS
+    needed, named = (event.get("planNeeds") if isinstance(event, Record) else None for event in (ours, theirs))
+    if (needed or ours == "plan passes") and (named or theirs == "plan passes"):
+        earlier = [each for ask in wanted["events"][1 : position - 3 : 3] for each in ask["admit"]]
+        if position > 3 and isinstance(named, tuple) and any(landing in earlier for landing in named):
+            return t.ADDS_UP
+        return t.IDENTITY if position and not named else t.NAMES_MISSING
+    return t.ASKS
+
+
+def _in_the_cuts(call: Call, wanted: Any, seen: Any) -> Clause:
+    cuts = seen.get("cuts")
+    if not isinstance(cuts, tuple) or not all(isinstance(cut, Record) for cut in cuts):
+        return t.CUT_WHOLE
+    if 0 < len(cuts) < sum("landed" in share for share in call.args[0]):
+        return t.ONE_LANDING
+    ours, theirs = ([cut.without("account") for cut in each] for each in (wanted["cuts"], cuts))
+    return t.CUT_ACCOUNT if ours == theirs and seen.get("argumentsUnchanged") is TRUE else t.CUT_WHOLE
+
+
+def _in_each_alone(wanted: Any, seen: Any) -> Clause:
+    if wanted["result"] == "that failure":
+        return t.BEFORE_EACH
+    ours, theirs = ([event for event in each.get("events", ()) if event != "before"] for each in (wanted, seen))
+    if ours != theirs:
+        return t.EACH_ALONE
+    return t.BEFORE_EACH if wanted["events"] != seen.get("events") else t.MERGES
+
+
+def culprit(mismatch: Mismatch[Notes], shown: Clause, explained_without: Callable[[int], bool]) -> Clause:
+    if any(call.op == "reopen" for call in mismatch.calls):
+        return t.REOPEN_KEEPS
+    return t.ADDS_UP if shown in (t.NAMES_MISSING, t.IDENTITY) and len(mismatch.calls) > 1 else shown
+
+
+def expectation(mismatch: Mismatch[Notes], shown: Clause) -> str | None:
+    wanted = mismatch.expected[0].outcome
+    return wanted.description if isinstance(wanted, Opaque) else tell(mismatch.calls[-1], wanted)
+
+
+def tell(call: Call, outcome: Outcome) -> str | None:
+    if isinstance(outcome, Record) and call.op == "applyPatches":
+        return _tell_batch(outcome)
+    if isinstance(outcome, Record) and isinstance(events := outcome.get("events"), tuple):
+        *told, result = (each if isinstance(each, str) else show(each) for each in (*events, outcome["result"]))
+        return "; ".join([*told, f"it ends with {result}"])
+    return None
+
+
+def _where(listed: Any) -> str:
+    if not isinstance(listed, tuple) or not all(isinstance(each, Record) for each in listed):
+        return show(listed)
+    told = [batches.tell([each.get(key) for key in Landing._fields]) for each in listed]
+    return "[" + ", ".join(told if len(told) <= 6 else [*told[:5], f"... {len(told) - 5} more"]) + "]"
+
+
+def _tell_batch(outcome: Any) -> str:
+    parts = []
+    for ask in outcome["asks"]:
+        parts.append(f"admit({_where(ask['landings'])})")
+        if ask.get("afterRival") != ask.get("notes"):
+            parts.append(f"the rival leaves {_where(ask.get('afterRival'))}")
+    counts = f"{show(outcome.get('applied'))} applied, {show(outcome.get('conflicts'))} conflicts"
+    ending = counts if outcome["result"] == "a report" else f"throws {outcome['result']}"
+    return "; ".join([*parts, ending, f"the notes are {_where(outcome['notes'])}"])

@@ -1,0 +1,86 @@
+"""The mailbox as one value."""
+
+from collections.abc import Iterable, Sequence
+
+from leaseproof_spec.core.calls import WAIT, Call
+from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, UnfitTraceError
+from leaseproof_spec.core.terms import Clause, Point, Reading
+from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Opaque, Record
+from leaseproof_spec.mailbox import blame, design, helpers, history, limits, proofs, spec, wire  # noqa: F401
+from leaseproof_spec.mailbox.clocks import ACK_CLOCK, FAR_AHEAD, LONG_AGO, LONGEST_TRACE_MS, PEEK_CLOCK, margin_ms
+
+spec.terms.only_with("scribbles", spec.COPY_IN, spec.COPY_OUT)
+spec.terms.only_with("durable", spec.REOPEN_KEEPS, spec.AFTER_REOPEN, spec.TOMBSTONE_REOPEN)
+spec.terms.only_with("tombstoneRecipient", spec.TOMBSTONE_REFUSES, spec.TOMBSTONE_ENQUEUE, spec.TOMBSTONE_ONE)
+spec.terms.only_with("tombstoneRecipient", spec.BOTH_REFUSALS, spec.TOMBSTONE_DROP, spec.TOMBSTONE_REOPEN)
+spec.terms.not_with("ownClock", spec.AT_DEADLINE, PEEK_CLOCK, ACK_CLOCK)
+spec.terms.not_with("crossProcessSafe", spec.AFTER_REOPEN)  # to such a store, a process that joins is a reopen
+
+
+def _limits(world: wire.World, call: Call) -> Iterable[Point]:
+    return limits.of_call(world.store, call) if call.op == "reap" or wire.address_of(call) else ()
+
+
+def _admit(capabilities: Capabilities, calls: Sequence[Call]) -> None:
+    claims = [call for call in calls if call.op == "claimLease"]
+    dated = [claim for claim in claims if wire.now_of(claim) is not None]
+    reaps = [call for call in calls if call.op == "reap"]
+    metas = (arg.get("peerMeta") if type(arg) is Record else arg for call in calls for arg in call.args)
+    if not capabilities.has("opaqueValues") and Opaque in map(type, metas):
+        raise UnfitTraceError("a Map or a Date needs a target that declares opaqueValues")
+    if any(sum(claim.args[3:]) > MAX_SAFE_INTEGER for claim in dated):
+        raise UnfitTraceError(f"now + ttlMs must not exceed {MAX_SAFE_INTEGER}")
+    if not capabilities.has("ownClock"):
+        if len(dated) < len(claims) and (dated or reaps):
+            raise UnfitTraceError("a trace whose claims leave out now cannot give now elsewhere")
+    elif dated or not all(_same_at_any_date(reap, calls) for reap in reaps):
+        raise UnfitTraceError("the trace depends on now, which a target that declares ownClock ignores")
+
+
+def _same_at_any_date(reap: Call, calls: Sequence[Call]) -> bool:
+    max_age = (reap.argument(2) or {}).get("maxAgeMs")
+    if max_age is None:
+        return True
+    times = [call.args[2]["sentAt"] for call in calls if call.op == "append"]
+    is_clear = all(not LONG_AGO <= time + max_age <= FAR_AHEAD for time in times if isinstance(time, int))
+    return is_clear and LONG_AGO <= reap.args[1] <= FAR_AHEAD
+
+
+def _unchecked(capabilities: Capabilities, reading: Reading) -> dict[Clause | str, str]:
+    reasons: dict[Clause | str, str] = {}
+    if reading[limits.NON_FINITE_TIME] == "refused":
+        reasons[spec.REAP_UNKNOWN_AGE] = "the target refuses a non-finite sentAt"
+    if not capabilities.has("opaqueValues"):
+        reasons["a Map or a Date as peerMeta"] = "the program does not declare opaqueValues"
+    if capabilities.has("ownClock"):
+        spare = margin_ms(capabilities)
+        reasons["deadlines to the millisecond"] = f"ownClock: expiry is awaited, with {spare} ms to spare"
+    return reasons
+
+
+def _real_times(calls: Sequence[Call]) -> set[int]:
+    ttls = {call.args[3] for call in calls if call.op == "claimLease" and wire.now_of(call) is None}
+    return {call.args[0] for call in calls if call.op == WAIT} | {min(ttl, LONGEST_TRACE_MS) for ttl in ttls}
+
+
+mailbox = Contract(
+    spec.terms,
+    wire.World(),
+    wire.operations,
+    Exports(
+        "createMailboxStore",
+        ("durable", "ownClock"),
+        fallback="InMemoryMailboxStore",
+        destroy="destroyMailboxStore",
+        store_flags=("crossProcessSafe",),
+    ),
+    silent=[wire.swept, wire.told_before_refusing],
+    limits=_limits,
+    admit=_admit,
+    unchecked=_unchecked,
+    real_times=_real_times,
+    parts=history.by_box,
+    blame=Blame(blame.symptom, blame.culprit, blame.expectation, bookkeeping=("clocks", "cargo")),
+    design=design,
+    machines=[proofs.BOX],
+)
