@@ -43,7 +43,7 @@ def _end_alike(runner: Runner, calls: Sequence[Call], ours: Sequence[Outcome], t
 
 
 def violations(pair: Pair, shared: set[Clause | Point]) -> Iterator[Difference]:
-    """What both get wrong in the same step is no difference, and goes to `shared`."""
+    """What both get wrong in the same way is no difference, and goes to `shared`."""
     found: list[tuple[int, Finding]] = [(side, each) for side in (0, 1) for each in pair[side].distinct_findings()]
     told: set[tuple[Clause, int]] = set()
     for side, finding in found:

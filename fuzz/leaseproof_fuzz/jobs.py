@@ -72,7 +72,7 @@ def run_job(job: Job) -> JobResult:
 
 
 def as_parent(find: Find, feature: Feature) -> Calls | None:
-    """Its step to the feature. Real waits would slow every descendant."""
+    """Its way to the feature. Real waits would slow every descendant."""
     calls = find.calls[: find.reached[feature]]
     return None if waits(calls) else calls
 

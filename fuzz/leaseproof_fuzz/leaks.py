@@ -43,7 +43,7 @@ def leaks(generators: Generators, target: Target, oracle: Oracle) -> bool:
 
 
 def _tagged(model: AnyModel, trace: Sequence[Call], tag: str) -> list[Call]:
-    """New names too, so that what earlier cases left, such as a lease, is not in the step."""
+    """New names too, so that what earlier cases left, such as a lease, is not in the way."""
     calls = list(trace)
     for index, call in enumerate(trace):
         for path, value in parts(call.args):

@@ -60,7 +60,7 @@ class _Draft:
         self._copy(self._other, range(self._draw.below(len(self._other)), len(self._other)))
 
     def alter(self) -> None:
-        """A number moves by one, or a value gives step to one that stands in the same place in some other call."""
+        """A number moves by one, or a value gives way to one that stands in the same place in some other call."""
         draw, chosen = self._draw, self._parent[self._start]
         calls = list(self._parent)
         if slots := list(parts(chosen.args)):

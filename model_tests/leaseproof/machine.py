@@ -42,6 +42,8 @@ from leaseproof_spec.core.readings import Explanations, permitted
 T = TypeVar("T")
 _BURSTS = (11, 11, 11, 11, 11, 11, 101, 101, 101, 1_001)
 _EXAMPLES_A_BATCH = 12
+_SHRUNK = 8
+"""In a longer trace, an earlier call may be there by chance, so none is blamed."""
 
 
 class ViolationError(AssertionError):
@@ -152,7 +154,7 @@ class ContractMachine(RuleBasedStateMachine):
                 oracle = self.runner().oracle
                 breach = oracle.breach(calls, seen)
                 assert breach
-                violation = Violation(describe(oracle, calls, breach, minimal=True), None)
+                violation = Violation(describe(oracle, calls, breach, minimal=len(seen) <= _SHRUNK), None)
                 raise ViolationError("\n".join(text.plain for text in violation_lines(violation, Report())).rstrip())
         self._explained = len(seen)
 

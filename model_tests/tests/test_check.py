@@ -165,3 +165,24 @@ def test_misuse_exits_2_with_the_cause(leaseproof, args, complaint):
 def test_explain_gives_clauses_and_readings(leaseproof):
     assert "Only drop restarts" in leaseproof("explain", "mailbox.seq.never-reused").text
     assert "expired (the reference), or live" in leaseproof("explain", "lease-at-deadline").text
+
+
+def test_a_run_of_some_phases_says_what_it_left_out(leaseproof):
+    result = leaseproof("check", "memory", "--contract", "mailbox", "--phase", "walker", "--budget", 0.5)
+    coverage = result.json["contracts"]["mailbox"]
+    assert {phase for phase, count in coverage["traces"].items() if count} == {"walker"}
+    assert coverage["notChecked"]["the tour"] == "--phase leaves it out"
+    assert "not checked: the saved failures, the fixed pass, the tour" in " ".join(result.text.split())
+    assert "choose from saved, fixed" in leaseproof("check", "memory", "--phase", "wlaker").text
+
+
+def test_one_stray_error_on_an_exotic_value_is_no_limit(leaseproof, python_store):
+    methods = """
+        def append(self, scope, handle, msg, thrown=[]):
+            if "\\0" in msg["content"] and not thrown:
+                thrown.append(True)
+                raise OSError("a hiccup")
+            return super().append(scope, handle, msg)
+    """
+    result = leaseproof("check", python_store(methods), "--phase", "fixed")
+    assert result.clauses == ["mailbox.call.returns"]

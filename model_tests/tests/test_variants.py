@@ -62,3 +62,14 @@ def test_a_variant_that_no_call_reaches_gives_no_pass(leaseproof):
     result = leaseproof("check", "memory", "--contract", "mailbox", *QUICK, "--variant", "open-twice")
     assert result.status == 3
     assert "never called" in result.text
+
+
+def test_judge(leaseproof, write):
+    history = """\
+        {"format": 1, "contract": "mailbox"}
+        {"op": "append", "args": ["s", "h", {"content": "a", "sentAt": 1}], "ok": 1}
+        {"op": "ack", "args": ["s", "h", "A", 1], "ok": {"acked": true}}
+        {"op": "peekCount", "args": ["s", "h"], "ok": 0}
+    """
+    assert leaseproof("judge", write("log.jsonl", history)).clauses == ["mailbox.ack.fenced"]
+    assert leaseproof("judge", "log.jsonl", "--variant", "unfenced-ack").status == 0

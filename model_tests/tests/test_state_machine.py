@@ -1,0 +1,92 @@
+"""`leaseproof.state_machine`, as a user's own tests use it."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis.database import InMemoryExampleDatabase
+from hypothesis.stateful import invariant, rule, run_state_machine_as_test
+
+import leaseproof
+from leaseproof_reference.mailbox import InMemoryMailboxStore
+
+PHASES = (Phase.reuse, Phase.generate, Phase.shrink)
+QUIET = settings(deadline=None, suppress_health_check=list(HealthCheck), database=None, phases=PHASES)
+
+
+def run(machine, **chosen):
+    run_state_machine_as_test(machine if "database" in chosen else seed(1)(machine), settings=settings(QUIET, **chosen))
+
+
+def failure(machine, **chosen):
+    with pytest.raises(AssertionError) as caught:
+        run(machine, **chosen)
+    return "\n".join([str(caught.value), *caught.value.__notes__])
+
+
+class CountsNothing(InMemoryMailboxStore):
+    def peek_count(self, scope, handle):
+        return 0
+
+
+def test_hypothesis_shrinks_a_violation_prints_its_clause_and_remembers_it():
+    machine, database = leaseproof.state_machine("mailbox", lambda: CountsNothing()), InMemoryExampleDatabase()
+    text = failure(machine, database=database)
+    assert "mailbox.peek.counts is violated (2 steps)" in text
+    assert text.count("state.append(") <= 1
+    assert "mailbox.peek.counts" in failure(machine, database=database, phases=[Phase.reuse])
+
+
+def test_each_operation_is_a_rule():
+    machine = leaseproof.state_machine("mailbox", lambda: InMemoryMailboxStore())
+    rules = {each.function.__name__ for each in machine.setup_state().rules}
+    assert {"append", "claim_lease", "ack", "release_lease", "peek_count", "drop", "reap"} <= rules
+
+
+@pytest.mark.parametrize("loses_mail", [False, True])
+def test_a_subclass_adds_rules_and_invariants(loses_mail):
+    looks = []
+
+    class Store(InMemoryMailboxStore):
+        def compact(self):
+            if loses_mail:
+                self.__init__()
+
+    class Machine(leaseproof.state_machine("mailbox", lambda dir: Store())):
+        @rule()
+        def compact(self):
+            self.backend.compact()
+
+        @invariant()
+        def look(self):
+            looks.append(type(self.backend))
+
+    if loses_mail:
+        assert "state.compact()" in failure(Machine)
+    else:
+        run(Machine, max_examples=15)
+    assert set(looks) == {Store}
+
+
+def test_the_users_settings_apply():
+    made = []
+    machine = leaseproof.state_machine("mailbox", lambda: made.append(1) or InMemoryMailboxStore())
+    run(machine, max_examples=3, stateful_step_count=2)
+    assert 3 <= len(made) < 15
+
+
+def test_an_asynchronous_backend():
+    class Store(InMemoryMailboxStore):
+        async def peek_count(self, scope, handle):
+            return 0
+
+    async def create():
+        return Store()
+
+    assert "peekCount" in failure(leaseproof.state_machine("mailbox", create), phases=[Phase.generate])
+
+
+def test_a_node_module(node_store, repository):
+    run(leaseproof.state_machine("mailbox", repository / "docs/examples/mailbox.mjs"), max_examples=10)
+    broken = Path(node_store("async peekCount() { return 0; }")).resolve()
+    assert "mailbox.peek.counts is violated (2 steps)" in failure(leaseproof.state_machine("mailbox", broken))
