@@ -13,7 +13,7 @@ from leaseproof_spec.core.values import SURROGATE, Atom, Record
 
 K = TypeVar("K")
 Feature: TypeAlias = tuple[Hashable, ...]
-"""It starts with its kind: "clause", "state", "boundary", "value" or "sequence"."""
+"""It starts with its kind: "clause", "state", "boundary", "value", "sequence" or "fault"."""
 
 CROWD = 10
 """More than this many of anything counts as a crowd."""

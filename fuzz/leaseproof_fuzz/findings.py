@@ -69,13 +69,19 @@ class Finding:
 
 
 class Anomaly(NamedTuple):
-    """A history that breaks a clause. Its timing cannot be played again, so the history itself is the evidence."""
+    """A history that breaks a clause, or draws a caution."""
 
     model: AnyModel
     clause: Clause
     operations: Sequence[Invocation]
     culprit: Invocation
     note: str = ""
+    calls: Sequence[Call] = ()
+    """The trace with faults that gives this history. Without one, the history itself is the evidence."""
+    found_at: int = 0
+    is_stuck: bool = False
+    """The culprit was not served, as opposed to served wrongly."""
+    is_caution: bool = False
 
 
 def run_trace(target: Target, contract: str, calls: Sequence[Call]) -> list[Outcome]:

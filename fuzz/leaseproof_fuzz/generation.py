@@ -14,7 +14,7 @@ from leaseproof_spec.core.calls import Call, Outcome, resolve
 from leaseproof_spec.core.contract import Successor, UndefinedUseError
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.model import LONG_TRACE, AnyContract, AnyModel, Model
-from leaseproof_spec.core.terms import Clause, Point, Reading, State, Step
+from leaseproof_spec.core.terms import Point, Reading, State, Step
 from leaseproof_spec.core.values import UNDEFINED, Opaque
 
 UNPREDICTABLE = Opaque("the contract says nothing")
@@ -121,54 +121,50 @@ class Generator(Generic[State]):
             self.play(move)
 
 
-class Round(NamedTuple):
-    """One race. References count over the setup and then the racer's own script."""
+class Scene(NamedTuple):
+    """Calls about one subject, such as a box. References name steps of `setup`, or of `calls` after them."""
 
     setup: Sequence[Call]
-    racers: Sequence[Sequence[Call]]
-    after: Sequence[Call]
-    may_kill: bool = True
-    """False if a call of `after` may rightly be refused, which after a kill would look like a stale lock."""
-    in_turn: bool = False
-    """The racers go one after another, and the first then makes the calls of `after`. That shows a stale cache."""
-    doubt: str = ""
-    """If the spec cannot explain this round, that is only a caution, in these words."""
+    calls: Sequence[Call]
+    """One for each move. These are struck, or raced."""
+    read: Call
+    writes: Sequence[Call]
+    """Two more, which are never refused."""
+    look: Sequence[Call]
+    """These show the subject's whole state, and may be made twice."""
 
 
 class Workload(ABC):
-    """Calls for kills and races. Their outcomes cannot be foreseen, so they are chosen without the spec's state."""
+    """Calls for traces with faults. Their outcomes cannot be foreseen, so they are chosen without the spec's state."""
 
-    writes: ClassVar[tuple[str, ...]]
-    rounds_per_folder: ClassVar[int]
+    singles: ClassVar[Sequence[tuple[str, str]]]
+    """The states that matter, each with a move to make there. The first makes a plain write to a subject in use."""
+    cycle: ClassVar[tuple[str, ...]]
+    """Moves that set off a compaction, if they are repeated."""
+    storing: ClassVar[tuple[str, ...]]
+    """The operations that bring data in."""
+    scenes_per_folder: ClassVar[int] = 3
 
-    def __init__(self, model: AnyModel, reading: Reading, draw: Draw) -> None:
-        self.model, self.reading, self.draw = model, reading, draw
+    def __init__(self, model: AnyModel, reading: Reading) -> None:
+        self.model, self.reading = model, reading
         self.numbers = count(1)
-        self.doubts: list[str] = []
-        """Those of its probes that the target failed."""
 
-    def stalls(self) -> Iterable[tuple[Call, Call, Clause]]:
-        """A write, and a read that must be answered while the writer stands still in the middle of it."""
+    @abstractmethod
+    def scene(self, start: str, *moves: str) -> Scene:
+        """On a subject that no earlier scene had."""
+
+    def pairs(self) -> Iterable[tuple[str, str, str]]:
+        """A state, and two moves to overlap there."""
+        start = self.singles[0][0]
+        moves = [move for each, move in self.singles if each == start]
+        return [(start, first, second) for first in moves for second in moves]
+
+    def doubts(self) -> Iterable[tuple[Sequence[Call], str]]:
+        """Traces of two processes whose failure is only a caution, in these words."""
         return ()
 
-    def probes(self) -> Iterable[Round]:
-        """Rounds that each have a `doubt`."""
-        return ()
-
-    @abstractmethod
-    def churn(self, op: str) -> list[Call]:
-        """Writes for a process that is about to be killed, with several of this kind among them."""
-
-    @abstractmethod
-    def recovery(self) -> list[Call]:
-        """Look, write, reopen and look again, with calls that are never refused."""
-
-    @abstractmethod
-    def fixed_rounds(self) -> Iterable[Round]:
-        """Every pair of operations."""
-
-    @abstractmethod
-    def round(self) -> Round: ...
+    unshared: ClassVar[tuple[str, ...]] = ()
+    """The operations that those doubts are about. No other trace of several processes has them."""
 
 
 class Generators(NamedTuple):

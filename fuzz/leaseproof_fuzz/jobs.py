@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from leaseproof_fuzz.coverage import Feature, features
+from leaseproof_fuzz.faults.phases import FLAGS, why_no_faults
+from leaseproof_fuzz.faults.random import random_trace
 from leaseproof_fuzz.generation import AnyWalk
 from leaseproof_fuzz.mutate import mutant
 from leaseproof_fuzz.runner import Notes, Runner
@@ -17,6 +19,7 @@ from leaseproof_fuzz.target import Target
 from leaseproof_fuzz.walker import walk_number
 from leaseproof_spec.core.calls import Call, waits
 from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.faults import is_scheduled
 from leaseproof_spec.core.model import AnyContract
 
 Factory: TypeAlias = Callable[[], AbstractContextManager[Target]]
@@ -72,9 +75,9 @@ def run_job(job: Job) -> JobResult:
 
 
 def as_parent(find: Find, feature: Feature) -> Calls | None:
-    """Its way to the feature. Real waits would slow every descendant."""
+    """Its way to the feature. Real waits would slow every descendant, and a walk takes no faults."""
     calls = find.calls[: find.reached[feature]]
-    return None if waits(calls) else calls
+    return None if waits(calls) or is_scheduled(calls) else calls
 
 
 class _Worker:
@@ -83,14 +86,20 @@ class _Worker:
         self._known, self._parents = set(job.known), list(job.parents)
         self._draw = Draw.seeded(job.seed)
         self._began = time.monotonic()
+        # A whole job, since the processes that faults need take a while to start.
+        self._has_faults = self._draw.one_in(3) and any(map(runner.model.has, FLAGS))
 
     def run(self) -> None:
         """It ends early with a new failure, so that the campaign can save it at once."""
         job, runner, unplayed = self._job, self._runner, self._result.unplayed
-        while not runner.done and runner.findings == job.notes.findings:
+        anomalies = len(runner.anomalies)
+        while not runner.done and (runner.findings, len(runner.anomalies)) == (job.notes.findings, anomalies):
             if job.given:
                 path, calls = unplayed[-1]
-                self._play(runner.walk(calls, observe=not path), "corpus" if path else "tour", path)
+                if is_scheduled(calls):
+                    self._schedule(calls, "corpus", path)
+                else:
+                    self._play(runner.walk(calls, observe=not path), "corpus" if path else "tour", path)
                 unplayed.pop()
             else:
                 self._search()
@@ -100,10 +109,23 @@ class _Worker:
     def _search(self) -> None:
         draw, runner = self._draw, self._runner
         generators, model, reading = runner.generators, runner.model, runner.oracle.reading
-        if not self._parents or draw.one_in(4):
+        if self._has_faults and not (runner.anomalies or why_no_faults(runner)):
+            if calls := random_trace(runner, draw):
+                self._schedule(calls, "faults")
+        elif not self._parents or draw.one_in(4):
             self._play(walk_number(generators, model, reading, self._job.seed, draw.below(2**32)), "walker")
         elif walk := mutant(generators, model, reading, draw, draw.pick(self._parents), draw.pick(self._parents)):
             self._play(walk, "mutated")
+
+    def _schedule(self, calls: Sequence[Call], origin: str, path: Path | None = None) -> None:
+        run = self._runner.schedule(calls)
+        self._result.traces[origin] += 1
+        faults = [(calls[step].op, calls[step].fault) for step in (run.struck if run else ())]
+        reached: dict[Feature, int] = {("fault", op, each.kind, each.at): len(calls) for op, each in faults if each}
+        self._result.hits.update(reached.keys())
+        if run and (path or reached.keys() - self._known):
+            self._result.finds.append(Find(path, tuple(calls), reached))
+            self._known.update(reached)
 
     def _play(self, walk: AnyWalk, origin: str, path: Path | None = None) -> None:
         runner = self._runner

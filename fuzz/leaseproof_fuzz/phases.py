@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from leaseproof_fuzz.corpus import shipped_suite
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
+from leaseproof_fuzz.target import CloseHungError
 from leaseproof_fuzz.walker import walk_number
 from leaseproof_spec.core.calls import Call, Outcome, waits
 from leaseproof_spec.core.terms import Clause
@@ -35,6 +36,8 @@ class Phase(NamedTuple):
     why_not: Callable[[Runner], str | None] = lambda runner: None
     clauses: tuple[Clause, ...] = ()
     """Those that no other phase can exercise."""
+    is_fixed: bool = False
+    """It takes no notice of the budget."""
 
     def leave_out(self, runner: Runner, why: str) -> None:
         subjects: list[Clause | str] = [self.title, *self.clauses]
@@ -54,7 +57,6 @@ def run_phases(
             phase.leave_out(runner, "--phase leaves it out")
         else:
             waiting.append(phase)
-    shares = sum(phase.share for phase in waiting)
     began, unit = time.monotonic(), SEARCH_SECONDS if budget is None else None
     try:
         if FIXED in phases and FIXED not in waiting:
@@ -65,9 +67,10 @@ def run_phases(
                 phase.leave_out(runner, why)
             else:
                 if phase.share and unit is None and budget is not None:
+                    shares = sum(each.share for each in waiting if not each.why_not(runner))
                     unit = max(budget - (time.monotonic() - began), budget / 4) / shares
                 _play(runner, phase, phase.share * (unit or 0) if phase.share else budget)
-            if phase is FIXED:
+            if phase.is_fixed:
                 began = time.monotonic()  # it costs the same whatever the budget
             if not runner.done:
                 waiting.pop(0)
@@ -79,7 +82,10 @@ def run_phases(
 def _play(runner: Runner, phase: Phase, seconds: float | None) -> None:
     runner.phase = phase.name
     runner.traces[phase.name] += 0
-    phase.play(runner, seconds)
+    try:
+        phase.play(runner, seconds)
+    except CloseHungError as error:
+        runner.blame_hung_close(error)
     if phase.share and not runner.traces[phase.name] and not runner.done:
         phase.leave_out(runner, NO_TIME)
 
@@ -87,6 +93,8 @@ def _play(runner: Runner, phase: Phase, seconds: float | None) -> None:
 def why_stopped(runner: Runner) -> str:
     if runner.stops >= MOST_STOPS:
         return "too many calls hung or killed the process"
+    if runner.ended_by:
+        return runner.ended_by
     return "--fail-fast stopped at a violation" if runner.done else ENDED_EARLY
 
 
@@ -129,7 +137,7 @@ def _fixed(runner: Runner, seconds: float | None) -> None:
         for calls in runner.suitable(each for each in suite if waits(each) == waiting):
             runner.play(runner.walk(calls, observe=False))
     terms = runner.contract.terms
-    owed = set(terms.clauses).difference(runner.model.unchecked(runner.oracle.reading), terms.sharing or ())
+    owed = set(terms.clauses).difference(runner.model.unchecked(runner.oracle.reading), terms.scheduled)
 
     def unreached() -> set[Clause]:
         return set() if runner.has_news else {c for c in owed if not runner.exercised[c] and c not in runner.findings}
@@ -142,7 +150,7 @@ def _fixed(runner: Runner, seconds: float | None) -> None:
             runner.play(walk)
 
 
-FIXED = Phase("fixed", "the fixed pass", _fixed)
+FIXED = Phase("fixed", "the fixed pass", _fixed, is_fixed=True)
 PROBES = Phase("probes", "the probes", lambda runner, seconds: probe(runner))
 READINGS = Phase("probes", "the probes", lambda runner, seconds: probe(runner, judge=False))
 """Only learns. It goes before a search that the fixed pass does not."""

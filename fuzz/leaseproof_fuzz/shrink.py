@@ -59,19 +59,19 @@ class Shrinker:
             before = None
             while before != self.best:
                 before = self.best
-                self._delete_chunks()
+                self.delete_calls()
                 self._stop_scribbling()
                 self._simplify_values()
                 if len(self.best) > _LONG:
                     break
                 self._close_gaps()
                 if before == self.best and len(self.best) <= 12:
-                    any(self._keeps_failing(without(before, pair)) for pair in combinations(range(len(before)), 2))
+                    any(self.keeps_failing(without(before, pair)) for pair in combinations(range(len(before)), 2))
         except OutOfEffortError:
             return False
         return True
 
-    def _keeps_failing(self, candidate: Calls) -> bool:
+    def keeps_failing(self, candidate: Calls) -> bool:
         if not candidate or candidate == self.best or (key := hash(repr(candidate))) in self._tried:
             return False
         self._tried.add(key)
@@ -80,10 +80,10 @@ class Shrinker:
             self.best = candidate[:length]
         return length is not None
 
-    def _delete_chunks(self) -> None:
+    def delete_calls(self) -> None:
         # Whole kinds of call first: they clear away most of a long trace in a few runs.
         for op in dict.fromkeys(call.op for call in self.best):
-            self._keeps_failing(without(self.best, {i for i, call in enumerate(self.best[:-1]) if call.op == op}))
+            self.keeps_failing(without(self.best, {i for i, call in enumerate(self.best[:-1]) if call.op == op}))
         size = len(self.best) // 2
         while size:
             needed: Counter[tuple[str, ...]] = Counter()
@@ -92,14 +92,14 @@ class Shrinker:
                 # In the bulk of a long trace, a chunk stands for all that have its calls and its neighbours.
                 shape = tuple(call.op for call in self.best[max(start - 1, 0) : start + size + 1])
                 alike = len(self.best) > _LONG and needed[shape] >= (3 if len(self.best) < 2 * _LONG else 1)
-                if alike or not self._keeps_failing(without(self.best, range(start, start + size))):
+                if alike or not self.keeps_failing(without(self.best, range(start, start + size))):
                     needed[shape] += 1
                     start += size if size > 4 else 1
             size = size // 2 if size > 8 or len(self.best) > _LONG else size - 1
 
     def _stop_scribbling(self) -> None:
         for op in dict.fromkeys(call.op for call in self.best if call.scribble):
-            self._keeps_failing(tuple(c._replace(scribble=False) if c.op == op else c for c in self.best))
+            self.keeps_failing(tuple(c._replace(scribble=False) if c.op == op else c for c in self.best))
 
     def _simplify_values(self) -> None:
         """Change a value everywhere at once before trying it alone, since a name must stay the same to matter."""
@@ -117,7 +117,7 @@ class Shrinker:
                     groups[group_of(index, path, value)].append((index, path, value))
             pending = [(k, slots) for k, slots in groups.items() if k not in done and len(slots) >= at_least]
             for key, slots in pending[: None if len(self.best) <= _LONG else _LONG - len(done)]:
-                if any(self._keeps_failing(edit) for some in self._portions(slots) for edit in self._edits(some)):
+                if any(self.keeps_failing(edit) for some in self._portions(slots) for edit in self._edits(some)):
                     break
                 done.add(key)
             else:
@@ -154,7 +154,7 @@ class Shrinker:
         for position in reversed(range(numbers.index(0) + 1, len(numbers))):
             floor, below = numbers[position], numbers[position - 1]
             for to in (0, 1, below + 1, 1000, 5 * 10**12):
-                if to < floor and self._keeps_failing(tuple(_lowered(call, floor, floor - to) for call in self.best)):
+                if to < floor and self.keeps_failing(tuple(_lowered(call, floor, floor - to) for call in self.best)):
                     return
 
 

@@ -2,14 +2,23 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from leaseproof_spec.core.calls import Call, Outcome
 from leaseproof_spec.core.values import Record
 
+if TYPE_CHECKING:  # a Python host imports this file, and starts once for each kill
+    from leaseproof_fuzz.faults.scheduler import Scheduler
+
 
 class TargetError(Exception):
     """The target could not be loaded or spoken to. That says nothing about its conformance."""
+
+
+class CloseHungError(TargetError):
+    """A trace's calls returned, and closing its instance did not."""
+
+    calls: Sequence[Call] = ()
 
 
 class Origin(NamedTuple):
@@ -31,6 +40,8 @@ class Target(Protocol):
     """Seconds that one call may take. The engines lower it once a target is known to hang."""
     remarks: list[str]
     """Trouble outside the contract's calls, such as a `close()` that throws."""
+    scheduler: "Scheduler | None"
+    """What plays traces with faults. Only a target that can be started again has one."""
     origins: dict[str, list[Origin]]
     """By contract, once its capabilities have been asked for. A program on stdio has none."""
 

@@ -18,7 +18,7 @@ from tools.suite import FULLEST
 
 
 def unreached(runner):
-    exempt = {*runner.model.unchecked(runner.oracle.reading), *(runner.contract.terms.sharing or ())}
+    exempt = {*runner.model.unchecked(runner.oracle.reading), *runner.contract.terms.scheduled}
     return [c.name for c in runner.contract.terms.clauses if c not in exempt and not runner.exercised[c]]
 
 

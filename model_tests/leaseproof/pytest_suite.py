@@ -9,20 +9,28 @@ from typing import Any
 import pytest
 
 from leaseproof.commands.check import choose_contracts
-from leaseproof.faults.phases import fault_phases
 from leaseproof.machine import examples
 from leaseproof.reports.lines import block, line
 from leaseproof.reports.report import FAILURES, Report
 from leaseproof.reports.text import origin_sentences, violation_lines
 from leaseproof.targets.given import Backend, Given
 from leaseproof.targets.postgres import without_password
-from leaseproof.targets.resolve import DEFAULT_TIMEOUT, spawner
+from leaseproof.targets.resolve import DEFAULT_TIMEOUT
 from leaseproof_fuzz import corpus, phases
+from leaseproof_fuzz.faults.phases import Faults
 from leaseproof_fuzz.generation import generators_for
 from leaseproof_fuzz.phases import Phase, run_phases
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.files import CautionWarning, caution
+
+_FAULTS = {
+    "durable": ("io", "power", "kills"),
+    "crossProcessSafe": ("turns", "races"),
+    "overlap": ("overlap",),
+    "connections": ("connections",),
+    "leaks": ("leaks",),
+}
 
 
 def suite(
@@ -52,7 +60,7 @@ def suite(
         report = Report(given.name and without_password(given.name), strict=strict)
         for finding in runner.distinct_findings():
             report.add(finding)
-        for anomaly in runner.anomalies:
+        for anomaly in (*runner.anomalies, *runner.cautions):
             report.add_anomaly(anomaly)
         if report.violations:
             report.hear(runner.target)
@@ -61,8 +69,10 @@ def suite(
             if runner.traces["walker"]:
                 lines.append(f"To search the same way again, pass seed={runner.seed} to suite().")
             pytest.fail("\n".join(lines).rstrip(), pytrace=False)
-        assert not runner.undecided, "a history took too long to judge"
-        if not runner.calls:
+        with _relaying_cautions():
+            for each in report.traced_cautions:
+                caution("\n".join(text.plain for text in violation_lines(each, report)).rstrip())
+        if not runner.calls or listed[-1].title in runner.left_out:
             pytest.skip(runner.left_out.get(listed[-1].title, skip))
 
     class Suite:
@@ -107,12 +117,11 @@ def suite(
             play(leaseproof_runner, phases.READINGS, phases.walker(walks=max(walks, 1)))
 
         if generators.workload:
-
-            @pytest.mark.parametrize("flag", ["durable", "crossProcessSafe"])
+            # A server is not restarted here, since other tests may be using it.
+            @pytest.mark.parametrize("flag", _FAULTS)
             def test_processes(self, leaseproof_runner: Runner, flag: str) -> None:
-                kills, races = fault_phases(leaseproof_runner, spawner(given.name) if given.name else None)
-                chosen = kills if flag == "durable" else races
-                play(leaseproof_runner, phases.READINGS, chosen._replace(share=0))
+                turns = [each for each in Faults(leaseproof_runner).first_turns() if each.name in _FAULTS[flag]]
+                play(leaseproof_runner, phases.READINGS, *turns)
 
     return Suite
 

@@ -18,11 +18,14 @@ from leaseproof.commands.options import (
     TARGETS,
     Contracts,
     FailFast,
+    FailOnCaution,
     Html,
     Json,
     Junit,
     KnownFile,
+    Old,
     Phases,
+    Recovery,
     Seed,
     Strict,
     Timeout,
@@ -33,7 +36,6 @@ from leaseproof.commands.options import (
     seed_or_random,
 )
 from leaseproof.commands.workers import workers_for
-from leaseproof.faults.phases import DEFAULT_RECOVERY
 from leaseproof.reports.comparison import Comparison, comparison_lines
 from leaseproof.reports.html.reports import comparison_page, report_page
 from leaseproof.reports.junit import junit
@@ -42,7 +44,8 @@ from leaseproof.reports.report import CORPUS, Report
 from leaseproof.reports.text import plural, report_lines
 from leaseproof.reports.verdict import Ruling
 from leaseproof.targets.postgres import without_password
-from leaseproof.targets.resolve import DEFAULT_TIMEOUT, files_of, open_target, spawner
+from leaseproof.targets.resolve import DEFAULT_TIMEOUT, files_of, open_target
+from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.phases import SEARCH_SECONDS
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import TargetError
@@ -64,7 +67,9 @@ def _giving_verdict(
     report: Report, json_file: Path | None, junit_file: Path | None, html_file: Path | None, *inputs: Path | None
 ) -> Iterator[None]:
     files = (json_file, as_json), (junit_file, junit), (html_file, report_page)
-    with giving_verdict(report, report_lines, *files, inputs=[*filter(None, inputs), *files_of(report.target)]):
+    with giving_verdict(
+        report, report_lines, *files, inputs=[*filter(None, inputs), *files_of(report.target, report.old)]
+    ):
         try:
             yield
         except TargetError as error:
@@ -124,9 +129,9 @@ def check(
     update: UpdateKnown = False,
     strict: Strict = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
-    recovery: Annotated[
-        float, typer.Option(metavar="SECONDS", help="How long a store may stay locked after a kill.")
-    ] = DEFAULT_RECOVERY,
+    recovery: Recovery = DEFAULT_RECOVERY,
+    old: Old = None,
+    fail_on_caution: FailOnCaution = False,
     variant: Variant = None,
     json_file: Json = None,
     junit_file: Junit = None,
@@ -134,6 +139,7 @@ def check(
 ) -> None:
     """Check a backend against each contract that it implements."""
     report = Report(target and without_password(target), seed_or_random(seed), strict)
+    report.old, report.recovery, report.fail_on_caution = old and without_password(old), recovery, fail_on_caution
     with (
         _giving_verdict(report, json_file, junit_file, html_file, known),
         _knowing(report, known, update),
@@ -146,12 +152,12 @@ def check(
             require_among("contract", contract, checkable()),
             require_among("phase", phase, checking.PHASES),
         )
-        with closing(open_target(target, timeout)) as backend, _progress() as progress:
+        with closing(open_target(target, timeout, recovery=recovery, old=old)) as backend, _progress() as progress:
             try:
-                search = checking.Search(
-                    budget, phases, fail_fast, spawner(target) if target else None, recovery, progress
-                )
-                checking.check(report, backend, checking.choose_contracts(backend, wanted, variants), search)
+                contracts = checking.choose_contracts(backend, wanted, variants)
+                if old:
+                    checking.require_upgradable(backend, contracts, old, timeout)
+                checking.check(report, backend, contracts, checking.Search(budget, phases, fail_fast, progress))
             finally:
                 report.hear(backend)
 
@@ -161,6 +167,9 @@ def replay(
     target: Annotated[str, typer.Option("--target", metavar="TARGET", help=TARGETS)],
     strict: Strict = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    recovery: Recovery = DEFAULT_RECOVERY,
+    old: Old = None,
+    fail_on_caution: FailOnCaution = False,
     variant: Variant = None,
     json_file: Json = None,
     junit_file: Junit = None,
@@ -168,9 +177,11 @@ def replay(
 ) -> None:
     """Run saved traces on a backend, and judge them afresh."""
     report = Report(without_password(target), strict=strict)
+    report.old, report.recovery, report.fail_on_caution = old and without_password(old), recovery, fail_on_caution
     with _giving_verdict(report, json_file, junit_file, html_file, *traces), _changing(report, variant) as variants:
         require_seconds("--timeout", timeout, 0.01)
-        with closing(open_target(target, timeout)) as backend:
+        require_seconds("--recovery", recovery, 0.01)
+        with closing(open_target(target, timeout, recovery=recovery, old=old)) as backend:
             try:
                 checking.replay(report, backend, traces, variants)
             finally:
@@ -236,6 +247,7 @@ def fuzz(
     phase: Phases = None,
     seed: Seed = None,
     fail_fast: FailFast = False,
+    fail_on_caution: FailOnCaution = False,
     known: KnownFile = None,
     update: UpdateKnown = False,
     strict: Strict = False,
@@ -246,7 +258,7 @@ def fuzz(
     html_file: Html = None,
 ) -> None:
     """Search for violations, guided by the spec's coverage, and keep a corpus."""
-    report = Report(without_password(target), seed_or_random(seed), strict)
+    report = Report(without_password(target), seed_or_random(seed), strict, fail_on_caution=fail_on_caution)
     with (
         _giving_verdict(report, json_file, junit_file, html_file, known),
         _knowing(report, known, update),

@@ -1,25 +1,29 @@
 """The work of `check` and `replay`. Each fills in a report as it goes, so an interrupted run still has its findings."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from leaseproof.faults.phases import DEFAULT_RECOVERY, fault_phases
-from leaseproof.reports.report import FAILURES, Coverage, Report, Violation
-from leaseproof.targets.peer import Peer
+from leaseproof.reports.outputs import UsageError
+from leaseproof.reports.report import FAILURES, Coverage, HistoryViolation, Report, Violation
+from leaseproof.targets.postgres import without_password
+from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz import corpus
+from leaseproof_fuzz.faults.phases import NAMES, Faults
 from leaseproof_fuzz.phases import ENDED_EARLY, FIXED, LONG_CASE, Phase, run_phases, saved, tour, walker
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import Target, TargetError
 from leaseproof_spec.core.contract import UnfitTraceError
+from leaseproof_spec.core.faults import is_scheduled
 from leaseproof_spec.core.files import BadFileError
 from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.trace import Trace, read_trace
-from leaseproof_spec.core.values import show
+from leaseproof_spec.core.values import TRUE, show
 from leaseproof_spec.registry import checkable, contract
 from leaseproof_spec.review.variants import Variants
 
-PHASES = ("saved", "fixed", "tour", "long", "kills", "races", "walker", "hypothesis")
+PHASES = ("saved", "fixed", "tour", "long", *NAMES, "walker", "hypothesis")
 
 
 def choose_contracts(target: Target, wanted: Sequence[str], variants: Variants | None = None) -> list[AnyContract]:
@@ -29,13 +33,26 @@ def choose_contracts(target: Target, wanted: Sequence[str], variants: Variants |
     return [contract(name, variants) for name in offered if name in wanted or not wanted]
 
 
+def require_upgradable(target: Target, contracts: Sequence[AnyContract], old: str, timeout: float) -> None:
+    """`--from` must not pass by checking nothing."""
+    durable = [
+        each.name for each in contracts if target.scheduler and target.capabilities(each.name).get("durable") is TRUE
+    ]
+    if not durable:
+        raise UsageError("--from needs a TARGET that declares durable")
+    try:
+        with closing(open_target(old, timeout)) as older:
+            if missing := [name for name in durable if name not in older.contracts()]:
+                raise TargetError(f"it does not implement {missing[0]}; choose with --contract")
+    except TargetError as error:
+        raise UsageError(f"cannot use --from {without_password(old)}: {error}") from error
+
+
 @dataclass(frozen=True)
 class Search:
     budget: float | None = None
     phases: Sequence[str] = ()
     fail_fast: bool = False
-    spawn: Callable[[], Peer] | None = None
-    recovery: float = DEFAULT_RECOVERY
     progress: Callable[[Runner], None] = lambda runner: None
 
 
@@ -49,15 +66,17 @@ def _hypothesis(runner: Runner, seconds: float | None) -> None:
 HYPOTHESIS = Phase("hypothesis", "the state machine", _hypothesis, 0.25)
 
 
-def _phases(runner: Runner, search: Search, failures: Sequence[Trace]) -> list[Phase]:
+def _phases(runner: Runner, failures: Sequence[Trace]) -> list[Phase]:
+    faults = Faults(runner)
     return [
         saved(failures),
         FIXED,
+        *faults.first_turns(),
         tour(),
         *([LONG_CASE] if runner.generators.long_case else []),
-        *fault_phases(runner, search.spawn, search.recovery),
         walker(),
         HYPOTHESIS,
+        *faults.sweeps(),
     ]
 
 
@@ -71,11 +90,11 @@ def check(report: Report, target: Target, contracts: Sequence[AnyContract], sear
         target.timeout, is_complete = patient, False
         runner = report.runner(each, target, fail_fast=search.fail_fast, on_progress=search.progress)
         try:
-            run_phases(runner, _phases(runner, search, failures), budget, search.phases)
+            run_phases(runner, _phases(runner, failures), budget, search.phases)
             is_complete = not search.phases
         finally:
             report.conclude(runner, Coverage.of(runner, is_partial=bool(search.phases)), is_complete=is_complete)
-        if search.fail_fast and report.violations:
+        if search.fail_fast and runner.is_broken:
             return
 
 
@@ -91,14 +110,20 @@ def replay(report: Report, target: Target, paths: Sequence[Path], variants: Vari
         if trace.contract not in runners:
             [chosen] = choose_contracts(target, [trace.contract], variants)
             runners[trace.contract] = report.runner(chosen, target)
+        runner, found = runners[trace.contract], list[Violation | HistoryViolation]()
         try:
-            finding = runners[trace.contract].replay(trace.calls, trace.clause)
+            if is_scheduled(trace.calls):
+                found += [HistoryViolation(each, path) for each in runner.replay_scheduled(trace.calls)]
+            elif finding := runner.replay(trace.calls, trace.clause):
+                found.append(Violation(finding, path))
         except UnfitTraceError as error:
             raise BadFileError(f"{path}: {error}") from error
         report.skipped.pop(str(path), None)
-        if finding:
-            report.violations.append(Violation(finding, path))
-        else:
+        report.skipped |= {str(part).replace("a saved trace", str(path)): why for part, why in runner.left_out.items()}
+        runner.left_out.clear()
+        for violation in found:
+            report.file(violation)
+        if all(each in report.traced_cautions for each in found):
             report.passed.append(path)
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from leaseproof.commands.check import choose_contracts
-from leaseproof.faults.phases import leave_to_check
 from leaseproof.reports.comparison import SIDES, Comparison, Entry
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.report import Coverage
@@ -14,6 +13,7 @@ from leaseproof.targets.child import ChildTarget
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import spawner
 from leaseproof_fuzz import differences
+from leaseproof_fuzz.faults.phases import leave_to_check
 from leaseproof_fuzz.phases import ENDED_EARLY, FIXED, run_phases, tour, walker
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import Target, TargetError

@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
 
-from leaseproof.faults.phases import leave_to_check
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.report import FAILURES, Coverage, Report
 from leaseproof.reports.text import plural
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.campaign import Campaign, Progress, Workers
+from leaseproof_fuzz.faults.phases import leave_to_check
+from leaseproof_fuzz.findings import Anomaly, Finding
 from leaseproof_fuzz.jobs import JobResult
 from leaseproof_fuzz.phases import FIXED, NO_TIME, Phase, run_phases, saved, why_stopped
 from leaseproof_fuzz.runner import Runner
@@ -74,7 +76,7 @@ class _Run:
         self._began = time.monotonic()
 
     def goes_on(self) -> bool:
-        return not (self._plan.fail_fast and any(runner.has_news for runner in self._runners))
+        return not (self._plan.fail_fast and any(runner.is_broken for runner in self._runners))
 
     def prepare(self, runner: Runner) -> None:
         """The last phase only enlists the contract, since one campaign shares its workers among all of them."""
@@ -116,8 +118,12 @@ class _Run:
 
     def _save_failures(self) -> None:
         """At once, lest a kill lose them. One that this run saved gives way when a plainer one turns up."""
-        findings = [finding for runner in self._runners for finding in runner.distinct_findings()]
-        current = {(each.clause, *each.calls): Trace(each.contract, each.calls, each.clause.name) for each in findings}
+        current = {
+            (each.clause, *each.calls): Trace(runner.contract.name, each.calls, each.clause.name)
+            for runner in self._runners
+            for each in chain[Finding | Anomaly](runner.distinct_findings(), runner.anomalies)
+            if each.calls
+        }
         with _writing(self._plan.folder):
             for key in current.keys() - self._failures.keys():
                 self._failures[key] = [corpus.save_trace(to, current[key]) for to in (self._plan.folder, FAILURES)]
@@ -152,7 +158,7 @@ class _Run:
             parts.append(f"{plural(left, 'trace')} of the corpus")
         if left := progress.tour_size - played["tour"]:
             parts.append(f"{plural(left, 'case')} of the tour")
-        if is_stopped or not (played["walker"] or played["mutated"]):
+        if is_stopped or not (played["walker"] or played["mutated"] or played["faults"]):
             parts.append("the search")
         why = "--minimise only replays the corpus" if self._plan.budget is None else NO_TIME
         runner.left_out |= dict.fromkeys(parts, why_stopped(runner) if is_stopped else why)

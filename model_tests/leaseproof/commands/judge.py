@@ -75,10 +75,10 @@ def _overlap(operations: Sequence[Invocation]) -> bool:
 def _stuck(model: AnyModel, operations: Sequence[Invocation], saved_as: str | None) -> Anomaly | None:
     """A call that hung or died needs no search. Nor does one that `check` gave up on after a kill."""
     sharing = model.contract.terms.sharing
-    recovers = sharing.recovers if sharing and sharing.recovers.name == saved_as else None
+    recoveries = (sharing.recovers, sharing.io_recovers, sharing.connection_recovers) if sharing else ()
+    recovers = next((clause for clause in recoveries if clause.name == saved_as), None)
     for op in reversed(operations):
         if (op.is_unknown and op.outcome is not UNKNOWN) or (recovers and isinstance(op.outcome, Raised)):
-            return Anomaly(
-                model, recovers or model.contract.terms.returns, [o for o in operations if o.start <= op.end], op
-            )
+            earlier = [each for each in operations if each.start <= op.end]
+            return Anomaly(model, recovers or model.contract.terms.returns, earlier, op, is_stuck=True)
     return None

@@ -11,7 +11,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table, Whitespace
 
 from leaseproof.reports.outputs import write_file
-from leaseproof.reports.report import Known, Report, Violation
+from leaseproof.reports.report import Known, Report
 from leaseproof_fuzz.corpus import require_sound
 from leaseproof_spec.core.files import parse_json, reading
 from leaseproof_spec.core.trace import Trace, dump_trace, parse_trace
@@ -106,8 +106,8 @@ def update_known(path: Path, report: Report) -> None:
     for name, violation in sorted(added.items()):
         table = tomlkit.table()
         table["reason"] = reason = f"Not yet explained. The promise: {violation.finding.clause.promise}"
-        if isinstance(violation, Violation):
-            evidence = dump_trace(Trace(violation.finding.contract, violation.finding.calls, name))
+        if violation.finding.calls:
+            evidence = dump_trace(Trace(name.partition(".")[0], violation.finding.calls, name))
             if len(evidence) <= _LONGEST_EVIDENCE:
                 table["trace"] = tomlkit.string(evidence.replace("'", r"\u0027"), literal=True, multiline=True)
         document[name] = table

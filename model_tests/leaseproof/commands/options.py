@@ -24,6 +24,11 @@ Variant = Annotated[
         metavar="NAME_OR_FILE", help="Change the design: a shipped variant, or your own .py file. Repeatable."
     ),
 ]
+FailOnCaution = Annotated[bool, typer.Option("--fail-on-caution", help="Give status 1 for any caution.")]
+Old = Annotated[
+    str | None, typer.Option("--from", metavar="OLD", help="An older version. What it stored, TARGET must open whole.")
+]
+Recovery = Annotated[float, typer.Option(metavar="SECONDS", help="How long a store may stay locked after a fault.")]
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="How long one call may take.")]
 
 

@@ -11,8 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from leaseproof.reports.outputs import UsageError
-from leaseproof.targets.child import ChildTarget
-from leaseproof.targets.resolve import open_target, spawner
+from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz.campaign import Workers
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.core.files import caution
@@ -60,7 +59,7 @@ def _in_pool(name: str, timeout: float) -> Iterator[Target]:
 
 def _on_cluster(name: str, timeout: float) -> "closing[Target]":
     """Even a reference gets a process, as the threads of one Dask worker would share its module-level state."""
-    return closing(ChildTarget(spawner(name), timeout))
+    return closing(open_target(name, timeout, is_apart=True))
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """A Python backend, called in the process that loaded it."""
 
 import asyncio
+import inspect
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from leaseproof.drivers import together
 from leaseproof.drivers.base import Driver, Exports, Interface, driver_class, raised, scribble
 from leaseproof.drivers.describe import describe
 from leaseproof_fuzz.target import TargetError
@@ -37,7 +39,8 @@ class Backend:
         try:
             self._driver.open()
             if contract not in self._examined:
-                self._examined[contract] = self._driver.examine()
+                shown = {"asynchronous": True} if self._driver.is_asynchronous else {}
+                self._examined[contract] = self._driver.examine() | shown
         except TargetError:
             raise
         except Exception as error:
@@ -61,6 +64,32 @@ class Backend:
             scribble((args, result))
         self._results.append(outcome)
         return outcome
+
+    def call_together(self, calls: Sequence[Call], reply: Callable[[int, Outcome, int | None], None]) -> None:
+        """`reply` gets a call's index, its outcome, and how many turns it took if that is known."""
+        driver = self._driver
+        assert driver
+
+        async def as_task(index: int) -> None:
+            try:
+                result = driver.call(calls[index].op, list(map(thaw, calls[index].args)))
+                outcome: Outcome = freeze(await result if inspect.isawaitable(result) else result)
+            except (Exception, asyncio.CancelledError) as error:
+                outcome = raised(error)
+            reply(index, outcome, None)
+
+        if driver.is_asynchronous:
+            self.exports.settle(together.as_tasks(calls, as_task))
+        else:
+            together.on_threads(calls, lambda index, turns: reply(index, self.call(calls[index]), turns()))
+
+    def restart_server(self) -> str | None:
+        """What went wrong, if anything did."""
+        try:
+            self.exports.settle(self.exports.get("restartServer")())
+        except Exception as error:
+            return users_traceback(error)
+        return None
 
     def close(self, contract: str, directory: str, *, keep: bool = False) -> str | None:
         """What went wrong, if anything did."""

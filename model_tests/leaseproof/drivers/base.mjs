@@ -45,15 +45,17 @@ export class Driver {
     if (![table.factory, table.fallback, ...functions].some((name) => exports[name])) return null;
     const missing = functions.filter((name) => !exports[name]);
     if (missing.length) throw new Unusable(`it needs ${missing.join(", ")} as well`);
-    return { ...flags(exports, ...table.flags), ...present(exports, ...table.optional) };
+    return { ...flags(exports, ...table.flags), ...present(exports, ...table.optional, ...(table.hasFaults ? ["restartServer"] : [])) };
   }
 
   async open() {
     const { [this.table.factory]: create, [this.table.fallback]: Fallback } = this.exports;
     if (!create && !Fallback) return {};
     this.store = create ? await create({ dir: this.dir }) : new Fallback();
-    requireMethods(this.store, "the store", ...this.reachedAs("method"));
-    return Object.fromEntries(this.table.storeFlags.map((flag) => [flag, this.store[flag] === true]));
+    const needed = this.reachedAs("method").filter((op) => !this.table.optional.includes(op) || this.exports[op]);
+    requireMethods(this.store, "the store", ...needed);
+    const declared = Object.fromEntries(this.table.storeFlags.map((flag) => [flag, this.store[flag] === true]));
+    return { ...declared, asynchronous: true }; // any method may give a promise
   }
 
   call(op, args) {

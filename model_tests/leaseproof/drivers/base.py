@@ -31,6 +31,7 @@ class Interface(TypedDict):
     flags: Sequence[str]
     storeFlags: Sequence[str]
     optional: list[str]
+    hasFaults: bool
     operations: dict[str, Signature]
 
 
@@ -104,7 +105,8 @@ class Driver:
             return None
         if missing := [python_name(name) for name in functions if not exports.present(name)]:
             raise TargetError(f"it needs {', '.join(missing)} as well")
-        return {**exports.flags(*interface["flags"]), **exports.present(*interface["optional"])}
+        extra = ["restartServer"] if interface["hasFaults"] else []
+        return {**exports.flags(*interface["flags"]), **exports.present(*interface["optional"], *extra)}
 
     def open(self) -> None:
         if create := self.exports.get(self.interface["factory"]):
@@ -115,6 +117,8 @@ class Driver:
     def examine(self) -> dict[str, bool]:
         """Capabilities that only an instance shows. Raises if the instance has the wrong shape."""
         for op in self.reached_as("method"):
+            if op in self.interface["optional"] and self.exports.get(op) is None:
+                continue
             signature = self.interface["operations"][op]
             required, keywords = signature["required"], list(map(python_name, signature["keywords"]))
             defaults = [*signature["optional"], *(["*", *keywords] if keywords else [])]
@@ -122,6 +126,12 @@ class Driver:
             for args in (required, [*required, *signature["optional"]]):
                 require_method(self.store, "the store", python_name(op), written, *args, **dict.fromkeys(keywords))
         return {flag: getattr(self.store, python_name(flag), None) is True for flag in self.interface["storeFlags"]}
+
+    @property
+    def is_asynchronous(self) -> bool:
+        methods = [getattr(self.store, python_name(op), None) for op in self.reached_as("method")]
+        functions = map(self.exports.get, self.reached_as("function"))
+        return any(map(inspect.iscoroutinefunction, methods or functions))
 
     def call(self, op: str, args: list[Any]) -> object:
         name, signature = python_name(op), self.interface["operations"][op]

@@ -74,7 +74,7 @@ export default class ClearanceDriver extends Driver {
     const { [op]: exported, readOriginClearances: read, markOriginClearanceTombstoned: mark } = this.exports;
     if (name === undefined) return exported;
     const folder = (this.#folders[name] ??= join(this.dir, name));
-    mkdirSync(folder, { recursive: true });
+    if (!existsSync(folder)) mkdirSync(folder, { recursive: true });
     switch (op) {
       case "copyFolder":
         this.#folders[name] = this.#copy(folder);

@@ -27,7 +27,8 @@ class ClearanceDriver(Driver):
         if not args:
             return export
         folder = self._folders.setdefault(args[0], Path(self.directory, args[0]))
-        folder.mkdir(exist_ok=True)
+        if not folder.is_dir():
+            folder.mkdir(exist_ok=True)
         if op == "copyFolder":
             self._folders[args[0]] = self._copy(folder)
             return None

@@ -8,6 +8,7 @@ import { pathToFileURL } from "node:url";
 
 import { describe } from "./describe.mjs";
 import { Driver, Unusable } from "./base.mjs";
+import { together } from "./together.mjs";
 import { decode, encode, scribble, thrown } from "./values.mjs";
 
 const [target, readFd, writeFd] = process.argv.splice(2);
@@ -87,6 +88,13 @@ async function serve(exports) {
     const request = JSON.parse(line);
     if (request.calls) {
       for (const call of request.calls) reply(await perform(driver, call, results));
+    } else if (request.together) {
+      await together(request.together, (call) => perform(driver, call, results), reply);
+    } else if (request.restartServer) {
+      const restarted = Promise.resolve().then(() => exports.restartServer());
+      reply(await restarted.then(() => ({ ok: null }), (error) => ({ error: explain("it", error) })));
+    } else if (request.lingering) {
+      reply({ ok: process.getActiveResourcesInfo() });
     } else if (request.describe) {
       reply({ ok: await describe(exports, driver?.store) });
     } else if (request.open) {

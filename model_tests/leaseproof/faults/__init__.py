@@ -1,1 +1,1 @@
-"""Checks that take several OS processes: kills and races."""
+"""Playing a trace with faults in it, on real processes."""

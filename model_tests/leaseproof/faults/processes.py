@@ -1,144 +1,75 @@
-"""Processes of one target that share a folder, and the history of their calls.
+"""The processes that traces with faults run in. Starting one costs more than most traces, so they are reused."""
 
-A call's span runs from just before its request is written to just after its answer is read. That can only be wider
-than the truth, so it can hide a fault but never invent one.
-"""
+import os
+from collections.abc import Callable
+from contextlib import suppress
 
-import math
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from itertools import count
-
-from leaseproof.targets.channel import NoAnswerError
-from leaseproof.targets.peer import Peer
-from leaseproof.targets.scratch import Scratch
-from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.core.calls import UNKNOWN, Call, Invocation, Outcome, Raised, Stopped, resolve
-
-_RETRY_SECONDS = 0.2
+from leaseproof.faults import seccomp
+from leaseproof.faults.tracer import Tracer, Watch
+from leaseproof.targets.peer import Peer, Spawn
 
 
-class StuckError(Exception):
-    """A call hung, ended its process, or kept throwing. It is the last one in the history."""
+class Process:
+    def __init__(self, spawn: Spawn, on_pause: Callable[[], None]) -> None:
+        self.tracer = None if seccomp.why_unavailable() else Tracer(on_pause)
+        try:
+            self.peer: Peer = spawn(before_exec=self.tracer.install if self.tracer else None)
+        finally:
+            if self.tracer:
+                self.tracer.started()
+        if self.tracer:
+            self.tracer.group = self.tracer.pid = self.peer.pid
+            self.tracer.replies = f"pipe:[{os.fstat(self.peer.fileno()).st_ino}]"
+        self.is_used = self.is_open = False
+        self.is_shaken = False
+        """Its instance has met an injected error."""
+        self.is_scarred = False
+        """Some instance in it has."""
 
+    @property
+    def pid(self) -> int:
+        return self.tracer.pid if self.tracer else self.peer.pid
 
-@dataclass(eq=False)
-class Member:
-    peer: Peer
-    name: str
-    is_open: bool = False
-
-
-@dataclass
-class Site:
-    folder: str
-    history: list[Invocation] = field(default_factory=list)
-    killed_at: float | None = None
-    began: float = field(default_factory=time.monotonic)
-
-    def clock(self) -> float:
-        return round((time.monotonic() - self.began) * 1000, 4)
+    def watch(self, watch: Watch | None) -> None:
+        if self.tracer:
+            self.tracer.begin(watch)
 
 
 class Processes:
-    def __init__(self, spawn: Callable[[], Peer], contract: str, timeout: float, recovery: float) -> None:
-        self.members: list[Member] = []
-        self.contract, self._spawn, self._timeout, self._recovery = contract, spawn, timeout, recovery
-        self._spares: list[Peer] = []
-        self._names = count(1)
-        self._scratch = Scratch()
+    def __init__(self, spawn: Spawn, on_pause: Callable[[], None]) -> None:
+        self._spawn, self._on_pause = spawn, on_pause
+        self._idle: list[Process] = []
 
-    def member(self, index: int) -> Member:
-        """A spare is always loading, since that takes longer than all else that a kill costs."""
-        while len(self.members) <= index:
-            while len(self._spares) < 2:
-                self._spares.append(self._spawn())
-            self.members.append(Member(self._spares.pop(0), f"P{next(self._names)}"))
-        self.members[index].peer.greet()
-        return self.members[index]
+    def prepare(self, count: int) -> None:
+        """They load while other work goes on."""
+        while len(self._idle) < count:
+            self._idle.append(Process(self._spawn, self._on_pause))
 
-    def patience(self, site: Site) -> float:
-        return self._timeout if site.killed_at is None else max(self._recovery, min(self._timeout, 2))
+    def take(self, timeout: float) -> Process:
+        self._drop(lambda process: process.is_used and process.peer.has_news())
+        self.prepare(1)
+        self._idle[0].peer.greet(timeout)
+        self._idle[0].is_used = True
+        return self._idle.pop(0)
 
-    def kill(self, site: Site, member: Member) -> None:
-        member.peer.kill()
-        site.killed_at = time.monotonic()
+    def give_back(self, process: Process) -> None:
+        process.watch(None)
+        if process.peer.owed or process.is_open:
+            process.peer.close()
+        else:
+            self._idle.insert(0, process)
 
-    def dismiss(self, member: Member) -> None:
-        self.members.remove(member)
-        member.peer.close()
+    def _drop(self, is_unfit: Callable[[Process], bool], grace: float = 0) -> None:
+        for process in list(filter(is_unfit, self._idle)):
+            self._idle.remove(process)
+            with suppress(OSError):
+                process.peer.close(grace if process.is_used else 0)
 
-    @contextmanager
-    def site(self) -> Iterator[Site]:
-        with self._scratch.folder() as folder:
-            try:
-                yield Site(folder)
-            except BaseException:
-                for member in list(self.members):
-                    self.dismiss(member)
-                raise
-            finally:
-                self._vacate(folder)
+    def drop_scarred(self) -> None:
+        self._drop(lambda process: process.is_scarred)
 
-    def _vacate(self, folder: str) -> None:
-        """Only the last to leave has the target destroy its storage."""
-        for member in [member for member in self.members[1:] if member.is_open]:
-            self.leave(member, folder, keep=True)
-        with suppress(TargetError):
-            self.leave(self.member(0), folder, keep=False)
-
-    def leave(self, member: Member, folder: str, *, keep: bool) -> None:
-        member.is_open = False
-        try:
-            member.peer.ask({"close": self.contract, "dir": folder, "keep": keep}, self._timeout)
-        except NoAnswerError:
-            self.dismiss(member)
-
-    def _may_retry(self, site: Site) -> bool:
-        """After a kill, a store may say that it is locked until its own notion of staleness has passed."""
-        if site.killed_at is None or time.monotonic() > site.killed_at + self._recovery:
-            return False
-        time.sleep(_RETRY_SECONDS)
-        return True
-
-    def join(self, site: Site, member: Member) -> None:
-        while not member.is_open:
-            start = site.clock()
-            try:
-                trouble = member.peer.ask({"open": self.contract, "dir": site.folder}, self.patience(site)).get("error")
-                outcome: Outcome = Raised(None, str(trouble))
-            except NoAnswerError as error:
-                trouble, outcome = str(error), Stopped(error.hung, str(error))
-            member.is_open = trouble is None
-            if trouble and site.killed_at is None:
-                raise TargetError(f"a further process could not open the same folder: {trouble}")
-            if trouble and (isinstance(outcome, Stopped) or not self._may_retry(site)):
-                site.history.append(Invocation(member.name, Call("reopen"), outcome, start, site.clock()))
-                raise StuckError
-
-    def perform(self, site: Site, member: Member, calls: Sequence[Call], *, recovering: bool = False) -> list[Outcome]:
-        self.join(site, member)
-        seen: list[Outcome] = []
-        for call in calls:
-            done = self._attempt(site, member, resolve(call, seen))
-            if recovering and isinstance(done.outcome, Raised):
-                site.history.append(done._replace(outcome=UNKNOWN, end=math.inf))
-                while isinstance(done.outcome, Raised) and self._may_retry(site):
-                    done = self._attempt(site, member, done.call)
-            site.history.append(done)
-            if isinstance(done.outcome, Stopped) or (recovering and isinstance(done.outcome, Raised)):
-                raise StuckError
-            seen.append(done.outcome)
-        return seen
-
-    def _attempt(self, site: Site, member: Member, call: Call) -> Invocation:
-        start = site.clock()
-        member.peer.send_calls([call])
-        return Invocation(member.name, call, member.peer.outcome(self.patience(site)), start, site.clock())
+    def restart(self) -> None:
+        self._drop(lambda process: process.is_used)
 
     def close(self) -> None:
-        for peer in (*self._spares, *(member.peer for member in self.members)):
-            peer.close()
-        self._scratch.close()
+        self._drop(lambda process: True, grace=0.5)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leaseproof.reports.verdict import Ruling
+from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.findings import Anomaly, Finding
 from leaseproof_fuzz.phases import ENDED_EARLY
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
@@ -64,9 +65,9 @@ class HistoryViolation:
         clause, culprit = self.finding.clause, self.finding.culprit
         return {
             "clause": clause.name,
-            "steps": len(self.finding.operations),
+            "steps": len(self.finding.calls or self.finding.operations),
             "trace": self.path and str(self.path),
-            "history": True,
+            **({"repeats": True, "expected": self.finding.note} if self.finding.calls else {"history": True}),
             "promise": clause.promise,
             "inferred": clause.inferred,
             "call": call_to_json(culprit.call),
@@ -99,11 +100,15 @@ class Coverage:
     def of(runner: Runner, *, is_partial: bool = False) -> "Coverage":
         """`is_partial`: the user chose some phases, so no clause is owed."""
         oracle, terms = runner.oracle, runner.contract.terms
-        shown, unchecked = oracle.shown_readings(), runner.left_out | runner.model.unchecked(oracle.reading)
+        shown = oracle.shown_readings()
+        unchecked = {
+            part: why for part, why in runner.left_out.items() if isinstance(part, str) or not runner.exercised[part]
+        }
+        unchecked |= runner.model.unchecked(oracle.reading)
         left_out = [part for part in runner.left_out if isinstance(part, str)]
-        if runner.undecided:
-            left_out.append(f"{runner.undecided:,} of the histories")
-            unchecked[left_out[-1]] = "judging took too long"
+        if runner.anomalies or runner.findings:
+            waiting = [c for c in terms.scheduled if not runner.exercised[c]]
+            unchecked = dict.fromkeys(waiting, "another failure stands in the way") | unchecked
         # The fixed pass plays any case that reaches a clause, so one that is still unreached has no such case.
         if is_partial or (runner.contract.variants and not runner.findings and runner.traces["fixed"]):
             why = "the chosen phases did not reach this" if is_partial else "the changed design never reaches this"
@@ -129,7 +134,7 @@ class Coverage:
             exercised={clause: runner.exercised[clause] for clause in terms.clauses if clause not in unchecked},
             not_checked={each if isinstance(each, str) else each.name: why for each, why in unchecked.items()},
             cautions=cautions,
-            processes=runner.processes,
+            processes=dict(sorted(runner.processes.items())),
             left_out=left_out,
         )
 
@@ -168,10 +173,19 @@ class Report(Ruling):
     tolerated: list[Violation | HistoryViolation] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
     """Clauses that are listed as known, and did not fail."""
+    traced_cautions: list[HistoryViolation] = field(default_factory=list)
+    fail_on_caution: bool = False
+    old: str | None = None
+    recovery: float = DEFAULT_RECOVERY
 
     @property
     def is_violated(self) -> bool:
-        return bool(self.violations or self.stale)
+        return bool(self.violations or self.stale or self.fails_by_caution)
+
+    @property
+    def fails_by_caution(self) -> bool:
+        has_any = self.cautions or self.traced_cautions or any(each.cautions for each in self.contracts)
+        return bool(self.fail_on_caution and has_any and not self.error)
 
     @property
     def subject(self) -> str:
@@ -225,6 +239,7 @@ class Report(Ruling):
             target,
             strict=self.strict,
             fail_fast=fail_fast,
+            fail_on_caution=self.fail_on_caution,
             seed=self.seed or 0,
             on_progress=on_progress,
             known=known,
@@ -244,12 +259,11 @@ class Report(Ruling):
         for finding in sorted(runner.findings.values(), key=lambda each: each.obscurity):
             if finding in distinct or finding.clause.name in self.known:
                 self.add(finding)
-        for anomaly in runner.anomalies:
+        for anomaly in (*runner.anomalies, *runner.cautions):
             self.add_anomaly(anomaly)
-        if runner.undecided:
-            self.undecided = f"{runner.undecided} of the {coverage.contract} histories took too long to judge"
         # A kill or a race may well miss a fault that is still there.
-        exempt = {clause.name for clause in (*runner.findings, *(runner.contract.terms.sharing or ()))}
+        exempt = {clause.name for clause in (*runner.findings, *runner.contract.terms.scheduled)}
+        exempt |= {each.clause.name for each in runner.anomalies}
         exempt |= {point.name for point in runner.contract.terms.points if not self.strict}
         exempt |= {clause.name for clause in runner.contract.terms.clauses if not runner.exercised[clause]}
         exempt |= set(filter(None, runner.masked))
@@ -258,20 +272,35 @@ class Report(Ruling):
         listed = [name for name in self.known if name.startswith(f"{coverage.contract}.") and name not in exempt]
         self.stale += listed if is_complete and not runner.done else []
 
-    def _file(self, violation: Violation | HistoryViolation) -> None:
+    def file(self, violation: Violation | HistoryViolation) -> None:
+        if isinstance(violation, HistoryViolation) and violation.finding.is_caution:
+            self.traced_cautions.append(violation)
+            return
         (self.tolerated if violation.finding.clause.name in self.known else self.violations).append(violation)
 
     def add(self, finding: Finding) -> None:
         text = dump_trace(Trace(finding.contract, finding.calls, finding.clause.name))
         causes = [each.finding for each in self.violations if isinstance(each, Violation) and not each.echo_of]
         echo_of = next((cause.clause for cause in causes if finding.echoes(cause)), None)
-        self._file(Violation(finding, self.save(FAILURES, finding.clause.name, text, "json"), echo_of))
+        self.file(Violation(finding, self.save(FAILURES, finding.clause.name, text, "json"), echo_of))
 
     def add_anomaly(self, anomaly: Anomaly) -> None:
-        model = anomaly.model
+        model, name = anomaly.model, anomaly.clause.name
+        if anomaly.calls:
+            text = dump_trace(Trace(model.contract.name, anomaly.calls, name))
+            self.file(HistoryViolation(anomaly, self.save(FAILURES, name, text, "json")))
+            return
         capabilities = model.capabilities.only("crossProcessSafe", "ownClock")
         text = dump_history(History(model.contract.name, anomaly.operations, capabilities, anomaly.clause.name))
-        self._file(HistoryViolation(anomaly, self.save(FAILURES, anomaly.clause.name, text, "jsonl")))
+        self.file(HistoryViolation(anomaly, self.save(FAILURES, anomaly.clause.name, text, "jsonl")))
+
+    def to_json(self) -> dict[str, Any]:
+        """A program that looks only at `cautions` must not miss those that have a trace."""
+        traced = [
+            f"{each.finding.clause.name}: {each.finding.clause.promise} This target does not keep that. The trace is {each.path}."
+            for each in self.traced_cautions
+        ]
+        return super().to_json() | {"cautions": [*self.cautions, *traced]}
 
     def details(self) -> dict[str, Any]:
         return {
@@ -280,6 +309,7 @@ class Report(Ruling):
                 each.to_json() | {"reason": self.known[each.finding.clause.name].reason} for each in self.tolerated
             ],
             "stale": self.stale,
+            "tracedCautions": [each.to_json() for each in self.traced_cautions],
             "target": self.target,
             "seed": self.seed,
             "contracts": {coverage.contract: coverage.to_json() for coverage in self.contracts},

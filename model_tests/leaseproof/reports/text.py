@@ -9,9 +9,11 @@ from rich.text import Text
 
 from leaseproof.reports.lines import WIDTH, block, line, wrapped
 from leaseproof.reports.report import Coverage, HistoryViolation, Report, Violation
+from leaseproof.reports.schedules import cells, is_culprit, shown_calls
 from leaseproof.reports.steps import Steps, shown_steps
 from leaseproof.reports.verdict import Ruling, Verdict
-from leaseproof_fuzz.findings import Finding
+from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
+from leaseproof_fuzz.findings import Anomaly, Finding
 from leaseproof_spec.core.calls import Stopped, show_call
 from leaseproof_spec.core.model import tell
 from leaseproof_spec.registry import installed
@@ -32,6 +34,8 @@ def report_lines(report: Report) -> Iterator[Text]:
     for violation in report.violations:
         if not (isinstance(violation, Violation) and violation.echo_of):
             yield from violation_lines(violation, report)
+    for caution in report.traced_cautions:
+        yield from violation_lines(caution, report)
     for name in (each.finding.clause.name for each in report.tolerated):
         yield wrapped(f"Known: {name}. {report.known[name].reason}", "", "yellow")
     for name in report.stale:
@@ -86,6 +90,8 @@ def conclusion(report: Report) -> str:
         summary = f"{target} breaks {', '.join(clauses)}"
     elif report.stale:
         summary = f"the known failures are out of date: {', '.join(report.stale)}"
+    elif report.fails_by_caution:
+        summary = f"{target} draws a caution, and --fail-on-caution was given"
     elif report.interrupted:
         summary = "interrupted, with no violation found so far"
     elif report.undecided:
@@ -144,16 +150,16 @@ def _coverage(coverage: Coverage, *, in_full: bool) -> Iterator[Text]:
     yield line()
 
 
-def _columns(cells: list[str]) -> Iterator[Text]:
-    width = max(map(len, cells), default=0) + 3
-    rows = -(-len(cells) // max(1, (WIDTH + 2) // width))
+def _columns(texts: list[str]) -> Iterator[Text]:
+    width = max(map(len, texts), default=0) + 3
+    rows = -(-len(texts) // max(1, (WIDTH + 2) // width))
     for row in range(rows):
-        yield line("    " + "".join(cell.ljust(width) for cell in cells[row::rows]).rstrip())
+        yield line("    " + "".join(cell.ljust(width) for cell in texts[row::rows]).rstrip())
 
 
 def violation_lines(violation: Violation | HistoryViolation, report: Report) -> Iterator[Text]:
     if isinstance(violation, HistoryViolation):
-        yield from _history_lines(violation)
+        yield from _schedule_lines(violation, report) if violation.finding.calls else _history_lines(violation)
         return
     finding = violation.finding
     steps, last = len(finding.calls), finding.mismatch.seen[-1]
@@ -163,7 +169,7 @@ def violation_lines(violation: Violation | HistoryViolation, report: Report) -> 
     yield line()
     rows = trace_steps(finding)
     margin = " " * (max(len(row.label) for row in rows if row.cells) + 4)
-    yield from _steps(rows, margin)
+    yield from _steps(rows, margin, steps - 1)
     yield line(f"{margin}expected {finding.expected}", "bold")
     if isinstance(last, Stopped):
         yield block(last.detail, indent=margin)
@@ -187,9 +193,11 @@ def remarks_on(finding: Finding) -> Iterator[str]:
         )
 
 
-def replay_command(violation: Violation, report: Report) -> str:
+def replay_command(violation: Violation | HistoryViolation, report: Report) -> str:
     if violation.path and report.target:
         options = ["--target", report.target, *(["--strict"] if report.strict else [])]
+        options += ["--from", report.old] if report.old else []
+        options += ["--recovery", f"{report.recovery:g}"] if report.recovery != DEFAULT_RECOVERY else []
         options += [word for name in report.changed_by for word in ("--variant", name)]
         return shlex.join(["leaseproof", "replay", str(violation.path), *options])
     return f"The trace is saved as {violation.path}" if violation.path else ""
@@ -197,9 +205,9 @@ def replay_command(violation: Violation, report: Report) -> str:
 
 def history_ending(violation: HistoryViolation) -> tuple[str, str]:
     """What is wrong with the marked call, and how to see it again."""
-    model, clause, _, culprit, _ = violation.finding
+    culprit = violation.finding.culprit
     path = str(violation.path or "")
-    if not (sharing := model.contract.terms.sharing) or clause not in (sharing.survives, sharing.linearizable):
+    if violation.finding.is_stuck:
         detail = culprit.outcome.detail if isinstance(culprit.outcome, Stopped) else "the marked call was not served"
         return detail, path and f"The history is saved as {path}"
     return (
@@ -208,8 +216,43 @@ def history_ending(violation: HistoryViolation) -> tuple[str, str]:
     )
 
 
+def schedule_title(anomaly: Anomaly) -> str:
+    steps = len(anomaly.calls)
+    size = plural(steps, "step") + (f", shrunk from {anomaly.found_at:,}" if anomaly.found_at > steps else "")
+    return (
+        f"Caution: {anomaly.clause.name} ({size})"
+        if anomaly.is_caution
+        else f"{anomaly.clause.name} is violated ({size})"
+    )
+
+
+def schedule_remark(anomaly: Anomaly) -> str:
+    if not anomaly.is_caution:
+        return anomaly.clause.promise
+    is_clause = anomaly.clause in anomaly.model.contract.terms.clauses
+    why = "The target does not declare powerSafe" if is_clause else "The contract does not demand it"
+    return f"Not kept: {anomaly.clause.promise} {why}, so this fails only under --fail-on-caution."
+
+
+def _schedule_lines(violation: HistoryViolation, report: Report) -> Iterator[Text]:
+    anomaly = violation.finding
+    style = "yellow" if anomaly.is_caution else "red"
+    yield from (line(schedule_title(anomaly), f"bold {style}"), wrapped(schedule_remark(anomaly)), line())
+    shown = shown_calls(anomaly)
+    rows = shown_steps([cells(anomaly, op) for op in shown])
+    marked = next((index for index, op in enumerate(shown) if is_culprit(anomaly, op)), len(shown) - 1)
+    margin = " " * (max(len(row.label) for row in rows if row.cells) + 4)
+    yield from _steps(rows, margin, marked)
+    stopped = anomaly.culprit.outcome
+    if ending := anomaly.note or (stopped.detail if isinstance(stopped, Stopped) else ""):
+        yield block(ending if marked == len(shown) - 1 else f"step {marked + 1}: {ending}", "bold", margin)
+    yield line()
+    if violation.path:
+        yield from (line(f"  {replay_command(violation, report)}"), line())
+
+
 def _history_lines(violation: HistoryViolation) -> Iterator[Text]:
-    model, clause, operations, culprit, note = violation.finding
+    model, clause, operations, culprit, note, *_ = violation.finding
     yield line(f"{clause.name} is violated ({plural(len(operations), 'call')})", "bold red")
     yield wrapped(f"{clause.promise} {note}")
     yield line()
@@ -217,12 +260,10 @@ def _history_lines(violation: HistoryViolation) -> Iterator[Text]:
         yield line(f"  ... {len(operations) - 20:,} earlier calls, in the saved history ...", "dim")
     for op in operations[-20:]:
         span = f"{op.start:9.2f} .. " + (f"{op.end:.2f} ms" if op.end < math.inf else "?")
-        is_culprit = op == culprit
-        outcome = (
-            "unknown: cut short" if op.is_unknown and not is_culprit else tell(model.contract, op.call, op.outcome)
-        )
-        text = f"{'>' if is_culprit else ' '} {op.process!s:>4} {span:26} {show_call(op.call)} -> {outcome}"
-        yield line(text, "red" if is_culprit else "")
+        is_marked = op == culprit
+        outcome = "unknown: cut short" if op.is_unknown and not is_marked else tell(model.contract, op.call, op.outcome)
+        text = f"{'>' if is_marked else ' '} {op.process!s:>4} {span:26} {show_call(op.call)} -> {outcome}"
+        yield line(text, "red" if is_marked else "")
     ending, command = history_ending(violation)
     yield from (block(ending, "bold", "  "), line())
     yield from (line(f"  {command}"), line()) if command else ()
@@ -237,14 +278,14 @@ def trace_steps(finding: Finding, most: int = 24) -> list[Steps]:
     return shown_steps(steps, most)
 
 
-def _steps(rows: list[Steps], margin: str) -> Iterator[Text]:
+def _steps(rows: list[Steps], margin: str, marked: int) -> Iterator[Text]:
     width = max((len(row.cells[0]) for row in rows if row.cells and len(row.cells[0]) <= 64), default=0)
     for row in rows:
         if not row.cells:
             yield line(margin + row.note, "dim")
             continue
         call, outcome, afterwards = row.cells
-        label, style = f"{row.label}  ".rjust(len(margin)), "red" if row is rows[-1] else ""
+        label, style = f"{row.label}  ".rjust(len(margin)), "red" if marked in row.span else ""
         if row.note or max(len(call), width) + len(outcome) < WIDTH:
             yield line(f"{label}{call:{width}} -> {outcome}{row.note}", style)
         else:

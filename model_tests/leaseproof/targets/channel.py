@@ -7,10 +7,11 @@ import signal
 import subprocess
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from leaseproof.targets import janitor
 from leaseproof_fuzz.target import TargetError
 
 MAX_LINE_BYTES = 64 * 2**20
@@ -26,7 +27,14 @@ class NoAnswerError(Exception):
 class Channel:
     """On stdio, or else on two descriptors whose numbers end its command line, so that it may print what it likes."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str] | None = None, *, stdio: bool = False) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        *,
+        stdio: bool = False,
+        before_exec: Callable[[], None] | None = None,
+    ) -> None:
         their_input, self._requests = os.pipe()
         self._replies, their_output = os.pipe()
         try:
@@ -38,6 +46,7 @@ class Channel:
                 pass_fds=() if stdio else (their_input, their_output),
                 env={**os.environ, **(env or {})},
                 start_new_session=True,  # so that what it spawns can be killed with it
+                preexec_fn=before_exec,
             )
         except OSError as error:
             os.close(self._requests)
@@ -47,6 +56,7 @@ class Channel:
             os.close(their_input)
             os.close(their_output)
         self.pid = self._process.pid
+        janitor.entrust(self.pid)
         printed = self._process.stdout or self._process.stderr
         assert printed
         self._printed_file, self._printed = printed, printed.fileno()
@@ -163,6 +173,7 @@ class Channel:
                 self._process.wait(grace)
         finally:
             self.kill()
+            janitor.withdraw(self.pid)
             self._process.wait()
             self._selector.close()
             os.close(self._replies)

@@ -8,7 +8,8 @@ from leaseproof.targets.channel import NoAnswerError
 from leaseproof.targets.description import Description
 from leaseproof.targets.peer import Peer
 from leaseproof.targets.scratch import Scratch
-from leaseproof_fuzz.target import Origin, TargetError, add_remark
+from leaseproof_fuzz.faults.scheduler import Scheduler
+from leaseproof_fuzz.target import CloseHungError, Origin, TargetError, add_remark
 from leaseproof_spec.core.calls import Call, Outcome, Stopped, seconds_allowed
 from leaseproof_spec.core.values import Record, freeze
 
@@ -17,11 +18,13 @@ class ChildTarget:
     def __init__(self, spawn: Callable[[], Peer], timeout: float) -> None:
         self.timeout = self._setup_timeout = timeout
         self.remarks: list[str] = []
+        self.scheduler: Scheduler | None = None
         self.origins: dict[str, list[Origin]] = {}
         self._spawn = spawn
         self._peer: Peer | None = None
         self._shown: dict[str, Any] = {}
         self._scratch = Scratch()
+        self._calls: list[Call] = []
 
     def contracts(self) -> Sequence[str]:
         return list(self._connected().greet())
@@ -48,7 +51,7 @@ class ChildTarget:
     def open(self, contract: str) -> Iterator["ChildTarget"]:
         with self._scratch.folder() as folder:
             try:
-                self._shown = self._create(contract, folder)
+                self._shown, self._calls = self._create(contract, folder), []
                 yield self
             except BaseException:
                 if self._peer and self._peer.contracts:
@@ -62,6 +65,7 @@ class ChildTarget:
     def run(self, calls: Sequence[Call]) -> list[Outcome]:
         assert self._peer
         self._peer.send_calls(calls)
+        self._calls += calls
         seen: list[Outcome] = []
         for call in calls:
             seen.append(self._peer.outcome(seconds_allowed(call, self.timeout)))
@@ -77,6 +81,8 @@ class ChildTarget:
     def close(self) -> None:
         try:
             self.restart()
+            if self.scheduler:
+                self.scheduler.close()
         finally:
             self._scratch.close()
 
@@ -100,14 +106,18 @@ class ChildTarget:
             raise TargetError(str(reply["error"]))
         return reply["ok"] if isinstance(reply.get("ok"), dict) else {}
 
-    def _dispose(self, contract: str, folder: str) -> None:
+    def _dispose(self, contract: str, folder: str, *, retry: bool = True) -> None:
         """After a kill this takes a new process, as the target may have data on a server to clean up."""
         try:
             request = {"close": contract, "dir": folder, "keep": False}
             trouble = self._connected().ask(request, self._setup_timeout).get("error")
         except NoAnswerError as error:
             if error.hung:
-                raise TargetError(f"closing an instance failed: {error}") from error
+                if retry:
+                    self._dispose(contract, folder, retry=False)
+                hung = CloseHungError(f"closing an instance failed: {error}")
+                hung.calls = self._calls
+                raise hung from error
             trouble = str(error)
         if trouble:
             add_remark(self.remarks, f"Closing an instance failed: {trouble}")

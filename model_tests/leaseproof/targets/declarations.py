@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from leaseproof_spec.core.files import caution, caution_unknown
 from leaseproof_spec.core.model import AnyContract
 
-FLAGS = ("durable", "crossProcessSafe", "ownClock")
+FLAGS = ("durable", "crossProcessSafe", "ownClock", "threadSafe", "powerSafe")
 
 
 def caution_misdeclared(where: str, contract: AnyContract, declared: Mapping[str, object]) -> None:

@@ -11,6 +11,7 @@ from leaseproof.drivers.backend import Backend
 from leaseproof.targets.description import Description
 from leaseproof.targets.interfaces import interfaces
 from leaseproof.targets.scratch import Scratch
+from leaseproof_fuzz.faults.scheduler import Scheduler
 from leaseproof_fuzz.target import Origin, add_remark
 from leaseproof_spec.core.calls import Call, Outcome, Stopped, seconds_allowed
 from leaseproof_spec.core.values import Record, freeze
@@ -28,6 +29,7 @@ class EmbeddedTarget:
     def __init__(self, exports: Mapping[str, Any], timeout: float = math.inf) -> None:
         self.timeout = timeout
         self.remarks: list[str] = []
+        self.scheduler: Scheduler | None = None
         self.origins: dict[str, list[Origin]] = {}
         self.backend = Backend(exports, interfaces())
         self._scratch = Scratch()
@@ -81,5 +83,7 @@ class EmbeddedTarget:
     def close(self) -> None:
         try:
             self.backend.exports.close()
+            if self.scheduler:
+                self.scheduler.close()
         finally:
             self._scratch.close()

@@ -30,6 +30,7 @@ def _interface(contract: AnyContract) -> Interface:
         "flags": exports.flags,
         "storeFlags": exports.store_flags,
         "optional": [each.needs for each in operations if each.needs and each.needs not in exports.flags],
+        "hasFaults": contract.terms.sharing is not None,
         "operations": {each.name: _signature(each) for each in operations},
     }
 

@@ -2,9 +2,9 @@
 
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from leaseproof.targets.channel import Channel, NoAnswerError
 from leaseproof.targets.declarations import caution_misdeclared
@@ -28,9 +28,11 @@ class Peer(Channel):
     """The lines that it has yet to send. If any are left when the next request is due, it is out of step."""
 
     @staticmethod
-    def hosting(command: Sequence[str], env: Mapping[str, str] | None = None) -> "Peer":
+    def hosting(
+        command: Sequence[str], env: Mapping[str, str] | None = None, *, before_exec: Callable[[], None] | None = None
+    ) -> "Peer":
         """One of our own hosts, for Python or Node. It learns the contracts from its first line."""
-        peer = Peer(command, env)
+        peer = Peer(command, env, before_exec=before_exec)
         peer.send(interfaces())
         return peer
 
@@ -65,7 +67,7 @@ class Peer(Channel):
         for where, declared in (("The handshake", self.greet()[contract]), ("The answer to open", opened)):
             caution_misdeclared(where, checkable()[contract], declared)
 
-    def _answer(self, timeout: float) -> dict[str, Any]:
+    def answer(self, timeout: float) -> dict[str, Any]:
         answer = self.receive(timeout)
         self._settle()
         return answer
@@ -85,16 +87,16 @@ class Peer(Channel):
 
     def ask(self, message: Mapping[str, object], timeout: float) -> dict[str, Any]:
         self.request(message)
-        answer = self._answer(max(timeout, LEAST_SETUP_SECONDS))
+        answer = self.answer(max(timeout, LEAST_SETUP_SECONDS))
         if not answer.keys() & {"ok", "error"}:
             raise self.breach(f'the answer to "{next(iter(message))}" has "ok" or "error"')
         return answer
 
-    def is_ok(self, timeout: float) -> bool:
-        try:
-            return self._answer(timeout).get("error") is None
-        except NoAnswerError:
-            return False
+    def send_together(self, calls: Sequence[Call]) -> None:
+        """Each gets an answer, which has its "index" if there are several."""
+        data = [call_to_json(call) for call in calls]
+        self.owed += len(data)
+        self.send({"together": data} if data[1:] else {"calls": data} if self.batches else data[0])
 
     def send_calls(self, calls: Sequence[Call]) -> None:
         if self.batches:
@@ -110,14 +112,22 @@ class Peer(Channel):
             return Stopped(error.hung, str(error))
 
     def next_outcome(self, timeout: float) -> Outcome:
+        return self.outcome_in(self.answer(timeout))
+
+    def outcome_in(self, answer: dict[str, Any]) -> Outcome:
         try:
-            return outcome_from_json(self._answer(timeout))
+            return outcome_from_json(answer)
         except ValueError as error:
             raise self.breach(str(error)) from error
 
     @cached_property
     def _singly(self) -> "_Singly":
         return _Singly(self)
+
+
+class Spawn(Protocol):
+    def __call__(self, *, before_exec: Callable[[], None] | None = None) -> Peer:
+        """Starts a process of the target."""
 
 
 class _Singly:

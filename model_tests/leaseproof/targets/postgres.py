@@ -54,4 +54,5 @@ def exports(url: str) -> Mapping[str, Any]:
         "destroy_mailbox_store": destroy,
         "tombstone_recipient": PostgresMailboxStore.tombstone_recipient,
         "durable": True,
+        "thread_safe": True,
     }

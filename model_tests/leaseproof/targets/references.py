@@ -12,19 +12,20 @@ def _exports(*packages: ModuleType) -> dict[str, Any]:
     return {name: getattr(package, name) for package in packages for name in package.__all__}
 
 
+_DURABLE = {"durable": True, "thread_safe": True, "power_safe": True}
 REFERENCES: Mapping[str, Mapping[str, Any]] = {
     "memory": {**_exports(mailbox, holds, landing), "create_note_store": lambda folder: landing.InMemoryNoteStore()},
     "sqlite": {
         **_exports(mailbox),
         "create_mailbox_store": lambda folder: mailbox.SqliteMailboxStore(Path(folder, "mailbox.db")),
         "tombstone_recipient": mailbox.SqliteMailboxStore.tombstone_recipient,
-        "durable": True,
+        **_DURABLE,
     },
     "file": {
         **_exports(mailbox, landing, clearance),
         "create_mailbox_store": mailbox.FileMailboxStore,
         "create_note_store": landing.FileNoteStore,
-        "durable": True,
+        **_DURABLE,
         "cross_process_safe": True,
     },
 }

@@ -3,15 +3,16 @@
 import os
 import shlex
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from leaseproof.faults.scheduler import ProcessScheduler
 from leaseproof.targets import node, postgres
 from leaseproof.targets.child import ChildTarget
 from leaseproof.targets.embedded import EmbeddedTarget
-from leaseproof.targets.peer import Peer
+from leaseproof.targets.peer import Peer, Spawn
 from leaseproof.targets.references import EVERY_CONTRACT, REFERENCES
+from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.target import Target, TargetError
 from leaseproof_spec.core.files import caution
 
@@ -22,12 +23,21 @@ KINDS = f"a .py, .mjs, .js, .cjs or .ts file, a Python module, exec:COMMAND, pos
 _SERVE = (sys.executable, "-P", "-u", "-m", "leaseproof.targets.serve")
 
 
-def open_target(name: str | None, timeout: float = DEFAULT_TIMEOUT) -> Target:
-    """The caller closes it."""
-    if name is None or name in REFERENCES:
-        _caution_if_shadowing(name)
-        return EmbeddedTarget(EVERY_CONTRACT if name is None else REFERENCES[name])
-    return ChildTarget(spawner(name), timeout)
+def open_target(
+    name: str | None,
+    timeout: float = DEFAULT_TIMEOUT,
+    *,
+    recovery: float = DEFAULT_RECOVERY,
+    old: str | None = None,
+    is_apart: bool = False,
+) -> Target:
+    """The caller closes it. `old` is an earlier version. `is_apart`: even a reference gets a process of its own."""
+    if name is None:
+        return EmbeddedTarget(EVERY_CONTRACT)
+    spawn, spawn_old = spawner(name), spawner(old) if old else None
+    target = EmbeddedTarget(REFERENCES[name]) if name in REFERENCES and not is_apart else ChildTarget(spawn, timeout)
+    target.scheduler = ProcessScheduler(target, spawn, spawn_old, recovery, timeout)
+    return target
 
 
 def _caution_if_shadowing(name: str | None) -> None:
@@ -42,7 +52,7 @@ def files_of(*names: str | None) -> list[Path]:
     return [Path(word) for word in words if os.path.isfile(word)]
 
 
-def spawner(name: str) -> Callable[[], Peer]:
+def spawner(name: str) -> Spawn:
     """What starts a process of the target."""
     _caution_if_shadowing(name)
     if name.startswith(postgres.SCHEMES):

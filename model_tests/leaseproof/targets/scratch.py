@@ -6,12 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 
+from leaseproof.targets import janitor
+
 
 class Scratch:
     """The folders that a run hands to a target. All lie under one root, which `close` removes."""
 
     def __init__(self) -> None:
-        self._root = tempfile.TemporaryDirectory(prefix="leaseproof-", ignore_cleanup_errors=True)
+        # A real path, since that is how the kernel names an open file.
+        parent = os.path.realpath(tempfile.gettempdir())
+        self._root = tempfile.TemporaryDirectory(prefix="leaseproof-", dir=parent, ignore_cleanup_errors=True)
+        janitor.entrust(self._root.name)
         self._unused: list[str] = []
         self._numbers = count(secrets.randbits(63))
 
@@ -34,3 +39,4 @@ class Scratch:
 
     def close(self) -> None:
         self._root.cleanup()
+        janitor.withdraw(self._root.name)

@@ -5,6 +5,7 @@ import importlib.util
 import json
 import os
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
@@ -64,6 +65,18 @@ def _answer(backend: Backend, request: dict[str, Any], reply: Callable[[object],
     if "calls" in request:
         for call in request["calls"]:
             reply(outcome_to_json(backend.call(call_from_json(call))))
+    elif "together" in request:
+        backend.call_together(
+            list(map(call_from_json, request["together"])),
+            lambda index, outcome, turns: reply({"index": index, "turns": turns} | outcome_to_json(outcome)),
+        )
+    elif "restartServer" in request:
+        trouble = backend.restart_server()
+        reply({"error": trouble} if trouble else {"ok": None})
+    elif "lingering" in request:
+        threads = [each for each in threading.enumerate() if not each.daemon and each is not threading.main_thread()]
+        # A pool's idle threads end with the interpreter.
+        reply({"ok": ["a thread" for each in threads if not each.name.startswith(("asyncio_", "ThreadPoolExecutor"))]})
     elif "describe" in request:
         reply({"ok": backend.describe()})
     elif "open" in request:

@@ -34,6 +34,17 @@ class Ref:
     plus: int = 0
 
 
+class Fault(NamedTuple):
+    """What goes wrong in a call, and at which point. `faults.py` has the kinds."""
+
+    kind: str
+    at: str | None = None
+    """A class of system call, such as "write". None is just after the call has returned."""
+    nth: int = 1
+    lasting: bool = False
+    """An error strikes every later point of the call too."""
+
+
 class Call(NamedTuple):
     op: str
     args: tuple[Any, ...] = ()
@@ -42,6 +53,15 @@ class Call(NamedTuple):
     """Once the call has returned, overwrite its arguments and its result at every depth."""
     span: tuple[float, float] | None = None
     """In a history, the real times between which the call took effect."""
+    by: str = "P"
+    """The process that makes it."""
+    overlap: int | str | None = None
+    """It starts while the step before is under way: so many turns into it, or at the first "return"."""
+    fault: Fault | None = None
+
+    @property
+    def plain(self) -> Call:
+        return Call(self.op, self.args, self.scribble)
 
     def argument(self, position: int) -> Any:
         """An optional argument without its `undefined` keys, or None if it was left out."""
@@ -75,6 +95,10 @@ class Invocation(NamedTuple):
     outcome: Outcome
     start: float
     end: float
+    step: int | None = None
+    """If it was made for a step of a trace, that step's index."""
+    note: str = ""
+    """What was done to it."""
 
     @property
     def is_unknown(self) -> bool:
@@ -112,7 +136,17 @@ def _look_up(ref: Ref, earlier: Sequence[Outcome]) -> int:
 
 def call_to_json(call: Call) -> dict[str, Any]:
     args = [a if type(a) in PLAIN else _argument_to_json(a) for a in call.args]
-    return {"op": call.op, "args": args, "scribble": True} if call.scribble else {"op": call.op, "args": args}
+    data: dict[str, Any] = {"op": call.op, "args": args}
+    if call.scribble:
+        data["scribble"] = True
+    if call.by != "P":
+        data["by"] = call.by
+    if call.overlap is not None:
+        data["overlap"] = call.overlap
+    if call.fault:
+        defaults = Fault._field_defaults
+        data["fault"] = {key: value for key, value in call.fault._asdict().items() if value != defaults.get(key)}
+    return data
 
 
 def _argument_to_json(arg: Value | Ref) -> Any:
@@ -124,11 +158,27 @@ def _argument_to_json(arg: Value | Ref) -> Any:
 def call_from_json(data: Any) -> Call:
     if not (isinstance(data, dict) and isinstance(data.get("op"), str) and isinstance(data.get("args", []), list)):
         raise ValueError('a call is an object with a string "op" and a list "args"')
-    if unknown := data.keys() - {"op", "args", "scribble"}:
-        raise ValueError(f'a call has "op", "args" and "scribble", but no {show(min(unknown))}')
+    if unknown := data.keys() - {"op", "args", "scribble", "by", "overlap", "fault"}:
+        raise ValueError(
+            f'a call has "op", "args", "scribble", "by", "overlap" and "fault", but no {show(min(unknown))}'
+        )
     if not isinstance(data.get("scribble", False), bool):
         raise ValueError('"scribble" is true or false')
-    return Call(data["op"], tuple(map(_argument_from_json, data.get("args", []))), data.get("scribble", False))
+    by, overlap = data.get("by", "P"), data.get("overlap")
+    if not isinstance(by, str):
+        raise ValueError('"by" is the name of a process, such as "Q"')
+    if not (overlap in (None, "return") or (type(overlap) is int and overlap >= 0)):
+        raise ValueError('"overlap" is a number of turns, 0 or more, or "return"')
+    args = tuple(map(_argument_from_json, data.get("args", [])))
+    fault = _fault_from_json(data["fault"]) if "fault" in data else None
+    return Call(data["op"], args, data.get("scribble", False), None, by, overlap, fault)
+
+
+def _fault_from_json(data: Any) -> Fault:
+    types = {"kind": str, "at": str, "nth": int, "lasting": bool}
+    if not (isinstance(data, dict) and "kind" in data and all(type(data[key]) is types.get(key) for key in data)):
+        raise ValueError('a fault is {"kind": KIND}, with an optional "at": POINT, "nth": N and "lasting": true')
+    return Fault(**data)
 
 
 def _argument_from_json(data: Any) -> Value | Ref:

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from leaseproof_spec.core.calls import Call, Invocation, Outcome
+from leaseproof_spec.core.faults import RESTART
 from leaseproof_spec.core.shapes import Shape
 from leaseproof_spec.core.terms import Clause, Point, Reading, State, Step, Terms
 from leaseproof_spec.core.values import TRUE, Record, Value
@@ -149,6 +150,16 @@ class Exports(NamedTuple):
     """Removes what an instance stored outside its folder."""
     store_flags: tuple[str, ...] = ()
     """Those that are read from the instance, and not from the module."""
+    folders: tuple[str, ...] = ()
+    """Those that the driver makes in the case's folder. They are not the backend's to flush."""
+
+
+class Commits(NamedTuple):
+    """For a contract whose calls may be committed in several parts, but never two at once."""
+
+    clause: Clause
+    count: Callable[[Call, Sequence[Invocation]], int]
+    """How many parts of an interrupted call the later calls show."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +179,11 @@ class Contract(Generic[State]):
     real_times: Callable[[Sequence[Call]], set[int]] = lambda calls: set()
     """The durations that run on a real clock. Were they shrunk, a failure would depend on the machine's speed."""
     parts: Callable[[Sequence[Invocation], After[State]], Iterable[Part[State]]] = lambda *whole: [Part(*whole)]
+    unscheduled: tuple[str, ...] = ()
+    """The operations that make sense only in one healthy process."""
+    lock_free: Mapping[str, Clause] = field(default_factory=dict)
+    """The operations that must be answered while another process stands still."""
+    commits: Commits | None = None
     blame: Blame[State] = field(default_factory=lambda: Blame[State]())
     design: ModuleType | None = None
     """The actions and properties for `explore`."""
@@ -185,6 +201,7 @@ class Contract(Generic[State]):
         exports, operations = self.exports, self.operations.values()
         functions = [each.name for each in operations if each.reach == "function"]
         names = [exports.factory, exports.destroy, *functions, *(each.needs for each in operations)]
+        names.append(RESTART if self.terms.sharing else None)
         return list(dict.fromkeys([*filter(None, names), *exports.flags, *exports.others]))
 
     def __reduce__(self) -> tuple[object, ...]:

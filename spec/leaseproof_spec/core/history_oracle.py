@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from leaseproof_spec.core.calls import Invocation
-from leaseproof_spec.core.contract import Part
+from leaseproof_spec.core.calls import Invocation, Outcome
+from leaseproof_spec.core.contract import Part, UndefinedUseError
 from leaseproof_spec.core.linearize import Span, linearize
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.readings import Readings, branches, permitted
@@ -84,11 +84,32 @@ def judge_history(
     deadline: float = math.inf,
     *,
     strict: bool = False,
+    cut_down: bool = True,
 ) -> Unexplained | None:
+    """`cut_down`: leave out the calls that make no difference."""
     readings = permitted(model, strict=strict)
     parts = list(model.contract.parts(sorted([op.timed() for op in history], key=lambda op: op.start), model.after))
     failure = _first_failure([_search(model, part, likely, readings) for part in parts], deadline)
-    return failure and _smallest(model, parts[failure[0]], readings, failure[1])
+    if not failure:
+        return None
+    part, at = parts[failure[0]], failure[1]
+    return _smallest(model, part, readings, at) if cut_down else Unexplained(part.invocations, part.invocations[at])
+
+
+def allowed_instead(model: AnyModel, found: Unexplained, reading: Reading) -> list[Outcome]:
+    """Some outcomes that the culprit might have had. This explains a verdict, and has no part in it."""
+    operations, allowed = found.operations, dict[Outcome, None]()
+
+    def after(state: Hashable, index: int) -> Iterable[Hashable]:
+        if operations[index] is not found.culprit:
+            return model.after(reading, state, operations[index])
+        steps = model.successors(reading, state, found.culprit.call, found.culprit.outcome)
+        allowed[steps[0].outcome] = None
+        return ()
+
+    with suppress(UndecidedError, UndefinedUseError):
+        _first_failure([linearize(_spans(operations), model.contract.start, after)], time.monotonic() + 1)
+    return [outcome for outcome in allowed if outcome != model.view(found.culprit.call, found.culprit.outcome)]
 
 
 def _smallest(model: AnyModel, part: _Part, readings: Readings, at: int) -> Unexplained:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeAlias
 
+from leaseproof_spec.core import faults
 from leaseproof_spec.core.calls import Call, Invocation, Outcome, Raised, Ref, Stopped, show_outcome
 from leaseproof_spec.core.contract import Capabilities, Context, Contract, Mismatch, Successor, UnfitTraceError
 from leaseproof_spec.core.terms import Clause, Point, Reading, State, Step
@@ -11,7 +12,11 @@ from leaseproof_spec.core.values import PROMISE, TRUE, UNDEFINED, Record, define
 LONG_TRACE = 2_000
 """A path keeps no earlier state than its last beyond this many steps: those of a burst would fill gigabytes."""
 
-_WITHOUT = {"promises": "it binds JavaScript alone", "scribbles": "the program does not declare that it scribbles"}
+_WITHOUT = {
+    "promises": "it binds JavaScript alone",
+    "scribbles": "the program does not declare that it scribbles",
+    "asynchronous or threadSafe": "no method is asynchronous, and the target does not declare threadSafe",
+}
 
 
 class Model(Generic[State]):
@@ -90,17 +95,25 @@ class Model(Generic[State]):
             if isinstance(term, Clause):
                 named = needed if needed.count(" or ") < 2 else "any of them"
                 reasons[term] = _WITHOUT.get(needed, f"the target does not declare {named}")
-        if self.has("durable"):
-            reasons["power loss"] = "SIGKILL cannot reveal a missing fsync"
         return reasons | dict(self.contract.unchecked(self.capabilities, reading))
 
     def admit(self, calls: Sequence[Call]) -> None:
         """Refuse a trace on which a verdict would mean nothing."""
         self.admit_each(calls)
+        if faults.is_scheduled(calls):
+            if not self.contract.terms.sharing:
+                raise UnfitTraceError(f"{self.contract.name} calls are made one at a time, with no faults")
+            if lone := [call.op for call in calls if call.op in self.contract.unscheduled]:
+                raise UnfitTraceError(f"{lone[0]} has no place in a trace with faults")
+            if problem := faults.misfit(calls, self.has):
+                raise UnfitTraceError(problem)
         self.contract.admit(self.capabilities, calls)
 
     def admit_each(self, calls: Sequence[Call]) -> None:
+        own = faults.OWN_STEPS if faults.is_scheduled(calls) else ()
         for index, call in enumerate(calls):
+            if call.op in own:
+                continue
             if problem := self._misfit(index, call):
                 raise UnfitTraceError(f"step {index + 1}: {problem}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 State = TypeVar("State")
@@ -72,11 +73,26 @@ class Step(NamedTuple, Generic[State, Result]):
 
 
 class Sharing(NamedTuple):
-    """What a backend promises once it declares `durable` or `crossProcessSafe`."""
+    """What a backend promises beyond one healthy process that makes one call at a time."""
 
     survives: Clause
     recovers: Clause
     linearizable: Clause
+    overlap: Clause
+    io_honest: Clause
+    io_recovers: Clause
+    power: Clause
+    connection_honest: Clause
+    connection_recovers: Clause
+    upgrade: Clause
+
+
+class Cautions(NamedTuple):
+    """What the contracts permit, and production regrets. These are no clauses of a contract."""
+
+    fail_stop: Clause
+    descriptors: Clause
+    lingering: Clause
 
 
 class Terms:
@@ -91,6 +107,8 @@ class Terms:
         self.returns = self.clause("call.returns", "A valid call returns: it does not throw, hang or end its process.")
         self.synchronous: Clause | None = None
         self.sharing: Sharing | None = None
+        self.scheduled: list[Clause] = []
+        """The clauses that only a trace with faults can exercise."""
 
     def clause(self, name: str, promise: str, *, inferred: bool = False) -> Clause:
         self.clauses.append(Clause(f"{self.contract}.{name}", promise, inferred))
@@ -127,14 +145,47 @@ class Terms:
 
     def declare_sharing(self, interrupted: str = "happened wholly or not at all") -> Sharing:
         """For a contract whose instances can outlive their process, and share their storage with others."""
-        survives = f"A kill loses nothing that had returned. A call that it cut {interrupted}."
-        recovers = "After a kill, the store opens and serves calls within the recovery bound."
-        linearizable = "Calls from several processes act as if made one at a time, in real-time order."
+
+        def promise(name: str, needs: str | None, text: str) -> Clause:
+            self.scheduled.append(self.clause(name, text))
+            if needs:
+                self.only_with(needs, self.scheduled[-1])
+            return self.scheduled[-1]
+
+        in_order = "act as if made one at a time, in real-time order."
+        honest = f"what a call returns is true, and nothing that had returned is lost. One that threw {interrupted}."
+        serves = "no call hangs, and a new instance serves calls within the recovery bound."
         self.sharing = Sharing(
-            self.clause("crash.survives", survives),
-            self.clause("crash.recovers", recovers),
-            self.clause("race.linearizable", linearizable),
+            promise(
+                "crash.survives",
+                "durable",
+                f"A kill loses nothing that had returned. A call that it cut {interrupted}.",
+            ),
+            promise(
+                "crash.recovers", "durable", "After a kill, the store opens and serves calls within the recovery bound."
+            ),
+            promise("race.linearizable", "crossProcessSafe", f"Calls from several processes {in_order}"),
+            promise(
+                "overlap.linearizable",
+                "asynchronous or threadSafe",
+                f"Overlapping calls on one instance all return, and {in_order}",
+            ),
+            promise("io.honest", "durable", f"Despite an I/O error, {honest}"),
+            promise("io.recovers", "durable", f"After an I/O error, {serves}"),
+            promise("power.survives", "powerSafe", "A power cut is no worse than a kill."),
+            promise("connection.honest", None, f"Despite a lost connection or a server's restart, {honest}"),
+            promise("connection.recovers", None, f"After a lost connection or a server's restart, {serves}"),
+            promise("upgrade.keeps", "durable", "What an older version stored opens whole."),
         )
-        self.only_with("durable", self.sharing.survives, self.sharing.recovers)
-        self.only_with("crossProcessSafe", self.sharing.linearizable)
         return self.sharing
+
+    @cached_property
+    def cautions(self) -> Cautions:
+        return Cautions(
+            Clause(
+                f"{self.contract}.fail-stop",
+                "After an error, an instance serves again by itself, and its process lives on.",
+            ),
+            Clause(f"{self.contract}.leak.descriptors", "Repeated calls do not pile up open descriptors."),
+            Clause(f"{self.contract}.leak.process", "After close(), nothing keeps the process alive."),
+        )

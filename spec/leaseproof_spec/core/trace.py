@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leaseproof_spec.core.calls import Call, call_from_json, call_to_json
+from leaseproof_spec.core.faults import is_scheduled
 from leaseproof_spec.core.files import caution_unknown, parse_json, reading
 
-FORMAT = 1
+FORMAT = 2
+"""It adds faults. A trace with none is written as format 1, which every release reads."""
 MAX_CALLS = 100_000
 
 
@@ -20,7 +22,9 @@ class Trace(NamedTuple):
 
 
 def dump_trace(trace: Trace) -> str:
-    head = json.dumps({"format": FORMAT, "contract": trace.contract, "clause": trace.clause})
+    head = json.dumps(
+        {"format": FORMAT if is_scheduled(trace.calls) else 1, "contract": trace.contract, "clause": trace.clause}
+    )
     calls = ",\n".join("  " + json.dumps(call_to_json(call)) for call in trace.calls)
     return f'{head[:-1]}, "calls": [\n{calls}\n]}}\n'
 
@@ -35,8 +39,8 @@ def read_trace(path: Path) -> Trace:
 def parse_trace(data: Any, where: str) -> Trace:
     if not isinstance(data, dict) or type(data.get("format")) is not int:
         raise ValueError('a trace is an object with a number "format", a "contract" and "calls"')
-    if data["format"] != FORMAT:
-        raise ValueError(f"this release reads trace format {FORMAT}, not {data['format']}; upgrade leaseproof")
+    if not 1 <= data["format"] <= FORMAT:
+        raise ValueError(f"this release reads trace formats 1 and {FORMAT}, not {data['format']}; upgrade leaseproof")
     if not isinstance(data.get("contract"), str) or not isinstance(data.get("clause"), str | None):
         raise ValueError('"contract" must be a string, and "clause" too if it is given')
     if not isinstance(data.get("calls"), list) or not 0 < len(data["calls"]) <= MAX_CALLS:

@@ -105,10 +105,11 @@ class Follower:
         if self._plan and self._history[-1] == self._history[-2]:
             return self._plan
         notes, ours = self._history[-1], []
+        admitted = (self._store.batch and self._store.batch.admitted) or frozenset()
         spellings = {each.id: each.slug for each in sorted(new - {note[:3] for note in notes}, key=repr)}
         for patch in self._patches:
             change = spec.plan_one(self._reading, notes, patch, spellings.get(patch.id))
-            if change and new.issuperset(change.landings):
+            if change and (new | admitted).issuperset(change.landings):
                 ours.append(change)
             notes = spec.changed(notes, change)
         return (*ours, *spec.bare_plan(sorted(new.difference(*(change.landings for change in ours)), key=repr)))

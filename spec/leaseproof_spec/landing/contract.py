@@ -1,6 +1,6 @@
 """Landing admission as one value."""
 
-from leaseproof_spec.core.contract import Blame, Contract, Exports
+from leaseproof_spec.core.contract import Blame, Commits, Contract, Exports
 from leaseproof_spec.landing import blame, design, proofs, wire
 from leaseproof_spec.landing import terms as t
 from leaseproof_spec.landing.spec import Notes
@@ -13,13 +13,16 @@ terms.only_with("applyEachAlone", t.EACH_ALONE, t.BEFORE_EACH, t.MERGES)
 terms.only_with("MAX_LANDING_ADMISSION_ROUNDS or LandingsNeedAdmission", t.EXPORTS)
 terms.only_with("createNoteStore", *(clause for clause in terms.clauses if ".store." in clause.name))
 terms.only_with("createNoteStore", t.ADD_COLLISION, t.RENAME_COLLISION, t.UPDATE_MISSING, t.DELETE_ELSEWHERE)
-terms.only_with("durable", t.REOPEN_KEEPS)
+terms.only_with("durable", t.REOPEN_KEEPS, t.ONE_AT_A_TIME)
 
 landing: Contract[Notes] = Contract(
     terms,
     (),
     wire.operations,
-    Exports("createNoteStore", ("durable", "crossProcessSafe"), ("requireLandingsAdmitted",)),
+    Exports(
+        "createNoteStore", ("durable", "crossProcessSafe", "threadSafe", "powerSafe"), ("requireLandingsAdmitted",)
+    ),
+    commits=Commits(t.ONE_AT_A_TIME, wire.landed),
     blame=Blame(blame.symptom, blame.culprit, blame.expectation, blame.tell),
     design=design,
     machines=[proofs.STORE],

@@ -39,6 +39,10 @@ BASE_REV = clause("store.base-rev", "New text gets a new rev, and a stale baseRe
 REOPEN_KEEPS = clause("reopen.keeps", "A durable store keeps its notes when reopened.")
 RETURNS = terms.returns
 terms.declare_sharing("landed a prefix of its patches, each whole")
+ONE_AT_A_TIME = clause(
+    "crash.one-landing", "An admitted batch is committed one landing at a time, so recovery never completes two."
+)
+terms.scheduled.append(ONE_AT_A_TIME)
 
 FOUR_ROUNDS = point("four-rounds", "Four rounds mean", "4-asks-5-plans | 4-asks-4-plans | 3-asks-4-plans")
 LISTED_TWICE = point("listed-twice", "A landing listed twice is named", "twice | once | once-to-admit")

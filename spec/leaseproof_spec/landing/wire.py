@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count, pairwise
 from typing import Any, TypeAlias
 
-from leaseproof_spec.core.calls import Raised, Stopped
+from leaseproof_spec.core.calls import Call, Invocation, Raised, Stopped
 from leaseproof_spec.core.contract import Context, Operations, Successor, UndefinedUseError
 from leaseproof_spec.core.shapes import (
     ANYTHING,
@@ -266,6 +266,15 @@ def commit_patches(notes: Notes, patches: Sequence[Given], script: Given | None,
     outcome = seen if fits else Opaque(f"{len(plan)} applied")
     ends = reversed(stores) if isinstance(seen, Stopped) else stores[-1:]
     yield from (Step(after, outcome, t.APPLIES) for after in dict.fromkeys(store.notes for store in ends))
+
+
+def landed(call: Call, later: Sequence[Invocation]) -> int:
+    """How many of an admitted batch's new notes the next listing has."""
+    listings = [op.outcome for op in later if op.call.op == "listNotes" and isinstance(op.outcome, tuple)]
+    if call.op != "commitPatches" or call.argument(1) or not listings:
+        return 0
+    notes = {(note.id, note.text) for note in batches.notes_of(listings[0])}
+    return len(notes & {(patch["id"], patch["text"]) for patch in call.args[0] if patch["op"] == "add"})
 
 
 @operations.add(needs="createNoteStore")

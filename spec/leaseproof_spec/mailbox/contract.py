@@ -69,7 +69,7 @@ mailbox = Contract(
     wire.operations,
     Exports(
         "createMailboxStore",
-        ("durable", "ownClock"),
+        ("durable", "ownClock", "threadSafe", "powerSafe"),
         fallback="InMemoryMailboxStore",
         destroy="destroyMailboxStore",
         store_flags=("crossProcessSafe",),
@@ -80,6 +80,7 @@ mailbox = Contract(
     unchecked=_unchecked,
     real_times=_real_times,
     parts=history.by_box,
+    unscheduled=("crossProcessSafe",),
     blame=Blame(blame.symptom, blame.culprit, blame.expectation, bookkeeping=("clocks", "cargo")),
     design=design,
     machines=[proofs.BOX],

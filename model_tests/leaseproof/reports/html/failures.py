@@ -7,7 +7,16 @@ from typing import Any
 
 from leaseproof.reports.html.page import Failure, Row, Span, Table
 from leaseproof.reports.report import HistoryViolation, Report, Violation
-from leaseproof.reports.text import history_ending, plural, remarks_on, replay_command, trace_steps
+from leaseproof.reports.schedules import cells, is_culprit, shown_calls
+from leaseproof.reports.text import (
+    history_ending,
+    plural,
+    remarks_on,
+    replay_command,
+    schedule_remark,
+    schedule_title,
+    trace_steps,
+)
 from leaseproof_spec.core.calls import Stopped, show_call
 from leaseproof_spec.core.model import LONG_TRACE, tell
 from leaseproof_spec.core.values import Record, show
@@ -19,7 +28,7 @@ _MOST_SPANS = 40
 
 
 def failure(violation: Violation | HistoryViolation, report: Report) -> Failure:
-    shown = _history(violation) if isinstance(violation, HistoryViolation) else _trace(violation, report)
+    shown = _history(violation, report) if isinstance(violation, HistoryViolation) else _trace(violation, report)
     if known := report.known.get(violation.finding.clause.name):
         return shown._replace(remarks=[f"Known: {known.reason}", *shown.remarks], tone="odd")
     return shown
@@ -66,10 +75,11 @@ def _trace(violation: Violation, report: Report) -> Failure:
     )
 
 
-def _history(violation: HistoryViolation) -> Failure:
-    model, clause, everything, culprit, note = violation.finding
-    ordered = sorted(everything, key=lambda op: op.start)
-    first = max(0, min(ordered.index(culprit) - _MOST_SPANS // 2, len(ordered) - _MOST_SPANS))
+def _history(violation: HistoryViolation, report: Report) -> Failure:
+    anomaly = violation.finding
+    ordered = shown_calls(anomaly) if anomaly.calls else sorted(anomaly.operations, key=lambda op: op.start)
+    marked = next((index for index, op in enumerate(ordered) if is_culprit(anomaly, op)), 0)
+    first = max(0, min(marked - _MOST_SPANS // 2, len(ordered) - _MOST_SPANS))
     operations = ordered[first : first + _MOST_SPANS]
     # Only the order of starts and ends matters, and a true scale would shrink most calls to nothing.
     moments = sorted({moment for op in operations for moment in (op.start, op.end)})
@@ -77,27 +87,48 @@ def _history(violation: HistoryViolation) -> Failure:
     lanes: dict[str, list[Span]] = defaultdict(list)
     rows = []
     for number, op in enumerate(operations, first + 1):
-        tone = "bad" if op == culprit else "odd" * op.is_unknown
+        is_marked = number == marked + 1
+        tone = "bad" if is_marked else "odd" * bool(op.is_unknown or op.note)
         left, right = moments.index(op.start), moments.index(op.end)
+        label = f"{op.call.op}: {op.note}" if op.note else op.call.op
         lanes[str(op.process)].append(
-            Span(number, op.call.op, round(left * unit, 2), round((right - left + 0.5) * unit, 2), tone)
+            Span(number, label, round(left * unit, 2), round((right - left + 0.5) * unit, 2), tone)
         )
-        outcome = "unknown: cut short" if tone == "odd" else tell(model.contract, op.call, op.outcome)
+        if anomaly.calls:
+            _, outcome, done = cells(anomaly, op)
+        else:
+            outcome, done = (
+                "unknown: cut short" if tone == "odd" else tell(anomaly.model.contract, op.call, op.outcome),
+                "",
+            )
         span = f"{op.start:.2f} .. " + (f"{op.end:.2f}" if op.end < math.inf else "?")
+        call = f"{show_call(op.call)}\n{done}".rstrip()
         rows.append(
             Row(
-                [f"{number}{' unexplained' * (op == culprit)}", str(op.process), span, show_call(op.call), outcome],
+                [
+                    f"{number}{' unexplained' * (is_marked and not anomaly.is_caution)}",
+                    str(op.process),
+                    span,
+                    call,
+                    outcome,
+                ],
                 tone,
             )
         )
     left_out = len(ordered) - len(operations)
-    ending, command = history_ending(violation)
+    if anomaly.calls:
+        title, remark = schedule_title(anomaly), schedule_remark(anomaly)
+        ending, command = anomaly.note, replay_command(violation, report)
+    else:
+        title = f"{anomaly.clause.name} is violated ({plural(len(ordered), 'call')})"
+        remark, (ending, command) = f"{anomaly.clause.promise} {anomaly.note}", history_ending(violation)
     return Failure(
-        f"{clause.name} is violated ({plural(len(ordered), 'call')})",
-        [f"{clause.promise} {note}", f"{left_out:,} more calls are in the saved history." * bool(left_out)],
+        title,
+        [remark, f"{left_out:,} more calls are in the saved file." * bool(left_out)],
         Table("", ("Call", "Process", "Milliseconds", "Operation", "Outcome"), rows, code=5),
         ending,
         command,
         sorted(lanes.items()),
         (f"{moments[0]:.2f} ms", f"{max(moment for moment in moments if moment < math.inf):.2f} ms"),
+        "odd" if anomaly.is_caution else "bad",
     )

@@ -1,0 +1,1 @@
+"""Traces with faults in them: how they are made, judged and minimised."""

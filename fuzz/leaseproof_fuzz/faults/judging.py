@@ -1,0 +1,155 @@
+"""From a trace with faults to a verdict: play it, give its history to the oracle, and name the clause."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import cycle, islice
+
+from leaseproof_fuzz.faults.scheduler import Patience, Run, Scheduler
+from leaseproof_fuzz.findings import Anomaly
+from leaseproof_spec.core.calls import Call, Fault, Invocation, Stopped
+from leaseproof_spec.core.contract import UndefinedUseError
+from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, clause_of
+from leaseproof_spec.core.history_oracle import UndecidedError, Unexplained, allowed_instead, judge_history
+from leaseproof_spec.core.model import tell
+from leaseproof_spec.core.oracle import Oracle
+from leaseproof_spec.core.terms import Clause
+
+_JUDGE_SECONDS = 20
+_MOST_TRIES, _TRYING_SECONDS = 60, 6
+
+
+class Judge:
+    def __init__(self, oracle: Oracle, scheduler: Scheduler) -> None:
+        assert oracle.model.contract.terms.sharing
+        self.oracle, self.scheduler, self.model = oracle, scheduler, oracle.model
+        self._sharing = oracle.model.contract.terms.sharing
+
+    def play(self, calls: Sequence[Call], patience: Patience | None = None) -> tuple[Run, list[Anomaly]]:
+        """A violation, or else the cautions. Raises `UndecidedError` or `UndefinedUseError` if there is no verdict."""
+        patience = patience or self.scheduler.patience
+        if self._is_unpromised(calls):  # a mere caution is not worth a long wait
+            patience = patience._replace(recovery=min(patience.recovery, 2))
+        run = self.scheduler.run(self.model, calls, patience, self._explains)
+        if failure := self._stuck(calls, run, patience) or self._wrong(calls, run) or self._lumped(calls, run):
+            return run, [failure._replace(is_caution=self._is_unpromised(_struck(calls, run)))]
+        return run, [
+            Anomaly(self.model, clause, _with(run.history, op), op, "", calls, len(calls), is_caution=True)
+            for clause, op in run.cautions.items()
+        ]
+
+    def repeat(self, calls: Sequence[Call]) -> tuple[Run, list[Anomaly]]:
+        """Until it fails. What a pause does not pin down, such as a race inside a server, is left to chance."""
+        is_chancy = any(call.overlap is not None or (call.fault and call.fault.at == MOMENT) for call in calls)
+        deadline = time.monotonic() + _TRYING_SECONDS
+        for care in islice(cycle((5, 1, 2)), _MOST_TRIES if is_chancy else 1):
+            run, found = self.play(calls, self.scheduler.patience._replace(care=care))
+            if found or time.monotonic() > deadline:
+                break
+        return run, found
+
+    def exercised(self, calls: Sequence[Call], run: Run) -> set[Clause]:
+        struck = _struck(calls, run)
+        found = {clause_of(self._sharing, struck, is_stuck=is_stuck) for is_stuck in (False, True)}
+        if self.model.contract.commits and self._sharing.survives in found:
+            found.add(self.model.contract.commits.clause)
+        return set(filter(None, found))
+
+    def is_old_alone_at_fault(self, found: Anomaly) -> bool:
+        first = next((index for index, call in enumerate(found.calls) if call.by != OLD), len(found.calls))
+        if not first or found.calls[0].by != OLD:
+            return False
+        calls = [call._replace(by=OLD) for call in found.calls]
+        return any(not each.is_caution for each in self.play([*calls[:first], Call(REOPEN, by=OLD), *calls[first:]])[1])
+
+    def as_history(self, found: Anomaly, run: Run) -> Anomaly:
+        """For a failure that does not repeat, what was seen is the evidence."""
+        note = "This did not repeat, so its history is saved, and not its trace."
+        with suppress(UndecidedError):
+            if not found.is_stuck and (smallest := self.unexplained(run, cut_down=True)):
+                return Anomaly(self.model, found.clause, *smallest, note)
+        return Anomaly(
+            self.model,
+            found.clause,
+            [*(op for op in run.judged(self.model) if op.start < found.culprit.start), found.culprit],
+            found.culprit,
+            note,
+            is_stuck=True,
+        )
+
+    def unexplained(self, run: Run, seconds: float = _JUDGE_SECONDS, *, cut_down: bool = False) -> Unexplained | None:
+        history, oracle = run.judged(self.model), self.oracle
+        deadline = time.monotonic() + seconds
+        return judge_history(self.model, history, oracle.reading, deadline, strict=oracle.strict, cut_down=cut_down)
+
+    def _is_unpromised(self, calls: Sequence[Call]) -> bool:
+        return not self.model.has("powerSafe") and any(c.fault and c.fault.kind in POWER_CUTS for c in calls)
+
+    def _explains(self, run: Run) -> bool:
+        with suppress(UndecidedError, UndefinedUseError):
+            return self.unexplained(run, 0.3) is None
+        return False
+
+    def _anomaly(self, calls: Sequence[Call], run: Run, op: Invocation, note: str, *, is_stuck: bool) -> Anomaly:
+        clause = clause_of(self._sharing, _struck(calls, run), is_stuck=is_stuck) or self.model.contract.terms.returns
+        return Anomaly(self.model, clause, run.history, op, note, calls, len(calls), is_stuck)
+
+    def _stuck(self, calls: Sequence[Call], run: Run, patience: Patience) -> Anomaly | None:
+        if not (op := run.stuck):
+            return None
+        note = op.outcome.detail if isinstance(op.outcome, Stopped) else "expected it to be served"
+        if any(call.fault and call.fault.kind != PAUSE for call in _struck(calls, run)):
+            note += f"\nIt was given {patience.recovery:g} s from the fault; --recovery sets that."
+        if op.step == len(calls):  # every trace ends by closing, and this one must say so
+            calls = [*calls, Call(CLOSE, by=str(op.process))]
+        found = self._anomaly(calls, run, op, note, is_stuck=True)
+        return found._replace(clause=run.stuck_under or found.clause)
+
+    def _wrong(self, calls: Sequence[Call], run: Run) -> Anomaly | None:
+        if not (found := self.unexplained(run)):
+            return None
+        culprit = found.culprit
+        op = next(each for each in run.history if (each.process, each.start) == (culprit.process, culprit.start))
+        allowed = [
+            tell(self.model.contract, op.call, each) for each in allowed_instead(self.model, found, self.oracle.reading)
+        ]
+        note = f"expected {' or '.join(allowed[:3])}" if allowed else "no order of these calls explains the marked one"
+        return self._anomaly(calls, run, op, note, is_stuck=False)
+
+    def _lumped(self, calls: Sequence[Call], run: Run) -> Anomaly | None:
+        """Between two kills that one change to the folder separates, at most one more part of a call may appear."""
+        commits = self.model.contract.commits
+        steps = [step for step in run.struck if (fault := calls[step].fault) and fault.kind == KILL]
+        if not commits or len(steps) != 1 or len(run.struck) > 1 or self.scheduler.why_blind:
+            return None
+        [step] = steps
+        call, kept = calls[step], commits.count(calls[step], _after(run, step))
+        changes = [point for point in run.points[step] if point.name in CHANGES]
+        if call.fault and changes and changes[-1][:2] == call.fault[1:3]:
+            changes.pop()
+        if kept < 2 or not changes:
+            return None
+        earlier = [*calls[:step], call._replace(fault=Fault(KILL, *changes[-1][:2])), *calls[step + 1 :]]
+        control = self.scheduler.run(self.model, earlier, self.scheduler.patience, self._explains)
+        kinds = [point.kind for point in control.points.get(step, ()) if point.name in CHANGES]
+        if control.stuck or kinds != [point.kind for point in changes] or self.unexplained(control):
+            return None
+        if kept - (fewer := commits.count(call, _after(control, step))) < 2:
+            return None
+        note = f"{kept} parts of step {step + 1} are there. A kill just one change earlier, before {changes[-1]}, leaves {fewer}."
+        culprit = next(op for op in run.history if op.step == step)
+        return Anomaly(self.model, commits.clause, run.history, culprit, note, calls, len(calls))
+
+
+def _struck(calls: Sequence[Call], run: Run) -> list[Call]:
+    """Without the faults that never came to pass."""
+    return [call if step in run.struck else call._replace(fault=None) for step, call in enumerate(calls)]
+
+
+def _after(run: Run, step: int) -> list[Invocation]:
+    return [op for op in run.history if op.step is not None and op.step > step and op.end < math.inf]
+
+
+def _with(history: Sequence[Invocation], noted: Invocation) -> list[Invocation]:
+    return [noted if (op.process, op.start) == (noted.process, noted.start) else op for op in history]

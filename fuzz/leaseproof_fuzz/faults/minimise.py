@@ -1,0 +1,111 @@
+"""Making a failing trace with faults short and plain, and seeing whether it fails again."""
+
+import math
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from leaseproof_fuzz.faults.judging import Judge
+from leaseproof_fuzz.faults.scheduler import Patience
+from leaseproof_fuzz.findings import SHRINK_SECONDS, Anomaly
+from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker
+from leaseproof_fuzz.target import TargetError
+from leaseproof_spec.core.calls import Call, Raised
+from leaseproof_spec.core.contract import UndefinedUseError
+from leaseproof_spec.core.faults import KILL, OLD, POWER_CUTS, groups, is_scheduled
+from leaseproof_spec.core.history_oracle import UndecidedError
+
+_POLISH_SECONDS = 0.5
+"""For values. Each try may cost a new process, and the workloads' values are plain already."""
+_QUICK = Patience(timeout=0.7, recovery=0.4)
+_NO_VERDICT = (UndecidedError, UndefinedUseError, TargetError)
+
+
+class FaultMinimiser:
+    def __init__(self, judge: Judge, found: Anomaly, plain_words: Mapping[int, tuple[str, ...]]) -> None:
+        self._judge, self._found, self._best = judge, found, found
+        self._shrinker = Shrinker(found.calls, self._attempt, plain_words)
+        self._deadline = time.monotonic() + SHRINK_SECONDS
+        self._patience = judge.scheduler.patience._replace(care=2)
+        if found.is_stuck or found.clause in judge.model.contract.terms.cautions:
+            self._patience = Patience(*map(min, self._patience[:2], _QUICK[:2]), care=2)
+
+    def run(self, scenes: Iterable[Sequence[Call]] = ()) -> Anomaly | None:
+        """None if it does not fail again in fresh processes. `scenes` are parts of the trace that can stand alone."""
+        shrinker = self._shrinker
+        with suppress(OutOfEffortError):
+            if not any(shrinker.keeps_failing(tuple(scene)) for scene in scenes):
+                shrinker.keeps_failing(shrinker.best[: _needed(self._found)])
+            self._calm()
+            shrinker.delete_calls()
+            self._calm()
+            self._deadline = min(self._deadline, time.monotonic() + _POLISH_SECONDS)
+            shrinker.run()
+        for candidate in dict.fromkeys((tuple(self._best.calls), tuple(self._found.calls))):
+            if confirmed := self._confirm(candidate):
+                return confirmed._replace(found_at=self._found.found_at)
+        return None
+
+    def _calm(self) -> None:
+        while any(map(self._shrinker.keeps_failing, _calmer(self._shrinker.best))):
+            pass
+
+    def _alike(self, found: Iterable[Anomaly]) -> Anomaly | None:
+        """With fewer faults the clause may change, and a caution about power may turn out a violation."""
+        first = self._found
+        if first.clause in self._judge.model.contract.terms.cautions:
+            return next((each for each in found if each.clause is first.clause), None)
+        failures = (each for each in found if each.clause not in self._judge.model.contract.terms.cautions)
+        return next(
+            (e for e in failures if e.is_stuck == first.is_stuck and e.is_caution <= self._best.is_caution), None
+        )
+
+    def _attempt(self, calls: Calls) -> int | None:
+        if not (is_scheduled(calls) and self._judge.model.admits(calls)):
+            return None
+        if time.monotonic() > self._deadline:
+            raise OutOfEffortError
+        with suppress(*_NO_VERDICT):
+            if found := self._alike(self._judge.play(calls, self._patience)[1]):
+                self._best = found
+                return len(calls)
+        return None
+
+    def _confirm(self, calls: Calls) -> Anomaly | None:
+        """A store that gave one error for the whole recovery bound is not given that long again."""
+        self._judge.scheduler.restart()
+        with suppress(*_NO_VERDICT):
+            if self._found.is_stuck and _error_of(self._found):
+                quick = self._alike(self._judge.play(calls, self._patience)[1])
+                if quick and _error_of(quick) == _error_of(self._found):
+                    return quick._replace(note=self._found.note)
+            return self._alike(self._judge.repeat(calls)[1])
+        return None
+
+
+def _error_of(anomaly: Anomaly) -> str | None:
+    outcome = anomaly.culprit.outcome
+    return re.sub(r"[0-9a-f]{6,}|\d+", "", outcome.message) if isinstance(outcome, Raised) else None
+
+
+def _needed(anomaly: Anomaly) -> int:
+    """How many steps it takes to get to the culprit, and all that overlaps it."""
+    step = anomaly.culprit.step
+    ends = (group.stop for group in groups(anomaly.calls) if step in group and anomaly.culprit.end < math.inf)
+    return next(ends, len(anomaly.calls))
+
+
+def _calmer(calls: Calls) -> Iterator[Calls]:
+    """Each has one fault, overlap or process less, or a milder fault."""
+    for name in dict.fromkeys(call.by for call in calls if call.by not in ("P", OLD)):
+        yield tuple(call._replace(by="P") if call.by == name else call for call in calls)
+    for index, call in enumerate(calls):
+        milder = []
+        if fault := call.fault:
+            milder.append(call._replace(fault=None))
+            milder += [call._replace(fault=fault._replace(kind=KILL))] * (fault.kind in POWER_CUTS)
+            milder += [call._replace(fault=fault._replace(lasting=False))] * fault.lasting
+        if call.overlap is not None and len(calls) <= 12:
+            milder.append(call._replace(overlap=None))
+        yield from ((*calls[:index], each, *calls[index + 1 :]) for each in milder)

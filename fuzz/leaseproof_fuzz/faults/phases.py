@@ -1,0 +1,175 @@
+"""A phase for each kind of fault. Each gets a short first turn, so that a plain bug of any kind shows early."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from leaseproof_fuzz.faults import sweeps
+from leaseproof_fuzz.faults.judging import Judge
+from leaseproof_fuzz.faults.random import random_trace
+from leaseproof_fuzz.faults.survey import Survey
+from leaseproof_fuzz.faults.sweeps import Plan, joined
+from leaseproof_fuzz.phases import LONG_CASE, NO_TIME, SEARCH_SECONDS, Phase
+from leaseproof_fuzz.runner import Runner
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.faults import RESTART
+from leaseproof_spec.core.terms import Clause
+
+
+class Kind(NamedTuple):
+    name: str
+    title: str
+    plans: Callable[[Runner, Survey, Draw], Sequence[Plan]]
+    clauses: tuple[str, ...]
+    """Fields of `Sharing`."""
+    needs: tuple[str, ...]
+    """One of these capabilities, if there are any."""
+    first: int
+    """How many plans its first turn has, whatever the budget."""
+    share: float
+    strikes: str = ""
+    """What its points must be: "files" or "sockets"."""
+
+
+KINDS = (
+    Kind("overlap", "overlapping calls", sweeps.overlap, ("overlap",), ("asynchronous", "threadSafe"), 24, 0.4),
+    Kind("turns", "turns between processes", sweeps.turns, (), ("crossProcessSafe",), 12, 0.3),
+    Kind("io", "I/O errors", sweeps.io_errors, ("io_honest", "io_recovers"), ("durable",), 18, 0.8, "files"),
+    Kind("connections", "lost connections", sweeps.connections, ("connection_honest", "connection_recovers"), (), 5, 0.7, "sockets"),
+    Kind("races", "races", sweeps.races, ("linearizable",), ("crossProcessSafe",), 12, 1.5),
+    Kind("power", "power cuts", sweeps.power, ("power",), ("durable",), 3, 0.7, "files"),
+    Kind("kills", "kills", sweeps.kills, ("survives", "recovers"), ("durable",), 5, 1.2),
+    Kind("upgrade", "an upgrade", sweeps.upgrade, ("upgrade",), ("durable",), 8, 0.4),
+    Kind("restarts", "server restarts", sweeps.restarts, (), (RESTART,), 1, 0.3),
+    Kind("leaks", "leaks", sweeps.leaks, (), (), 2, 0),
+)  # fmt: skip
+NAMES = (*(kind.name for kind in KINDS), "faults")
+FLAGS = ("asynchronous", "threadSafe", "durable", "crossProcessSafe")
+"""A target with none of these gets no random faults."""
+_RANDOM_SHARE = 0.3
+
+
+def why_no_faults(runner: Runner) -> str | None:
+    factory, workload = runner.contract.exports.factory, runner.generators.workload
+    if not (workload and all(map(runner.model.offers, workload.storing))):
+        return f"the target does not declare {factory}"
+    if not runner.target.scheduler:
+        return "this needs a target that is given by its name or path"
+    return "another violation would show here too; fix that first" if runner.has_news else None
+
+
+class Faults:
+    """What the phases of one runner share: the survey, each sweep's place, and the time that a sweep did not need."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._draw = Draw.seeded(f"faults {runner.seed}")
+        self._queues: dict[Kind, deque[Plan]] = {}
+        self._spare = 0.0
+        self._kinds = KINDS if runner.generators.workload else ()
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._runner)
+
+    def first_turns(self) -> list[Phase]:
+        return [self._phase(kind, partial(self._first_turn, kind), 0) for kind in self._kinds]
+
+    def sweeps(self) -> list[Phase]:
+        """The cheap ones first, as they pass their spare time on."""
+        kinds = sorted((kind for kind in self._kinds if kind.share), key=lambda kind: kind.share)
+        swept = [self._phase(kind, partial(self._sweep, kind), kind.share) for kind in kinds]
+        random = Phase("faults", "random faults", self._random, _RANDOM_SHARE, self._why_not_random)
+        return [*swept, random] if kinds else []
+
+    def _clauses(self, kind: Kind) -> tuple[Clause, ...]:
+        contract = self._runner.contract
+        commits = [contract.commits.clause] if contract.commits and kind.name == "kills" else []
+        return (*(getattr(contract.terms.sharing, name) for name in kind.clauses), *commits)
+
+    def _phase(self, kind: Kind, play: Callable[[Runner, float | None], None], share: float) -> Phase:
+        return Phase(kind.name, kind.title, play, share, partial(self._why_not, kind), self._clauses(kind), not share)
+
+    def _why_not(self, kind: Kind, runner: Runner) -> str | None:
+        if kind.needs and not any(map(runner.model.has, kind.needs)):
+            if kind.name == "overlap":
+                return "no method is asynchronous, and the target does not declare threadSafe"
+            return f"the target does not declare {kind.needs[0]}"
+        if kind.name == "upgrade" and not (runner.target.scheduler and runner.target.scheduler.has_old):
+            return "no older version was given with --from"
+        return why_no_faults(runner) or runner.left_out.get(kind.title)
+
+    def _why_not_random(self, runner: Runner) -> str | None:
+        if not any(map(runner.model.has, FLAGS)):
+            return "the target does not declare durable"
+        return why_no_faults(runner) or ("a fault has been found already" if runner.anomalies else None)
+
+    def _why_no_points(self, kind: Kind) -> str | None:
+        if not kind.strikes or self._survey.why_blind:
+            return self._survey.why_blind if kind.strikes else None
+        if kind.strikes == "files":
+            return None if self._survey.has_files else "a write touches no file in the case's folder"
+        return None if self._survey.has_sockets else "a write sends nothing on a socket"
+
+    def _first_turn(self, kind: Kind, runner: Runner, seconds: float | None) -> None:
+        assert runner.target.scheduler
+        if why := self._why_no_points(kind):
+            self._phase(kind, self._random, 0).leave_out(runner, why)
+            return
+        if self._survey.why_blind and kind.name in ("kills", "races"):
+            runner.left_out[f"{kind.title} at each system call"] = f"{self._survey.why_blind}, so they went by time"
+        if kind.name == "leaks" and not Path("/proc/self/fd").is_dir():
+            runner.left_out["leaked descriptors"] = "this system has no /proc"
+        if kind.name == "turns":
+            for calls, doubt in self._survey.workload.doubts():
+                runner.target.remarks += [doubt] * bool(Judge(runner.oracle, runner.target.scheduler).play(calls)[1])
+        queue = self._queues[kind] = deque(kind.plans(runner, self._survey, self._draw))
+        left = len(queue) - kind.first
+        self._play(kind, lambda: len(queue) > left)
+
+    def _sweep(self, kind: Kind, runner: Runner, seconds: float | None) -> None:
+        deadline = time.monotonic() + (seconds or 0) + self._spare
+        self._play(kind, lambda: time.monotonic() < deadline)
+        self._spare = max(0, deadline - time.monotonic())
+
+    def _play(self, kind: Kind, goes_on: Callable[[], bool]) -> None:
+        """A sweep ends at its first failure, since the rest of it would mostly show the same."""
+        runner, queue = self._runner, self._queues[kind]
+        while queue and goes_on() and not runner.done:
+            plans = self._next(queue)
+            scenes = [calls for plan in plans if runner.model.admits(calls := plan.make()) and calls]
+            run = runner.schedule(joined(scenes), scenes) if scenes else None
+            if scenes and not run:
+                runner.left_out[f"{kind.title} after the first failure"] = "they would mostly show it again"
+                queue.clear()
+            elif run and plans[0].follow:
+                queue.extendleft(reversed([each._replace(is_alone=True) for each in plans[0].follow(scenes[0], run)]))
+        for key in [key for key in runner.left_out if str(key).endswith(f" more traces of {kind.title}")]:
+            del runner.left_out[key]
+        if queue and not runner.done:
+            runner.left_out[f"{len(queue):,} more traces of {kind.title}"] = f"{NO_TIME}; a larger --budget runs them"
+
+    def _next(self, queue: deque[Plan]) -> list[Plan]:
+        """A folder is cheap and a server's schema is dear, so there several plans share one."""
+        size = 1 if self._survey.has_files else self._survey.workload.scenes_per_folder
+        shared = list(takewhile(lambda plan: not plan.is_alone, islice(queue, size)))
+        return [queue.popleft() for _ in shared or [None]]
+
+    def _random(self, runner: Runner, seconds: float | None) -> None:
+        """Spare time comes here only from a budget above the default."""
+        seconds = seconds or 0
+        deadline = time.monotonic() + seconds + (self._spare if seconds > _RANDOM_SHARE * SEARCH_SECONDS else 0)
+        while time.monotonic() < deadline and not (runner.done or runner.anomalies or runner.has_news):
+            if calls := random_trace(runner, self._draw):
+                runner.schedule(calls)
+
+
+def leave_to_check(runner: Runner) -> None:
+    """For `fuzz` and `diff`."""
+    for phase in (*Faults(runner).first_turns(), *([LONG_CASE] if runner.generators.long_case else [])):
+        swept = tuple(clause for clause in phase.clauses if not runner.exercised[clause])
+        phase._replace(clauses=swept).leave_out(runner, "left to `leaseproof check`")

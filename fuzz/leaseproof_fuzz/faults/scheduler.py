@@ -1,0 +1,98 @@
+"""What the engines ask of whatever plays a trace with faults, and what they get back."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from leaseproof_spec.core.calls import WAIT, Call, Invocation
+from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, PAUSE, POWER_CUTS, RESTART
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.terms import Clause
+
+DEFAULT_RECOVERY = 35.0
+"""Longer than the 30 s after which many stores call a lock stale."""
+_VARYING = re.compile(r"[0-9a-f-]{8,}|\d+")
+_FAMILIES = {"pauses": (PAUSE,), "I/O errors": tuple(ERRORS), "power cuts": POWER_CUTS, "lost connections": CUTS}
+
+
+class Point(NamedTuple):
+    """The Nth system call of its class in one call."""
+
+    name: str
+    nth: int
+    where: str = ""
+    """A path in the case's folder. Empty for a socket."""
+
+    @property
+    def kind(self) -> tuple[str, str]:
+        """Files whose names differ only in numbers and hashes are alike."""
+        return self.name, _VARYING.sub("#", self.where)
+
+    def __str__(self) -> str:
+        where = re.sub(r"([0-9a-f]{6})[0-9a-f]{6,}", r"\1..", self.where)
+        return f"{self.name} #{self.nth}" + (f" ({where})" if where else "")
+
+
+class Patience(NamedTuple):
+    timeout: float
+    recovery: float
+    """After a fault, a store may wait or throw for this long."""
+    care: float = 1
+    """A pause ends when the others seem blocked. This stretches how long they must seem so."""
+
+
+@dataclass
+class Run:
+    history: list[Invocation] = field(default_factory=list)
+    """As it was seen. A call whose effect is unknown has no end."""
+    points: dict[int, list[Point]] = field(default_factory=dict)
+    """By step, as are the next two."""
+    turns: dict[int, int] = field(default_factory=dict)
+    struck: set[int] = field(default_factory=set)
+    stuck: Invocation | None = None
+    """A call that hung, ended its process, or kept throwing. The run ends there."""
+    stuck_under: Clause | None = None
+    """Its clause, if the faults do not tell."""
+    cautions: dict[Clause, Invocation] = field(default_factory=dict)
+    is_tainted: bool = False
+    """A process had met a fault in an earlier trace."""
+
+    def judged(self, model: AnyModel) -> list[Invocation]:
+        known = (op for op in self.history if op.call.op in model.contract.operations and op.call.op != WAIT)
+        return [op.forgotten() if op.end == math.inf else op for op in known]
+
+    def tally(self, calls: Sequence[Call]) -> Iterator[str]:
+        """What was done, in the report's words."""
+        for step, call in enumerate(calls):
+            kind = call.fault.kind if call.fault and step in self.struck else None
+            if kind == KILL:
+                yield f"kills in {call.op}" if call.fault and call.fault.at else "kills between calls"
+            elif kind:
+                yield next(name for name, kinds in _FAMILIES.items() if kind in kinds)
+            if call.overlap is not None:
+                yield "overlapping calls"
+            if call.op == RESTART:
+                yield "restarts"
+
+
+class Scheduler(Protocol):
+    patience: Patience
+
+    @property
+    def why_blind(self) -> str | None:
+        """Why system calls cannot be intercepted here. Kills and pauses then go by time."""
+
+    @property
+    def has_old(self) -> bool: ...
+
+    def why_unfit(self, calls: Sequence[Call]) -> str | None: ...
+
+    def run(self, model: AnyModel, calls: Sequence[Call], patience: Patience, explains: Callable[[Run], bool]) -> Run:
+        """`explains` tells a rightful refusal from a store that has yet to recover."""
+
+    def restart(self) -> None:
+        """Give the next run fresh processes."""
+
+    def close(self) -> None: ...

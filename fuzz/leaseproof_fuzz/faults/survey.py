@@ -1,0 +1,127 @@
+"""Clean runs that show where faults can strike: the points of each move, in each state that matters."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+from leaseproof_fuzz.faults.scheduler import Point
+from leaseproof_fuzz.generation import Scene, Workload
+from leaseproof_fuzz.runner import Runner
+from leaseproof_spec.core.calls import Call
+from leaseproof_spec.core.faults import MOMENT, MOMENTS, REOPEN
+
+T = TypeVar("T")
+_CYCLES = 60
+_MOST_RARE_SITES = 3
+
+
+class Site(NamedTuple):
+    scene: Callable[..., Scene]
+    """Its first call is the one surveyed. Further moves may be given."""
+    op: str
+    points: Sequence[Point]
+    is_alone: bool = False
+    """Its points depend on the folder having seen nothing else."""
+
+    @property
+    def signature(self) -> Hashable:
+        """Calls that touch the same files alike most likely share their code. A socket does not show that."""
+        return frozenset(point.kind if point.where else self.op for point in self.points)
+
+    def contexts(self) -> Iterator[tuple[Point, Hashable]]:
+        """Each point, with what tells it from others."""
+        for before, point in pairwise([Point("", 0), *self.points]):
+            yield point, (before.kind, point.kind) if point.where else (self.op, point)
+
+
+def novel_first(candidates: Iterable[tuple[Site, Hashable, T]]) -> list[T]:
+    """First one of each context, then one for each signature that has it, and then the rest."""
+    seen: Counter[Hashable] = Counter()
+    ranked = []
+    for site, context, candidate in candidates:
+        ranked.append((min(seen[context], 1) + seen[site.signature, context], len(ranked), candidate))
+        seen.update([context, (site.signature, context)])
+    return [candidate for _, _, candidate in sorted(ranked, key=lambda each: each[:2])]
+
+
+class Survey:
+    def __init__(self, runner: Runner) -> None:
+        assert runner.generators.workload
+        assert runner.target.scheduler
+        self._runner = runner
+        self.workload: Workload = runner.generators.workload(runner.model, runner.oracle.reading)
+        self.why_blind = runner.target.scheduler.why_blind
+        self._sites: dict[tuple[str, str], Site] = {}
+
+    def _points(self, calls: Sequence[Call]) -> dict[int, list[Point]]:
+        if self.why_blind:
+            return {step: [Point(MOMENT, nth) for nth in range(1, MOMENTS)] for step in range(len(calls))}
+        run = self._runner.schedule(calls)
+        return run.points if run else {}
+
+    def _site(self, scene: Callable[..., Scene], *, is_alone: bool = False) -> Site:
+        sample = scene()
+        points = self._points([*sample.setup, sample.calls[0]]).get(len(sample.setup), [])
+        return Site(scene, sample.calls[0].op, points, is_alone)
+
+    def site(self, start: str, move: str) -> Site:
+        if (start, move) not in self._sites:
+            self._sites[start, move] = self._site(partial(self.workload.scene, start, move))
+        return self._sites[start, move]
+
+    @cached_property
+    def plain(self) -> Site:
+        return self.site(*self.workload.singles[0])
+
+    @cached_property
+    def has_files(self) -> bool:
+        return any(point.where for point in self.plain.points)
+
+    @cached_property
+    def has_sockets(self) -> bool:
+        return any(point.name == "send" for point in self.plain.points)
+
+    @cached_property
+    def first_opening(self) -> Site:
+        return self._site(lambda: self.workload.scene("new")._replace(calls=[Call(REOPEN)]), is_alone=True)
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        return [self._usual[0], *self.rare, *self._usual[1:]]
+
+    @cached_property
+    def _usual(self) -> list[Site]:
+        start, move = self.workload.singles[0]
+
+        def reopened(*moves: str) -> Scene:
+            scene = self.workload.scene(start, move, *moves)
+            return scene._replace(setup=[*scene.setup, Call(REOPEN)])
+
+        found = [self.site(*single) for single in self.workload.singles]
+        if self._runner.model.has("durable"):
+            found.insert(1, self._site(reopened))
+            found.append(self._site(lambda: self.workload.scene(start)._replace(calls=[Call(REOPEN)])))
+            found.append(self.first_opening)
+        return found
+
+    @cached_property
+    def rare(self) -> list[Site]:
+        """The calls of a long run that do something new to the folder, such as a compaction."""
+        if not self.has_files:
+            return []
+        moves, usual = self.workload.cycle * _CYCLES, {site.signature for site in self._usual}
+
+        def scene(index: int, *more: str) -> Scene:
+            whole = self.workload.scene("cycling", *moves[: index + 1], *more)
+            return whole._replace(setup=[*whole.setup, *whole.calls[:index]], calls=whole.calls[index:])
+
+        long = self.workload.scene("cycling", *moves)
+        points, found = self._points([*long.setup, *long.calls]), list[Site]()
+        for index, call in enumerate(long.calls):
+            site = Site(partial(scene, index), call.op, points.get(len(long.setup) + index, []), is_alone=True)
+            if site.signature not in usual and index >= 2 * len(self.workload.cycle):
+                found.append(site)
+            usual.add(site.signature)
+        return found[:_MOST_RARE_SITES]

@@ -1,0 +1,340 @@
+"""For each kind of fault, the traces that try it at every point. The most telling come first, as time may run out."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, groupby, product, zip_longest
+from typing import NamedTuple
+
+from leaseproof_fuzz.faults.scheduler import Point, Run
+from leaseproof_fuzz.faults.survey import Site, Survey, novel_first
+from leaseproof_fuzz.generation import Scene
+from leaseproof_fuzz.runner import Runner
+from leaseproof_fuzz.shrink import without
+from leaseproof_fuzz.walker import walk_number
+from leaseproof_spec.core.calls import WAIT, Call, Fault, Ref
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.faults import (
+    CHANGES,
+    CLOSE,
+    CUTS,
+    ERRORS,
+    KILL,
+    MOMENT,
+    OLD,
+    PAUSE,
+    POWER_CUTS,
+    PROCESSES,
+    REOPEN,
+    RESTART,
+    STRIKES,
+)
+
+_REOPEN = Call(REOPEN)
+_BURSTS = (3, 12, 32)
+_MOST_TURNS = 300
+_REPEATS = 26
+_WALKS = 40
+_LOCKING = ("lock", "create", "mkdir", "link", "send", MOMENT)
+
+
+class Plan(NamedTuple):
+    make: Callable[[], Sequence[Call]]
+    is_alone: bool = False
+    """It cannot share its folder with other plans."""
+    follow: Callable[[Sequence[Call], Run], Iterable["Plan"]] | None = None
+    """What else to try, once its run is known."""
+
+
+def by(name: str, calls: Iterable[Call]) -> list[Call]:
+    return [call._replace(by=name) for call in calls]
+
+
+def fault_at(kind: str, point: Point | None, *, lasting: bool = False) -> Fault:
+    return Fault(kind, point.name, point.nth, lasting) if point else Fault(kind)
+
+
+def _interleaved(*lists: Sequence[Plan]) -> list[Plan]:
+    return list(filter(None, chain.from_iterable(zip_longest(*lists))))
+
+
+def _struck(site: Site, fault: Fault, ending: Callable[[Scene], Iterable[Call]]) -> Plan:
+    def make() -> list[Call]:
+        scene = site.scene()
+        return [*scene.setup, scene.calls[0]._replace(fault=fault), *ending(scene)]
+
+    return Plan(make, site.is_alone)
+
+
+def _walks(runner: Runner, keeps: Callable[[str], bool]) -> Iterator[Sequence[Call]]:
+    for number in range(_WALKS):
+        calls = walk_number(runner.generators, runner.model, runner.oracle.reading, runner.seed, number).calls[:60]
+        unfit = (WAIT, *runner.contract.unscheduled)
+        yield without(calls, {index for index, call in enumerate(calls) if call.op in unfit or not keeps(call.op)})
+
+
+# One instance.
+
+
+def overlap(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+    workload, start = survey.workload, survey.workload.singles[0][0]
+
+    def together(start: str, moves: Sequence[str], delays: Sequence[int | str]) -> list[Call]:
+        scene = workload.scene(start, *moves)
+        rest = [call._replace(overlap=delay) for call, delay in zip(scene.calls[1:], delays, strict=False)]
+        return [*scene.setup, scene.calls[0], *rest, *scene.look]
+
+    def plan(start: str, moves: Sequence[str], *delays: int | str) -> Plan:
+        return Plan(partial(together, start, moves, delays))
+
+    pairs = sorted(workload.pairs(), key=lambda pair: pair[1] != pair[2])
+    at_once = [plan(start, moves, 0) for start, *moves in pairs]
+    bursts = [plan(start, [move] * size, *[0] * size) for size in _BURSTS[::-1] for start, move in workload.singles]
+    handovers = [plan(start, [first, second, first], 0, "return") for start, first, second in pairs]
+    # Each call starts as another returns, while a third is still waiting.
+    handovers.insert(0, plan(start, [workload.singles[0][1]] * 6, 0, 0, *["return"] * 3))
+    lengths = {}
+    for start, move in {move: (start, move) for start, move, _ in pairs}.values():
+        run = runner.schedule(together(start, [move, move], [_MOST_TURNS]))
+        lengths[move] = min(run.turns.values(), default=12) if run else 0
+    staggers = [
+        (start, moves, turn) for start, *moves in pairs for turn in range(1, min(lengths[moves[0]], _MOST_TURNS) + 1)
+    ]
+    staggers.sort(key=lambda each: draw.below(1000) * (1 if each[1][0] == each[1][1] else 4))
+    return [*_interleaved(bursts[:1] + at_once, handovers, bursts[1:]), *(plan(*each) for each in staggers)]
+
+
+def leaks(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+    start, moves = survey.workload.singles[0][0], list(dict.fromkeys(move for _, move in survey.workload.singles))
+    every, few = survey.workload.scene(start, *moves * _REPEATS), survey.workload.scene(start)
+    traces = [[*every.setup, *every.calls, Call(CLOSE)]]
+    if runner.model.has("durable"):
+        traces.append([*few.setup, *[_REOPEN, few.read] * _REPEATS, Call(CLOSE)])
+    return [Plan(partial(list, calls), is_alone=True) for calls in traces]
+
+
+# Several processes.
+
+
+def turns(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+    def pair(start: str, first: str, second: str) -> list[Call]:
+        scene = survey.workload.scene(start, first, second)
+        return [*scene.setup, *by("Q", [scene.read]), scene.calls[0], *by("Q", scene.calls[1:]), *scene.look]
+
+    def shared(calls: Sequence[Call]) -> list[Call]:
+        return [call._replace(by=draw.pick("PQ")) for call in calls]
+
+    walks = _walks(runner, lambda op: op not in survey.workload.unshared)
+    pairs = sorted(survey.workload.pairs(), key=lambda each: draw.below(1000))
+    written = [Plan(partial(pair, *each)) for each in pairs]
+    return [*written, *(Plan(partial(shared, calls), is_alone=True) for calls in walks)]
+
+
+def joined(traces: Iterable[Sequence[Call]]) -> list[Call]:
+    """One after another, with their references moved along."""
+    calls: list[Call] = []
+    for trace in traces:
+        offset = len(calls)
+        for call in trace:
+            args = tuple(replace(arg, index=arg.index + offset) if type(arg) is Ref else arg for arg in call.args)
+            calls.append(call._replace(args=args))
+    return calls
+
+
+def _pauses(site: Site) -> list[Point]:
+    """Where a lock is taken come first, as a check may have been made before. A run of like points counts once."""
+    points = [next(run) for _, run in groupby(site.points, lambda point: point.kind if point.where else point)]
+    return sorted(points[1:] or points, key=lambda point: (point.name not in _LOCKING, point.name not in CHANGES))
+
+
+def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+    workload = survey.workload
+
+    def race(site: Site, point: Point, move: str) -> list[Call]:
+        scene = site.scene(move)
+        paused, rival = (
+            scene.calls[0]._replace(fault=fault_at(PAUSE, point)),
+            scene.calls[1]._replace(by="Q", overlap=0),
+        )
+        return [*scene.setup, *by("Q", [scene.read]), paused, rival, *scene.look]
+
+    def joining(site: Site, point: Point) -> list[Call]:
+        """One process opens, and another then writes, in the middle of the site's call."""
+        scene = site.scene()
+        paused, opening = scene.calls[0]._replace(fault=fault_at(PAUSE, point)), Call(REOPEN, by="Q", overlap=0)
+        write = [] if site is survey.first_opening else [scene.writes[0]._replace(by="R", overlap="return")]
+        return [*scene.setup, paused, opening, *write, *by("Q", scene.writes[1:]), *scene.look]
+
+    def opening(point: Point) -> list[Call]:
+        scene = survey.plain.scene()
+        paused = Call(REOPEN, by="Q", fault=fault_at(PAUSE, point))
+        return [*scene.setup, paused, scene.calls[0]._replace(overlap=0), *by("Q", scene.look)]
+
+    pairs = sorted(workload.pairs(), key=lambda pair: (pair[1] != pair[2], draw.below(1000)))
+    sites = [(survey.site(start, first), second) for start, first, second in pairs]
+    sweeps = [[Plan(partial(race, site, point, move)) for point in _pauses(site)] for site, move in sites]
+    for site in survey.rare:
+        changes = [point for point in site.points if point.name in CHANGES]
+        sweeps[2:2] = [[Plan(partial(race, site, point, workload.singles[0][1]), True)] for point in changes]
+    for site in (survey.first_opening, survey.plain):
+        sweeps[1:1] = [[Plan(partial(joining, site, point), True)] for point in _pauses(site)[:12]]
+    reopening = [site for site in survey.sites if site.op == REOPEN][:1] or [survey.first_opening]
+    sweeps.append([Plan(partial(opening, point), True) for point in _pauses(reopening[0])])
+    # The first pair is swept whole before the rest take turns: most races show between two like writes.
+    first = [Plan(partial(race, survey.plain, point, workload.singles[0][1])) for point in _pauses(survey.plain)]
+    stampedes = [Plan(partial(stampede, workload.scene, start, moves)) for start, *moves in pairs]
+    openings = [Plan(partial(_all_open, survey), True)] * 4
+    return [*first, openings[0], *stampedes[:3], *_interleaved(*sweeps, openings[1:]), *stampedes[3:]]
+
+
+def stampede(scene_of: Callable[..., Scene], start: str, moves: Sequence[str]) -> list[Call]:
+    """Four processes start at once. That reaches the races inside a server, where there is no point to pause at."""
+    scene = scene_of(start, *moves, *moves)
+    racers = [
+        call._replace(by=name, overlap=None if name == "P" else 0)
+        for name, call in zip(PROCESSES, scene.calls, strict=False)
+    ]
+    return [*scene.setup, *racers, *scene.look]
+
+
+def _opening_together(names: Sequence[str]) -> list[Call]:
+    return [Call(REOPEN, by=name, overlap=None if name == names[0] else 0) for name in names]
+
+
+def _all_open(survey: Survey) -> list[Call]:
+    scene = survey.workload.scene("new")
+    return [*_opening_together(PROCESSES), *by("Q", scene.writes), *scene.look]
+
+
+# Crashes.
+
+
+def _after_crash(scene: Scene) -> list[Call]:
+    """A write comes first, since a read might mend what the write would trip over."""
+    return [_REOPEN, scene.writes[0], _REOPEN, *scene.look]
+
+
+def kills(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+    known = {tuple(point.kind for point in site.points if point.name in CHANGES) for site in survey.sites}
+
+    def follow(site: Site, fault: Fault, calls: Sequence[Call], run: Run) -> Iterator[Plan]:
+        """Recovery shows as changes that no healthy call makes. It is then killed too, and raced."""
+        killed = next(step for step, call in enumerate(calls) if call.fault)
+        for offset in (0, 1):
+            changes = [point for point in run.points.get(killed + 1 + offset, ()) if point.name in CHANGES]
+            if changes and (kinds := tuple(point.kind for point in changes)) not in known:
+                known.add(kinds)
+                yield from (_struck(site, fault, each) for each in _in_recovery(runner, offset, changes))
+
+    def plan(site: Site, point: Point | None) -> Plan:
+        fault = fault_at(KILL, point)
+        return _struck(site, fault, _after_crash)._replace(follow=partial(follow, site, fault))
+
+    def candidates() -> Iterator[tuple[Site, Hashable, Plan]]:
+        for site in survey.sites:
+            points = [each for each in site.contexts() if each[0].name in (*CHANGES, "send", MOMENT)]
+            yield site, site.op, plan(site, None)
+            yield from ((site, context, plan(site, point)) for point, context in points)
+
+    plans = novel_first(candidates())
+    if runner.model.has("crossProcessSafe"):
+        middle = [point for point in survey.plain.points if point.name in ("write", "send", MOMENT)][-1:]
+        crowd = _struck(
+            survey.plain, fault_at(KILL, *middle or [None]), lambda s: [*_opening_together("QRS"), *by("Q", s.look)]
+        )
+        plans.insert(4, crowd)
+    return [each._replace(is_alone=True) for each in plans]
+
+
+def _in_recovery(runner: Runner, offset: int, changes: Sequence[Point]) -> Iterator[Callable[[Scene], list[Call]]]:
+    """`offset` says whether recovery is done by the opening, 0, or by the first write, 1."""
+
+    def killed(point: Point, scene: Scene) -> list[Call]:
+        steps = [_REOPEN, scene.writes[1]]
+        return [*steps[:offset], steps[offset]._replace(fault=fault_at(KILL, point)), *_after_crash(scene)]
+
+    def raced(first: Point, second: Point | None, scene: Scene) -> list[Call]:
+        """Both may break one stale lock, if the second is still at work when the first goes on."""
+        one = [_REOPEN, scene.writes[0]][offset]._replace(by="Q", fault=fault_at(PAUSE, first))
+        other = scene.writes[1]._replace(by="R", overlap=0, fault=second and fault_at(PAUSE, second))
+        opening = [] if offset else [Call(REOPEN, by="R", overlap=0)]
+        return [one, *(opening or [other]), *by("R", scene.writes if opening else ()), *by("Q", scene.look)]
+
+    if runner.model.has("crossProcessSafe"):
+        removals = [point for point in changes if point.name in ("unlink", "rmdir", "rename", "truncate")][:2]
+        writes = [point for point in changes if point.name in ("write", "rename")][-2:] if offset else []
+        yield from (partial(raced, *pair) for pair in product(removals or changes[:2], writes or [None]))
+    yield from (partial(killed, point) for point in changes[1:8])
+
+
+def power(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+    """Most is at stake just before a flush, and just after the answer."""
+    plans = novel_first(
+        (site, (kind, context), _struck(site, fault_at(kind, point), _after_crash))
+        for site in survey.sites
+        for point, context in [(None, site.signature), *(each for each in site.contexts() if each[0].name == "sync")]
+        for kind in POWER_CUTS
+    )
+    return [each._replace(is_alone=True) for each in plans]
+
+
+# Errors.
+
+
+def io_errors(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+    def going_on(scene: Scene) -> list[Call]:
+        return [scene.writes[0], *scene.look, _REOPEN, *scene.look]
+
+    def reopening(scene: Scene) -> list[Call]:
+        """The next write could put right what a call only claimed to have stored."""
+        return [_REOPEN, *scene.look]
+
+    def candidates(lasting: bool, ending: Callable[[Scene], list[Call]]) -> list[Plan]:
+        return novel_first(
+            (site, (kind, context), _struck(site, fault_at(kind, point, lasting=lasting), ending))
+            for site in survey.sites
+            for point, context in sorted(site.contexts(), key=lambda each: each[0].name != "write")
+            for kind in reversed(ERRORS)
+            if point.where and point.name in ERRORS[kind] and (ending is going_on or point.name in (*CHANGES, "sync"))
+        )
+
+    return _interleaved(candidates(False, going_on), candidates(True, going_on), candidates(True, reopening))
+
+
+def connections(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+    """A call's last request is most likely its commit."""
+    sweeps = [
+        [
+            _struck(site, fault_at(kind, point), lambda scene: scene.look)
+            for point in reversed(site.points)
+            for kind in CUTS
+            if point.name in STRIKES[kind]
+        ]
+        for site in survey.sites
+    ]
+    idle = _struck(survey.plain, Fault(CUTS[0]), lambda scene: scene.look)._replace(is_alone=True)
+    return [idle, *_interleaved(*(sweep[:2] for sweep in sweeps)), *_interleaved(*(sweep[2:] for sweep in sweeps))]
+
+
+def restarts(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+    def make(start: str, move: str) -> list[Call]:
+        scene = survey.workload.scene(start, move)
+        return [*scene.setup, *scene.calls, Call(RESTART), *scene.look]
+
+    return [Plan(partial(make, *single), is_alone=True) for single in survey.workload.singles]
+
+
+def upgrade(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+    """The two versions may read the contract differently, so the old one only writes and the new one only looks."""
+
+    def written(site: Site, fault: Fault | None) -> list[Call]:
+        scene = site.scene()
+        return [*by(OLD, [*scene.setup, scene.calls[0]._replace(fault=fault)]), *scene.look, _REOPEN, *scene.look]
+
+    def walked(calls: Sequence[Call]) -> list[Call]:
+        return [*by(OLD, calls), *runner.walk(calls).calls[len(calls) :]]
+
+    sites = [site for site in survey.sites if site.op != REOPEN]
+    walks = [calls for calls in _walks(runner, lambda op: op in survey.workload.storing) if calls]
+    makers = [partial(written, site, None) for site in sites] + [partial(written, survey.plain, Fault(KILL))]
+    return _interleaved([Plan(make, True) for make in makers], [Plan(partial(walked, calls), True) for calls in walks])

@@ -1,0 +1,79 @@
+"""What /proc says about another process."""
+
+import os
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+from leaseproof.faults.seccomp import SYSCALLS, Notification
+
+_AT_FDCWD = -100
+
+
+def memory(thread: int, address: int, size: int) -> bytes:
+    descriptor = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
+    try:
+        return os.pread(descriptor, size, address)
+    finally:
+        os.close(descriptor)
+
+
+def descriptor_of(call: Notification) -> int:
+    position = SYSCALLS[call.syscall].descriptor
+    return _AT_FDCWD if position is None else int(struct.unpack("i", struct.pack("I", call.args[position] % 2**32))[0])
+
+
+def link_of(call: Notification) -> str:
+    """A path that leads to the very file which the call's descriptor has open."""
+    descriptor = descriptor_of(call)
+    return f"/proc/{call.thread}/cwd" if descriptor == _AT_FDCWD else f"/proc/{call.thread}/fd/{descriptor}"
+
+
+def subject_of(call: Notification) -> str:
+    """An absolute path, or a name such as `socket:[7]`."""
+    position = SYSCALLS[call.syscall].path
+    if position is None:
+        return os.readlink(link_of(call))
+    path = os.fsdecode(memory(call.thread, call.args[position], 4096).partition(b"\0")[0])
+    return os.path.normpath(path if path.startswith("/") else os.path.join(os.readlink(link_of(call)), path))
+
+
+def open_file(call: Notification) -> tuple[int, int]:
+    """The offset and the flags of the call's descriptor."""
+    words = Path(f"/proc/{call.thread}/fdinfo/{descriptor_of(call)}").read_text().split()
+    return int(words[1]), int(words[3], 8)
+
+
+def extent(write: Notification) -> range:
+    """The bytes of the file that a write is about to fill. Empty for a call such as `fallocate`."""
+    offset, flags = open_file(write)
+    if flags & os.O_APPEND:
+        offset = os.stat(link_of(write)).st_size
+    elif write.syscall.startswith("pwrite") and write.args[3] < 2**63:
+        offset = write.args[3]
+    if "writev" in write.syscall:
+        vector = memory(write.thread, write.args[1], 16 * write.args[2])
+        return range(offset, offset + sum(size for _, size in struct.iter_unpack("QQ", vector)))
+    return range(offset, offset + (write.args[2] if "write" in write.syscall else 0))
+
+
+def descriptors(pid: int) -> dict[int, str]:
+    found = {}
+    with suppress(OSError):
+        for name in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                found[int(name)] = os.readlink(f"/proc/{pid}/fd/{name}")
+    return found
+
+
+def process_of(thread: int) -> int:
+    return int(Path(f"/proc/{thread}/status").read_text().partition("\nTgid:")[2].split()[0])
+
+
+def is_running(pid: int) -> bool:
+    """Whether a thread has the processor or waits for it or for the disk, as opposed to sleeping."""
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            if Path(f"/proc/{pid}/task/{thread}/stat").read_bytes().rpartition(b") ")[2][:1] in b"RD":
+                return True
+    return False

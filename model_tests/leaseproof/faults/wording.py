@@ -1,0 +1,26 @@
+"""What was done to a call, for a person."""
+
+from leaseproof_fuzz.faults.scheduler import Point
+from leaseproof_spec.core.calls import Fault
+
+_AT_A_POINT = {
+    "pause": "paused before {}, while the next step ran",
+    "kill": "killed before {}",
+    "power-cut": "the power failed before {}: all that was not flushed is lost",
+    "power-cut-keeping-names": "the power failed before {}: names are kept, and bytes that were not flushed are lost",
+    "power-cut-tearing": "the power failed before {}: names are kept, and half of the bytes that were not flushed",
+    "short-write": "{} was cut short",
+    "cut": "the connection was cut at {}",
+    "cut-reply": "the connection was cut after {}, and the reply was lost",
+}
+
+
+def describe(fault: Fault, point: Point | None, has_struck: bool) -> str:
+    if not has_struck:
+        return f"the {fault.kind} did not strike: the call never reached its point"
+    text = _AT_A_POINT.get(fault.kind, f"{{}} failed with {fault.kind}")
+    if point is None:
+        return "then " + text.replace(" before {}", "").replace(" at {}", ", while it was idle")
+    if fault.lasting:
+        text += ", and then the disk was full" if fault.kind == "short-write" else ", as did the rest of the call"
+    return text.format(point)
