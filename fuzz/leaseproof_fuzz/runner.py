@@ -296,7 +296,7 @@ class Runner:
         return False
 
     def blame_hung_close(self, error: CloseHungError) -> None:
-        """With `close` as a step of its own, the hang has a trace. Any later trace could hang too, so this is the end."""
+        """With `close` as a step of its own, the hang has a trace. Any later trace could hang too, so none runs."""
         calls = without(error.calls, {at for at, c in enumerate(error.calls) if c.op in self.contract.unscheduled})
         if not (self.target.scheduler and self.model.admits(calls := (*calls, Call(CLOSE)))) or self.schedule(calls):
             raise error

@@ -124,7 +124,7 @@ class Judge:
         if not commits or len(steps) != 1 or len(run.struck) > 1 or self.scheduler.why_blind:
             return None
         [step] = steps
-        call, kept = calls[step], commits.count(calls[step], _after(run, step))
+        call, kept = calls[step], commits.parts(calls[step], _after(run, step))
         changes = [point for point in run.points[step] if point.name in CHANGES]
         if call.fault and changes and changes[-1][:2] == call.fault[1:3]:
             changes.pop()
@@ -135,9 +135,9 @@ class Judge:
         kinds = [point.kind for point in control.points.get(step, ()) if point.name in CHANGES]
         if control.stuck or kinds != [point.kind for point in changes] or self.unexplained(control):
             return None
-        if kept - (fewer := commits.count(call, _after(control, step))) < 2:
+        if kept - (fewer := commits.parts(call, _after(control, step))) < 2:
             return None
-        note = f"{kept} parts of step {step + 1} are there. A kill just one change earlier, before {changes[-1]}, leaves {fewer}."
+        note = f"{kept} parts of this step are there. A kill one change earlier, before {changes[-1]}, leaves {fewer}."
         culprit = next(op for op in run.history if op.step == step)
         return Anomaly(self.model, commits.clause, run.history, culprit, note, calls, len(calls))
 

@@ -18,7 +18,7 @@ from leaseproof_spec.core.history_oracle import UndecidedError
 
 _POLISH_SECONDS = 0.5
 """For values. Each try may cost a new process, and the workloads' values are plain already."""
-_QUICK = Patience(timeout=0.7, recovery=0.4)
+_QUICK = Patience(timeout=0.7, recovery=0.4, care=2)
 _NO_VERDICT = (UndecidedError, UndefinedUseError, TargetError)
 
 
@@ -29,7 +29,7 @@ class FaultMinimiser:
         self._deadline = time.monotonic() + SHRINK_SECONDS
         self._patience = judge.scheduler.patience._replace(care=2)
         if found.is_stuck or found.clause in judge.model.contract.terms.cautions:
-            self._patience = Patience(*map(min, self._patience[:2], _QUICK[:2]), care=2)
+            self._patience = Patience(*map(min, self._patience, _QUICK))
 
     def run(self, scenes: Iterable[Sequence[Call]] = ()) -> Anomaly | None:
         """None if it does not fail again in fresh processes. `scenes` are parts of the trace that can stand alone."""

@@ -35,11 +35,12 @@ class Kind(NamedTuple):
     """What its points must be: "files" or "sockets"."""
 
 
+_CONNECTION = ("connection_honest", "connection_recovers")
 KINDS = (
     Kind("overlap", "overlapping calls", sweeps.overlap, ("overlap",), ("asynchronous", "threadSafe"), 24, 0.4),
     Kind("turns", "turns between processes", sweeps.turns, (), ("crossProcessSafe",), 12, 0.3),
     Kind("io", "I/O errors", sweeps.io_errors, ("io_honest", "io_recovers"), ("durable",), 18, 0.8, "files"),
-    Kind("connections", "lost connections", sweeps.connections, ("connection_honest", "connection_recovers"), (), 5, 0.7, "sockets"),
+    Kind("connections", "lost connections", sweeps.connections, _CONNECTION, (), 5, 0.7, "sockets"),
     Kind("races", "races", sweeps.races, ("linearizable",), ("crossProcessSafe",), 12, 1.5),
     Kind("power", "power cuts", sweeps.power, ("power",), ("durable",), 3, 0.7, "files"),
     Kind("kills", "kills", sweeps.kills, ("survives", "recovers"), ("durable",), 5, 1.2),
@@ -157,7 +158,7 @@ class Faults:
         """A folder is cheap and a server's schema is dear, so there several plans share one."""
         size = 1 if self._survey.has_files else self._survey.workload.scenes_per_folder
         shared = list(takewhile(lambda plan: not plan.is_alone, islice(queue, size)))
-        return [queue.popleft() for _ in shared or [None]]
+        return [queue.popleft() for _ in range(len(shared) or 1)]
 
     def _random(self, runner: Runner, seconds: float | None) -> None:
         """Spare time comes here only from a budget above the default."""

@@ -32,7 +32,8 @@ def random_trace(runner: Runner, draw: Draw) -> Sequence[Call] | None:
 
 
 def _overlapped(scene: Scene, draw: Draw) -> list[Call]:
-    rest = [call._replace(overlap=draw.pick((0, "return", draw.below(8), draw.below(60)))) for call in scene.calls[1:]]
+    delays: list[int | str] = [0, "return", draw.below(8), draw.below(60)]
+    rest = [call._replace(overlap=draw.pick(delays)) for call in scene.calls[1:]]
     return [*scene.setup, scene.calls[0], *rest, *scene.look]
 
 

@@ -39,7 +39,7 @@ class Site(NamedTuple):
 def novel_first(candidates: Iterable[tuple[Site, Hashable, T]]) -> list[T]:
     """First one of each context, then one for each signature that has it, and then the rest."""
     seen: Counter[Hashable] = Counter()
-    ranked = []
+    ranked: list[tuple[int, int, T]] = []
     for site, context, candidate in candidates:
         ranked.append((min(seen[context], 1) + seen[site.signature, context], len(ranked), candidate))
         seen.update([context, (site.signature, context)])

@@ -238,10 +238,8 @@ def kills(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
 
     plans = novel_first(candidates())
     if runner.model.has("crossProcessSafe"):
-        middle = [point for point in survey.plain.points if point.name in ("write", "send", MOMENT)][-1:]
-        crowd = _struck(
-            survey.plain, fault_at(KILL, *middle or [None]), lambda s: [*_opening_together("QRS"), *by("Q", s.look)]
-        )
+        last = next((point for point in survey.plain.points[::-1] if point.name in ("write", "send", MOMENT)), None)
+        crowd = _struck(survey.plain, fault_at(KILL, last), lambda s: [*_opening_together("QRS"), *by("Q", s.look)])
         plans.insert(4, crowd)
     return [each._replace(is_alone=True) for each in plans]
 
@@ -262,8 +260,8 @@ def _in_recovery(runner: Runner, offset: int, changes: Sequence[Point]) -> Itera
 
     if runner.model.has("crossProcessSafe"):
         removals = [point for point in changes if point.name in ("unlink", "rmdir", "rename", "truncate")][:2]
-        writes = [point for point in changes if point.name in ("write", "rename")][-2:] if offset else []
-        yield from (partial(raced, *pair) for pair in product(removals or changes[:2], writes or [None]))
+        writes: list[Point | None] = [point for point in changes if offset and point.name in ("write", "rename")]
+        yield from (partial(raced, *pair) for pair in product(removals or changes[:2], writes[-2:] or [None]))
     yield from (partial(killed, point) for point in changes[1:8])
 
 

@@ -31,7 +31,7 @@ class MailboxWorkload(Workload):
     _now = FUTURE
 
     def pairs(self) -> Iterator[tuple[str, str, str]]:
-        for pair in product(_RACING, repeat=2):
+        for pair in product(_RACING, _RACING):
             # The fence matters only when the holder's call meets a takeover.
             meets_holder = "ack" in pair or "release" in pair
             yield "expired" if meets_holder and "claim" in pair else "leased" if meets_holder else "filled", *pair

@@ -278,7 +278,7 @@ class Case:
         return True
 
     def _refuse_to_open(self, outcome: Raised) -> None:
-        """With no fault and no race, that is no verdict: a server may be down. A tainted process gets the blame first."""
+        """With no fault and no race, that is no verdict: a server may be down. A tainted process is blamed first."""
         if not self._run.is_tainted:
             raise TargetError(f"a further process could not open its folder: {outcome.message}")
 

@@ -297,7 +297,7 @@ class Report(Ruling):
     def to_json(self) -> dict[str, Any]:
         """A program that looks only at `cautions` must not miss those that have a trace."""
         traced = [
-            f"{each.finding.clause.name}: {each.finding.clause.promise} This target does not keep that. The trace is {each.path}."
+            f"{each.finding.clause.name}: {each.finding.clause.promise} That is not kept; see {each.path}."
             for each in self.traced_cautions
         ]
         return super().to_json() | {"cautions": [*self.cautions, *traced]}

@@ -158,7 +158,7 @@ class Commits(NamedTuple):
     """For a contract whose calls may be committed in several parts, but never two at once."""
 
     clause: Clause
-    count: Callable[[Call, Sequence[Invocation]], int]
+    parts: Callable[[Call, Sequence[Invocation]], int]
     """How many parts of an interrupted call the later calls show."""
 
 
