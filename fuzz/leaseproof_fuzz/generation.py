@@ -147,11 +147,15 @@ class Workload(ABC):
 
     def __init__(self, model: AnyModel, reading: Reading) -> None:
         self.model, self.reading = model, reading
+        self.begin()
+
+    def begin(self) -> None:
+        """A new trace starts, so names and times can be small again."""
         self.numbers = count(1)
 
     @abstractmethod
     def scene(self, start: str, *moves: str) -> Scene:
-        """On a subject that no earlier scene had."""
+        """On a subject that no earlier scene of the trace had."""
 
     def pairs(self) -> Iterable[tuple[str, str, str]]:
         """A state, and two moves to overlap there."""

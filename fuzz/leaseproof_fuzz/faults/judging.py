@@ -152,4 +152,6 @@ def _after(run: Run, step: int) -> list[Invocation]:
 
 
 def _with(history: Sequence[Invocation], noted: Invocation) -> list[Invocation]:
-    return [noted if (op.process, op.start) == (noted.process, noted.start) else op for op in history]
+    """Without the later attempts at its step, which would hide it."""
+    kept = [op for op in history if op.step != noted.step or op.start <= noted.start]
+    return [noted if (op.process, op.start) == (noted.process, noted.start) else op for op in kept]

@@ -52,6 +52,7 @@ NAMES = (*(kind.name for kind in KINDS), "faults")
 FLAGS = ("asynchronous", "threadSafe", "durable", "crossProcessSafe")
 """A target with none of these gets no random faults."""
 _RANDOM_SHARE = 0.3
+_EAGER_FOLLOW_UPS = 4
 
 
 def why_no_faults(runner: Runner) -> str | None:
@@ -71,6 +72,7 @@ class Faults:
         self._draw = Draw.seeded(f"faults {runner.seed}")
         self._queues: dict[Kind, deque[Plan]] = {}
         self._spare = 0.0
+        self._follow_ups = 0
         self._kinds = KINDS if runner.generators.workload else ()
 
     @cached_property
@@ -142,13 +144,18 @@ class Faults:
         runner, queue = self._runner, self._queues[kind]
         while queue and goes_on() and not runner.done:
             plans = self._next(queue)
+            self._survey.workload.begin()
             scenes = [calls for plan in plans if runner.model.admits(calls := plan.make()) and calls]
             run = runner.schedule(joined(scenes), scenes) if scenes else None
             if scenes and not run:
                 runner.left_out[f"{kind.title} after the first failure"] = "they would mostly show it again"
                 queue.clear()
             elif run and plans[0].follow:
-                queue.extendleft(reversed([each._replace(is_alone=True) for each in plans[0].follow(scenes[0], run)]))
+                further = [each._replace(is_alone=True) for each in plans[0].follow(scenes[0], run)]
+                # A store that recovers in many ways must not starve the rest of the sweep.
+                for place, plan in enumerate(further):
+                    queue.insert(place * (1 + self._follow_ups // _EAGER_FOLLOW_UPS), plan)
+                self._follow_ups += len(further)
         for key in [key for key in runner.left_out if str(key).endswith(f" more traces of {kind.title}")]:
             del runner.left_out[key]
         if queue and not runner.done:

@@ -28,7 +28,10 @@ class MailboxWorkload(Workload):
     storing = ("append",)
     unshared = ("tombstoneRecipient",)
     scenes_per_folder = 12
-    _now = FUTURE
+
+    def begin(self) -> None:
+        super().begin()
+        self._now = FUTURE
 
     def pairs(self) -> Iterator[tuple[str, str, str]]:
         for pair in product(_RACING, _RACING):

@@ -113,6 +113,9 @@ class Batch:
         trouble = answer.get("error") if "open" in self._requests.pop(0) else None
         self.process.is_open = self.first.op == REOPEN and not self._requests and trouble is None
         if self._requests:
+            self.watch.has_replied = False  # that was only the closing half of a reopen
+            if self.process.tracer and not self.watch.struck:
+                self.process.tracer.resume()
             self.process.peer.request(self._requests[0])
         else:
             outcome = None if trouble is None else Raised(None, _gist(str(trouble)))

@@ -139,7 +139,7 @@ class Tracer:
         watch.has_replied |= subject == self.replies
         if not f"{subject}/".startswith(f"{watch.folder}/"):
             return None
-        answer = self._at_point(watch, call, _refined(call, name), subject[len(watch.folder) + 1 :] or ".")
+        answer = self._at_point(watch, call, _refined(call, name, subject), subject[len(watch.folder) + 1 :] or ".")
         return self._on_disk(watch, call, name) if answer is None else answer
 
     def _on_socket(self, call: Notification, name: str, subject: str) -> int | None:
@@ -220,8 +220,10 @@ class Tracer:
         return None
 
 
-def _refined(call: Notification, name: str) -> str:
-    if call.syscall in ("open", "openat") and call.args[1 + (call.syscall == "openat")] & (os.O_CREAT | os.O_TRUNC):
+def _refined(call: Notification, name: str, path: str) -> str:
+    """To open a file that is there already needs no space, and changes nothing."""
+    flags = call.args[1 + (call.syscall == "openat")] if call.syscall in ("open", "openat") else 0
+    if flags & (os.O_TRUNC | os.O_EXCL) or (flags & os.O_CREAT and not os.path.lexists(path)):
         return "create"
     if call.syscall == "unlinkat" and call.args[2] & _AT_REMOVEDIR:
         return "rmdir"

@@ -27,7 +27,9 @@ def _results(report: Report) -> dict[str, _Result]:
         results[name] = "skipped", f"known failure: {report.known[name].reason}", ""
     for name in report.stale:
         results[name] = "failure", "it is listed as a known failure, but no longer fails", ""
-    for violation in report.violations:
+    if report.fails_by_caution:
+        results["leaseproof.cautions"] = "failure", "there are cautions, and --fail-on-caution is given", ""
+    for violation in (*report.violations, *(report.traced_cautions if report.fail_on_caution else ())):
         steps = "\n".join(text.plain for text in violation_lines(violation, report))
         results[violation.finding.clause.name] = "failure", violation.finding.clause.promise, steps
     # Or a run that checked nothing would show as green.
@@ -48,6 +50,7 @@ def junit(report: Report) -> str:
             ElementTree.SubElement(case, result[0], message=printable(result[1])).text = result[2]
     notes = [*origin_sentences(report), *(f"Caution: {each}" for each in report.cautions)]
     notes += [f"Caution: {each}" for coverage in report.contracts for each in coverage.cautions]
+    notes += [text.plain for each in report.traced_cautions for text in violation_lines(each, report)]
     notes.append(f"Verdict: {report.verdict.name}; {report.error or conclusion(report)}")
     for suite in suites.values():
         ElementTree.SubElement(suite, "system-out").text = "\n".join(block(note).plain for note in notes)

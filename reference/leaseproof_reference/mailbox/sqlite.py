@@ -46,13 +46,17 @@ class SqliteMailboxStore(SqlMailboxStore):
                 f"the SQLite mailbox needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}"
             )
         super().__init__(clock)
-        self._path, timeout = os.fspath(path), bounded(timeout)
+        self._path, self._timeout = os.fspath(path), bounded(timeout)
         self._lock = threading.Lock()
-        self._db = sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False)
+        self._is_suspect = False
+        self._connect()
+
+    def _connect(self) -> None:
+        self._db = sqlite3.connect(self._path, timeout=self._timeout, isolation_level=None, check_same_thread=False)
         self._db.text_factory = bytes  # we decode it ourselves, so that bad UTF-8 counts as damage
         try:
             # Two connections that switch to WAL at once get SQLITE_BUSY whatever the timeout, so openers take turns.
-            with FileLock(f"{self._path}.lock", timeout=timeout), self._noticing_damage():
+            with FileLock(f"{self._path}.lock", timeout=self._timeout), self._noticing_damage():
                 self._prepare(self._path)
         except BaseException:
             self._db.close()
@@ -87,12 +91,23 @@ class SqliteMailboxStore(SqlMailboxStore):
 
     @contextmanager
     def _transaction(self, box: tuple[bytes, ...] | None) -> Iterator[Query]:
-        with self._lock, self._noticing_damage(), self._db:
-            if box is not None:
-                # A deferred transaction that reads and then writes can fail at once, without waiting its turn.
-                self._db.execute("BEGIN IMMEDIATE")
-            yield self._query
+        with self._lock:
+            if self._is_suspect:
+                self._db.close()
+                self._connect()
+                self._is_suspect = False
+            try:
+                with self._noticing_damage(), self._db:
+                    if box is not None:
+                        # A deferred transaction that reads and then writes can fail at once, without waiting its turn.
+                        self._db.execute("BEGIN IMMEDIATE")
+                    yield self._query
+            except sqlite3.OperationalError as error:
+                # After one failed open, SQLite settles for reading, and stays so until it connects again.
+                self._is_suspect = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_READONLY
+                raise
 
     def close(self) -> None:
         with self._lock:
+            self._is_suspect = False
             self._db.close()

@@ -40,7 +40,7 @@ def report_page(report: Report) -> str:
     if report.passed:
         passed = Table("", ["File"], [Row([str(path)]) for path in report.passed])
         sections.append(Section("Passed", "The spec explains every call of these.", [passed]))
-    failures = [failure(each, report) for each in (*report.violations, *report.tolerated)]
+    failures = [failure(each, report) for each in (*report.violations, *report.traced_cautions, *report.tolerated)]
     return render(report, report.subject, conclusion(report), failures, sections)
 
 
