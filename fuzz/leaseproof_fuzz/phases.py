@@ -16,7 +16,9 @@ from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.trace import Trace
 
 SEARCH_SECONDS = 7.0
-"""By default, the time for a share of 1."""
+"""By default, the most time for a share of 1."""
+_USUAL_SECONDS = 48
+"""With no budget, the shares shrink so that a contract ends in about this time."""
 NO_TIME = "the budget ran out"
 ENDED_EARLY = "the run ended early"
 
@@ -57,7 +59,7 @@ def run_phases(
             phase.leave_out(runner, "--phase leaves it out")
         else:
             waiting.append(phase)
-    began, unit = time.monotonic(), SEARCH_SECONDS if budget is None else None
+    began, unit = time.monotonic(), None
     try:
         if FIXED in phases and FIXED not in waiting:
             probe(runner, judge=False)
@@ -66,9 +68,9 @@ def run_phases(
             if why := phase.why_not(runner):
                 phase.leave_out(runner, why)
             else:
-                if phase.share and unit is None and budget is not None:
+                if phase.share and unit is None:
                     shares = sum(each.share for each in waiting if not each.why_not(runner))
-                    unit = max(budget - (time.monotonic() - began), budget / 4) / shares
+                    unit = _unit(budget, time.monotonic() - began, shares)
                 _play(runner, phase, phase.share * (unit or 0) if phase.share else budget)
             if phase.is_fixed:
                 began = time.monotonic()  # it costs the same whatever the budget
@@ -77,6 +79,13 @@ def run_phases(
     finally:
         for phase in waiting:
             phase.leave_out(runner, phase.why_not(runner) or why_stopped(runner))
+
+
+def _unit(budget: float | None, spent: float, shares: float) -> float:
+    """The seconds for a share of 1."""
+    if budget is None:
+        return min(SEARCH_SECONDS, max(_USUAL_SECONDS - spent, _USUAL_SECONDS / 3) / shares)
+    return max(budget - spent, budget / 4) / shares
 
 
 def _play(runner: Runner, phase: Phase, seconds: float | None) -> None:

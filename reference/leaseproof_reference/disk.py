@@ -5,13 +5,19 @@ POSIX promises nothing about a file's bytes until `fsync` on the file, nor about
 
 import fcntl
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 LOCK_SECONDS = 30
+_queues: "WeakValueDictionary[Path, threading.Lock]" = WeakValueDictionary()
+"""Threads wait their turn here, since many that poll one flock starve its holder."""
+_queues_lock = threading.Lock()
+os.register_at_fork(after_in_child=_queues.clear)
 
 
 class Disk:
@@ -54,8 +60,21 @@ class Disk:
         return os.listdir(folder)
 
     def lock(self, path: Path) -> AbstractContextManager[object]:
-        """The kernel frees an flock when its holder dies, so no lock is ever stale."""
-        return FileLock(path).acquire(LOCK_SECONDS, poll_interval=0.002)
+        return _locked(path)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """The kernel frees an flock when its holder dies, so no lock is ever stale."""
+    with _queues_lock:
+        queue = _queues.setdefault(path, threading.Lock())
+    if not queue.acquire(timeout=LOCK_SECONDS):
+        raise Timeout(str(path))
+    try:
+        with FileLock(path).acquire(LOCK_SECONDS, poll_interval=0.002):
+            yield
+    finally:
+        queue.release()
 
 
 class Folder:

@@ -16,7 +16,8 @@ from leaseproof_spec.core.model import tell
 from leaseproof_spec.core.oracle import Oracle
 from leaseproof_spec.core.terms import Clause
 
-_JUDGE_SECONDS = 20
+_JUDGE_SECONDS = 3
+"""A burst of writes that show nothing of their order can have too many orders to try. It must still return."""
 _MOST_TRIES, _TRYING_SECONDS = 60, 6
 
 
@@ -52,6 +53,7 @@ class Judge:
     def exercised(self, calls: Sequence[Call], run: Run) -> set[Clause]:
         struck = _struck(calls, run)
         found = {clause_of(self._sharing, struck, is_stuck=is_stuck) for is_stuck in (False, True)}
+        found.add(self.model.contract.terms.returns)
         if self.model.contract.commits and self._sharing.survives in found:
             found.add(self.model.contract.commits.clause)
         return set(filter(None, found))

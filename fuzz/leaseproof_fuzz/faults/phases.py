@@ -1,5 +1,6 @@
 """A phase for each kind of fault. Each gets a short first turn, so that a plain bug of any kind shows early."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -53,6 +54,7 @@ FLAGS = ("asynchronous", "threadSafe", "durable", "crossProcessSafe")
 """A target with none of these gets no random faults."""
 _RANDOM_SHARE = 0.3
 _EAGER_FOLLOW_UPS = 4
+_FIRST_TURN_SECONDS = 4
 
 
 def why_no_faults(runner: Runner) -> str | None:
@@ -131,8 +133,8 @@ class Faults:
             for calls, doubt in self._survey.workload.doubts():
                 runner.target.remarks += [doubt] * bool(Judge(runner.oracle, runner.target.scheduler).play(calls)[1])
         queue = self._queues[kind] = deque(kind.plans(runner, self._survey, self._draw))
-        left = len(queue) - kind.first
-        self._play(kind, lambda: len(queue) > left)
+        left, deadline = len(queue) - kind.first, time.monotonic() + (_FIRST_TURN_SECONDS if kind.share else math.inf)
+        self._play(kind, lambda: len(queue) > left and time.monotonic() < deadline)
 
     def _sweep(self, kind: Kind, runner: Runner, seconds: float | None) -> None:
         deadline = time.monotonic() + (seconds or 0) + self._spare

@@ -56,6 +56,8 @@ class Run:
     stuck_under: Clause | None = None
     """Its clause, if the faults do not tell."""
     cautions: dict[Clause, Invocation] = field(default_factory=dict)
+    descriptors: int = 0
+    """How many more were open before a last `close` than after the first step."""
     is_tainted: bool = False
     """A process had met a fault in an earlier trace."""
 

@@ -33,7 +33,7 @@ from leaseproof_spec.core.faults import (
 _REOPEN = Call(REOPEN)
 _BURSTS = (3, 12, 32)
 _MOST_TURNS = 300
-_REPEATS = 26
+_FEW_ROUNDS, _MANY_ROUNDS = 4, 26
 _WALKS = 40
 _LOCKING = ("lock", "create", "mkdir", "link", "send", MOMENT)
 
@@ -105,12 +105,22 @@ def overlap(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
 
 
 def leaks(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+    """A few rounds show whether descriptors grow at all. Only many can tell a leak from a pool."""
     start, moves = survey.workload.singles[0][0], list(dict.fromkeys(move for _, move in survey.workload.singles))
-    every, few = survey.workload.scene(start, *moves * _REPEATS), survey.workload.scene(start)
-    traces = [[*every.setup, *every.calls, Call(CLOSE)]]
-    if runner.model.has("durable"):
-        traces.append([*few.setup, *[_REOPEN, few.read] * _REPEATS, Call(CLOSE)])
-    return [Plan(partial(list, calls), is_alone=True) for calls in traces]
+
+    def calling(rounds: int) -> list[Call]:
+        scene = survey.workload.scene(start, *moves * rounds)
+        return [*scene.setup, *scene.calls, Call(CLOSE)]
+
+    def reopening(rounds: int) -> list[Call]:
+        scene = survey.workload.scene(start)
+        return [*scene.setup, *[_REOPEN, scene.read] * rounds, Call(CLOSE)]
+
+    def plan(make: Callable[[int], list[Call]]) -> Plan:
+        long = Plan(partial(make, _MANY_ROUNDS))
+        return Plan(partial(make, _FEW_ROUNDS), True, lambda _, run: [long] * (run.descriptors >= _FEW_ROUNDS - 1))
+
+    return [plan(calling), *([plan(reopening)] if runner.model.has("durable") else [])]
 
 
 # Several processes.

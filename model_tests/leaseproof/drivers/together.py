@@ -36,6 +36,8 @@ class _Thread(threading.Thread):
         super().__init__(daemon=True)
         self._perform, self._returned = perform, returned
         self.lines = 0
+        self.is_counted = False
+        """Counting is slow, so only a staggered call and the one after it pay for that."""
         self.next: tuple[int, _Thread] | None = None
         self.go = threading.Event()
 
@@ -43,7 +45,8 @@ class _Thread(threading.Thread):
         self.go.wait()
         if self.next and not self.next[0]:
             self.next[1].go.set()
-        sys.settrace(self._trace)
+        if self.is_counted:
+            sys.settrace(self._trace)
         try:
             self._perform(lambda: self.lines)
         finally:
@@ -80,6 +83,8 @@ def on_threads(calls: Sequence[Call], perform: Callable[[int, Callable[[], int]]
             later.go = returned
         else:
             earlier.next = int(call.overlap or 0), later
+            if call.overlap:
+                earlier.is_counted = later.is_counted = True
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     for thread in threads:

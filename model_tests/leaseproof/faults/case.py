@@ -298,7 +298,7 @@ class Case:
         return Counter()
 
     def _look_for_leaks(self, process: Process) -> None:
-        history = self._run.history
+        history, self._run.descriptors = self._run.history, self._growth.total()
         if self._growth.total() >= _LEAKED:
             name = max(self._growth, key=lambda op: self._growth[op])
             last = next(op for op in reversed(history) if op.call.op == name and op.step is not None)
