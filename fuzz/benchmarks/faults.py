@@ -10,7 +10,7 @@ import tempfile
 import tomllib
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -69,10 +69,13 @@ def _findings(report: Any) -> list[Any]:
 
 def measure(store: Store, seed: int, replays: int, options: list[str]) -> dict[str, Any]:
     """In an empty folder, so that no saved failure helps, and with a server of its own, which it may restart."""
-    with tempfile.TemporaryDirectory() as folder, postgres.server() if store.needs_server else nullcontext({}) as mended:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        mended = stack.enter_context(postgres.server()) if store.needs_server else {}
         broken = mended | ({"FAULT": store.fault} if store.fault else {})
-        report = _run(folder, broken, "check", store.target, "--fail-fast", "--seed", str(seed), *store.options, *options)
-        found = next(iter(_findings(report)), {})
+        report = _run(
+            folder, broken, "check", store.target, "--fail-fast", "--seed", str(seed), *store.options, *options
+        )
+        found: dict[str, Any] = next(iter(_findings(report)), {})
         row = {"verdict": report["verdict"], "seconds": report["seconds"], "error": report["error"]}
         row |= {"clause": found.get("clause"), "steps": found.get("steps")}
         if replays and found.get("repeats"):
@@ -93,15 +96,17 @@ def main(
     jobs: int = 1,
     budget: float | None = None,
 ) -> None:
-    stores = [each for each in {"own": own, "unseen": unseen, "sound": sound}[group]()]
-    stores = [store for store in stores if not only or any(part in str(store) for part in only)]
+    listed = {"own": own, "unseen": unseen, "sound": sound}[group]()
+    stores = [store for store in listed if not only or any(part in str(store) for part in only)]
     runs = [(store, seed) for seed in range(first_seed, first_seed + seeds) for store in stores]
     options, wanted = ["--budget", str(budget)] * (budget is not None), "holds" if group == "sound" else "violated"
     missed, seconds = set(), []
     with ThreadPoolExecutor(jobs) as pool:
-        rows = pool.map(lambda run: measure(*run, replays * (run[1] == first_seed), options), runs)
+        rows = pool.map(lambda run: measure(run[0], run[1], replays * (run[1] == first_seed), options), runs)
         for (store, seed), row in zip(runs, rows, strict=True):
-            print(store, f"seed {seed}:", *(f"{key}={each}" for key, each in row.items() if each is not None), flush=True)
+            print(
+                store, f"seed {seed}:", *(f"{key}={each}" for key, each in row.items() if each is not None), flush=True
+            )
             seconds.append(row["seconds"])
             missed |= {str(store)} if row["verdict"] != wanted else set()
     print(f"{len(stores) - len(missed)} of {len(stores)} were '{wanted}' on all {seeds} seeds", sorted(missed))

@@ -84,7 +84,7 @@ def run_phases(
 def _unit(budget: float | None, spent: float, shares: float) -> float:
     """The seconds for a share of 1."""
     if budget is None:
-        return min(SEARCH_SECONDS, max(_USUAL_SECONDS - spent, _USUAL_SECONDS / 3) / shares)
+        return min(SEARCH_SECONDS, max(_USUAL_SECONDS - spent, _USUAL_SECONDS / 2) / shares)
     return max(budget - spent, budget / 4) / shares
 
 

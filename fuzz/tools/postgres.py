@@ -19,8 +19,9 @@ def server() -> Iterator[dict[str, str]]:
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # a socket's path must be short
         Path(folder, "password").write_text("hunter2")
-        for path in (folder, Path(folder, "password")) if user else ():
-            shutil.chown(path, user)
+        if user:
+            shutil.chown(folder, user)
+            shutil.chown(Path(folder, "password"), user)
 
         def command(name: str, *args: str) -> str:
             words = [*(["runuser", "-u", user, "--"] if user else []), str(binaries / name), "-D", "data", *args]

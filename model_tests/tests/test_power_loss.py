@@ -1,19 +1,20 @@
-"""The file-backed references, stopped at every step, then stopped again at every step of their recovery."""
+"""What `check` does not try on the references: a kill that leaves data unflushed, and then a power cut."""
 
-import json
 import os
 import re
 import sys
-from contextlib import suppress
+import tempfile
+from contextlib import closing, contextmanager, suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import pytest
 
 import leaseproof_reference
-from backends.power import PowerlessDisk
 from backends.shared_broken import ledger_on
 from leaseproof.drivers.backend import Backend
+from leaseproof.faults import power
 from leaseproof.targets.interfaces import interfaces
 from leaseproof_fuzz.clearance.generator import row
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST, SOME_DAY
@@ -23,11 +24,14 @@ from leaseproof_reference.landing import FileNoteStore
 from leaseproof_reference.mailbox import FileMailboxStore
 from leaseproof_spec.clearance.wire import MARK, OPEN, READ, SETTLE
 from leaseproof_spec.core.calls import UNKNOWN, Call, Invocation
+from leaseproof_spec.core.faults import KILL, POWER_CUTS
 from leaseproof_spec.core.history_oracle import judge_history
 from leaseproof_spec.core.model import Model
 from leaseproof_spec.core.terms import reference_reading
 from leaseproof_spec.core.values import TRUE, Record
 from leaseproof_spec.registry import checkable
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the model of a disk needs /proc")
 
 
 def send(content):
@@ -61,7 +65,10 @@ PLAYS = {
     ),
     "landing": (
         lambda disk: {"create_note_store": lambda folder: FileNoteStore(Path(folder, "notes"), disk=disk)},
-        [commit(("add", "m", "a")), commit(("update", "m", "b"), ("add", "n", "a")), commit(("delete", "m", "b"))],
+        [
+            *(commit(("add", "m", "a")), commit(("update", "m", "a"))),
+            *(commit(("update", "m", "b"), ("add", "n", "a")), commit(("delete", "m", "b"))),
+        ],
         [Call("listNotes")],
         [Call("listNotes"), commit(("add", "o", "z")), Call("listNotes")],
     ),
@@ -78,105 +85,109 @@ PLAYS = {
 }
 
 
-def moments(disk, work, progress=lambda: None):
-    """The disk at each step of some work, and at its end, with how far the work had got."""
-    found = []
-    disk.on_change = lambda: found.append((disk.after_kill(), progress()))
-    work(disk)
-    disk.on_change()
-    return found
+class Crash(BaseException):
+    pass
 
 
-def wrecks(moments, root, *, kills):
-    seen = set()
-    for disk, progress in moments:
-        if kills:
-            yield disk.after_kill(), progress
-        for tree in disk.after_power_cut():
-            if (tree, progress) not in seen:
-                seen.add((tree, progress))
-                yield type(disk)(root, tree), progress
+class Failing(Disk):
+    """Stops its process just before the Nth flush. `without` is a line whose flush is left out."""
+
+    def __init__(self, model, nth, without):
+        self.model, self.left, self.without = model, nth, without
+
+    def fsync(self, descriptor):
+        frame = sys._getframe()
+        while frame and (frame.f_code.co_filename, frame.f_lineno) != self.without:
+            frame = frame.f_back
+        self.left -= 1
+        if self.left == 0:
+            raise Crash
+        if not frame:
+            self.model.flush(f"/proc/self/fd/{descriptor}")
 
 
-def histories(contract, root, disk):
-    exports, *lives = PLAYS[contract]
-
-    def live(disk, history, calls, *later):
-        backend, history = Backend(exports(disk), interfaces()), list(history)
-
-        def work(_):
-            backend.open(contract, str(root))
-            for call in calls:
-                history.append(Invocation("P", call, UNKNOWN, len(history), len(history)))
-                history[-1] = history[-1]._replace(outcome=backend.call(call))
-
-        if not later:
-            work(disk)
-            yield tuple(history)
-            return
-        for wreck, so_far in wrecks(moments(disk, work, lambda: tuple(history)), root, kills=len(later) > 1):
-            yield from live(wreck, so_far, *later)
-
-    return live(disk, (), *lives)
+@contextmanager
+def wreck(root, lives, crashes, without):
+    """Gives the folder that the lives left, and whether the last was cut short. Each crash is an Nth and a kind."""
+    with tempfile.TemporaryDirectory(dir=root) as folder, closing(power.Disk(folder)) as model:
+        for live, (nth, kind) in zip(lives, crashes, strict=False):
+            with suppress(Crash):
+                live(Path(folder), disk := Failing(model, nth, without))
+            if kind != KILL:
+                model.cut(kind)
+        yield Path(folder), disk.left <= 0
 
 
-def unexplained(contract, root, disk):
+def wrecks(root, lives, without):
+    """A power cut at each flush of the first life. Then a kill there, and a power cut at each flush of the second."""
+
+    def sweep(*earlier):
+        for nth in count(1):
+            for kind in POWER_CUTS[: 2 if earlier else 3]:
+                with wreck(root, lives, [*earlier, (nth, kind)], without) as (folder, was_cut_short):
+                    yield folder
+            if not was_cut_short:
+                return nth
+
+    for nth in range(1, (yield from sweep())):
+        yield from sweep((nth, KILL))
+
+
+def unexplained(contract, root, without=None):
     """The first history that the spec does not allow. A call that was cut took effect before the cut, or never."""
-    model, judged = Model(checkable()[contract], Record(durable=TRUE, createNoteStore=TRUE)), set()
-    for history in histories(contract, root, disk):
-        if history not in judged and judge_history(
-            model, history, reference_reading(model.contract.terms.points), strict=True
-        ):
+    exports, first, second, third = PLAYS[contract]
+    model, history, judged = Model(checkable()[contract], Record(durable=TRUE, createNoteStore=TRUE)), [], 0
+
+    def live(calls, folder, disk):
+        backend = Backend(exports(disk), interfaces())
+        backend.open(contract, str(folder))
+        for call in calls:
+            history.append(Invocation("P", call, UNKNOWN, len(history), len(history)))
+            history[-1] = history[-1]._replace(outcome=backend.call(call))
+
+    for folder in wrecks(root, [partial(live, first), partial(live, second)], without):
+        live(third, folder, Unflushed())
+        if judge_history(model, history, reference_reading(model.contract.terms.points), strict=True, cut_down=False):
             return history
-        judged.add(history)
-    assert len(judged) > 10
+        judged += 1
+        history.clear()
+    assert judged > 20
     return None
 
 
-def custody_lost(root, disk):
+class Unflushed(Disk):
+    def fsync(self, descriptor):
+        pass
+
+
+def custody_lost(root, without=None):
     """The ledger and the note store are in different folders, so nothing but a flush orders their writes."""
 
-    def clear(disk):
+    def clear(folder, disk):
         with suppress(OriginClearError):
-            store, ledger = FileNoteStore(root / "notes", disk=disk), ClearanceLedger(root / "a", disk=disk)
+            store, ledger = FileNoteStore(folder / "notes", disk=disk), ClearanceLedger(folder / "a", disk=disk)
             clear_entry_origin(store, ledger, "n", request_id="r", reason="why", now=lambda: 1)
 
-    patch = {"op": "add", "id": "n", "scope": "s", "slug": "a", "text": "origin: {}\nprecious"}
-    FileNoteStore(root / "notes", disk=disk).apply_patches([patch])
-    for first, _ in moments(disk, clear):
-        for second, _ in wrecks(moments(first, clear), root, kills=False):
-            texts = [each["entryText"] for each in ClearanceLedger(root / "a", disk=second).read()]
-            if "precious" not in texts and not FileNoteStore(root / "notes", disk=second).list_notes():
-                return True
+    def add_and_clear(folder, disk):
+        patch = {"op": "add", "id": "n", "scope": "s", "slug": "a", "text": "origin: {}\nprecious"}
+        FileNoteStore(folder / "notes", disk=Unflushed()).apply_patches([patch])
+        disk.model.flush_all()
+        clear(folder, disk)
+
+    for folder in wrecks(root, [add_and_clear, clear], without):
+        texts = [each["entryText"] for each in ClearanceLedger(folder / "a", disk=Unflushed()).read()]
+        if "precious" not in texts and not FileNoteStore(folder / "notes", disk=Unflushed()).list_notes():
+            return True
     return False
 
 
 @pytest.mark.parametrize("contract", PLAYS)
 def test_the_spec_explains_whatever_a_power_cut_leaves(contract, tmp_path):
-    assert unexplained(contract, tmp_path, PowerlessDisk(tmp_path)) is None
+    assert unexplained(contract, tmp_path) is None
 
 
 def test_a_clearance_keeps_custody_through_a_kill_and_then_a_power_cut(tmp_path):
-    assert not custody_lost(tmp_path, PowerlessDisk(tmp_path))
-
-
-def test_recovery_completes_at_most_one_patch(tmp_path):
-    def note_files(disk):
-        folder = Folder(tmp_path / "notes", disk)
-        folder.create()
-        return {name: folder.read(name) for name in folder.names(".note")}
-
-    def add_three(disk):
-        patches = [{"op": "add", "id": name, "scope": "s", "slug": name, "text": name} for name in "abc"]
-        FileNoteStore(tmp_path / "notes", disk=disk).apply_patches(patches)
-
-    outcomes = set()
-    for disk, _ in wrecks(moments(PowerlessDisk(tmp_path), add_three), tmp_path, kills=True):
-        before = note_files(disk)
-        FileNoteStore(tmp_path / "notes", disk=disk).list_notes()
-        after = note_files(disk)
-        outcomes.add(("".join(json.loads(data)["id"] for data in after.values()), len(after.items() - before.items())))
-    assert outcomes == {("", 0), *((landed, completed) for landed in ("a", "ab", "abc") for completed in (0, 1))}
+    assert not custody_lost(tmp_path)
 
 
 PACKAGE = Path(leaseproof_reference.__file__).parent
@@ -190,19 +201,10 @@ FLUSHES = [
 
 @pytest.mark.parametrize("place", FLUSHES, ids=lambda place: f"{Path(place[0]).relative_to(PACKAGE)}:{place[1]}")
 def test_every_flush_is_needed(place, tmp_path):
-    class Without(PowerlessDisk):
-        def fsync(self, descriptor):
-            frame = sys._getframe()
-            while frame and (frame.f_code.co_filename, frame.f_lineno) != place:
-                frame = frame.f_back
-            if not frame:
-                super().fsync(descriptor)
-
     searches = {contract: partial(unexplained, contract) for contract in PLAYS} | {"clearance": custody_lost}
-    assert searches.get(Path(place[0]).parent.name, searches["mailbox"])(tmp_path, Without(tmp_path))
+    assert searches.get(Path(place[0]).parent.name, searches["mailbox"])(tmp_path, place)
 
 
-@pytest.mark.skipif(sys.platform == "darwin", reason="macOS flushes with fcntl")
 def test_the_real_disk_flushes_what_it_has_written(tmp_path, monkeypatch):
     flushed = []
     monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.append(os.fstat(descriptor)))

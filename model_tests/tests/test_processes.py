@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 import pytest
+from benchmarks.processes import check
 from benchmarks.soak import soak
 
 from backends.shared_broken import SHARED, SOUND
-from benchmarks.processes import check
 
 QUICK = ("--budget", "0", "--seed", "1")
 # Whether a narrow window is hit depends on timing, so those stores are left to the benchmark.

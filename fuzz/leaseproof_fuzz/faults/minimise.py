@@ -11,7 +11,7 @@ from leaseproof_fuzz.faults.scheduler import Patience
 from leaseproof_fuzz.findings import SHRINK_SECONDS, Anomaly
 from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.core.calls import Call, Raised
+from leaseproof_spec.core.calls import Call, Raised, Stopped
 from leaseproof_spec.core.contract import UndefinedUseError
 from leaseproof_spec.core.faults import KILL, OLD, POWER_CUTS, groups, is_scheduled
 from leaseproof_spec.core.history_oracle import UndecidedError
@@ -19,6 +19,7 @@ from leaseproof_spec.core.history_oracle import UndecidedError
 _POLISH_SECONDS = 0.5
 """For values. Each try may cost a new process, and the workloads' values are plain already."""
 _QUICK = Patience(timeout=0.7, recovery=0.4, care=2)
+_CONFIRMING = Patience(timeout=3, recovery=2, care=2)
 _NO_VERDICT = (UndecidedError, UndefinedUseError, TargetError)
 
 
@@ -73,19 +74,22 @@ class FaultMinimiser:
         return None
 
     def _confirm(self, calls: Calls) -> Anomaly | None:
-        """A store that gave one error for the whole recovery bound is not given that long again."""
+        """A store that was stuck for the whole recovery bound is not given that long again, if it is stuck alike."""
         self._judge.scheduler.restart()
         with suppress(*_NO_VERDICT):
-            if self._found.is_stuck and _error_of(self._found):
-                quick = self._alike(self._judge.play(calls, self._patience)[1])
-                if quick and _error_of(quick) == _error_of(self._found):
+            if self._found.is_stuck and _trouble_of(self._found):
+                patience = Patience(*map(min, self._judge.scheduler.patience._replace(care=2), _CONFIRMING))
+                quick = self._alike(self._judge.play(calls, patience)[1])
+                if quick and _trouble_of(quick) == _trouble_of(self._found):
                     return quick._replace(note=self._found.note)
             return self._alike(self._judge.repeat(calls)[1])
         return None
 
 
-def _error_of(anomaly: Anomaly) -> str | None:
+def _trouble_of(anomaly: Anomaly) -> str | None:
     outcome = anomaly.culprit.outcome
+    if isinstance(outcome, Stopped):
+        return "a hang" if outcome.hung else None
     return re.sub(r"[0-9a-f]{6,}|\d+", "", outcome.message) if isinstance(outcome, Raised) else None
 
 

@@ -38,23 +38,23 @@ class Kind(NamedTuple):
 
 _CONNECTION = ("connection_honest", "connection_recovers")
 KINDS = (
-    Kind("overlap", "overlapping calls", sweeps.overlap, ("overlap",), ("asynchronous", "threadSafe"), 24, 0.4),
-    Kind("turns", "turns between processes", sweeps.turns, (), ("crossProcessSafe",), 12, 0.3),
-    Kind("io", "I/O errors", sweeps.io_errors, ("io_honest", "io_recovers"), ("durable",), 18, 0.8, "files"),
+    Kind("turns", "turns between processes", sweeps.turns, (), ("crossProcessSafe",), 2, 0.3),
+    Kind("overlap", "overlapping calls", sweeps.overlap, ("overlap",), ("asynchronous", "threadSafe"), 12, 0.6),
+    Kind("io", "I/O errors", sweeps.io_errors, ("io_honest", "io_recovers"), ("durable",), 14, 1.1, "files"),
     Kind("connections", "lost connections", sweeps.connections, _CONNECTION, (), 5, 0.7, "sockets"),
     Kind("races", "races", sweeps.races, ("linearizable",), ("crossProcessSafe",), 12, 1.5),
+    Kind("kills", "kills", sweeps.kills, ("survives", "recovers"), ("durable",), 5, 1.3),
     Kind("power", "power cuts", sweeps.power, ("power",), ("durable",), 3, 0.7, "files"),
-    Kind("kills", "kills", sweeps.kills, ("survives", "recovers"), ("durable",), 5, 1.2),
     Kind("upgrade", "an upgrade", sweeps.upgrade, ("upgrade",), ("durable",), 8, 0.4),
-    Kind("restarts", "server restarts", sweeps.restarts, (), (RESTART,), 1, 0.3),
-    Kind("leaks", "leaks", sweeps.leaks, (), (), 2, 0),
+    Kind("restarts", "server restarts", sweeps.restarts, (), (RESTART,), 1, 0.2),
+    Kind("leaks", "leaks", sweeps.leaks, (), (), 4, 0),
 )  # fmt: skip
 NAMES = (*(kind.name for kind in KINDS), "faults")
 FLAGS = ("asynchronous", "threadSafe", "durable", "crossProcessSafe")
 """A target with none of these gets no random faults."""
 _RANDOM_SHARE = 0.3
 _EAGER_FOLLOW_UPS = 4
-_FIRST_TURN_SECONDS = 4
+_FIRST_TURN_SECONDS = 3
 
 
 def why_no_faults(runner: Runner) -> str | None:
@@ -67,14 +67,14 @@ def why_no_faults(runner: Runner) -> str | None:
 
 
 class Faults:
-    """What the phases of one runner share: the survey, each sweep's place, and the time that a sweep did not need."""
+    """What the phases of one runner share: the survey, what has been played, and the time that a sweep did not need."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._draw = Draw.seeded(f"faults {runner.seed}")
-        self._queues: dict[Kind, deque[Plan]] = {}
+        self._ended: set[Kind] = set()
+        self._played: set[int] = set()
         self._spare = 0.0
-        self._follow_ups = 0
         self._kinds = KINDS if runner.generators.workload else ()
 
     @cached_property
@@ -132,41 +132,55 @@ class Faults:
         if kind.name == "turns":
             for calls, doubt in self._survey.workload.doubts():
                 runner.target.remarks += [doubt] * bool(Judge(runner.oracle, runner.target.scheduler).play(calls)[1])
-        queue = self._queues[kind] = deque(kind.plans(runner, self._survey, self._draw))
-        left, deadline = len(queue) - kind.first, time.monotonic() + (_FIRST_TURN_SECONDS if kind.share else math.inf)
-        self._play(kind, lambda: len(queue) > left and time.monotonic() < deadline)
+        queue = deque(kind.plans(runner, self._survey, self._draw))
+        deadline = time.monotonic() + (_FIRST_TURN_SECONDS if kind.share else math.inf)
+        self._play(kind, queue, kind.first if kind.share else math.inf, deadline)
+        if kind.share:
+            runner.left_out[f"the sweep of {kind.title}"] = (
+                "only its first turn was run; `check` does the rest, given time"
+            )
 
     def _sweep(self, kind: Kind, runner: Runner, seconds: float | None) -> None:
-        deadline = time.monotonic() + (seconds or 0) + self._spare
-        self._play(kind, lambda: time.monotonic() < deadline)
+        if not seconds:
+            return
+        deadline = time.monotonic() + seconds + self._spare
+        self._survey.is_brief = False
+        runner.left_out.pop(f"the sweep of {kind.title}", None)
+        if kind not in self._ended:
+            queue = deque(kind.plans(runner, self._survey, self._draw))
+            self._play(kind, queue, math.inf, max(deadline, time.monotonic() + seconds / 2))
+            if queue and not runner.done:
+                runner.left_out[f"{len(queue):,} more traces of {kind.title}"] = (
+                    f"{NO_TIME}; a larger --budget runs them"
+                )
         self._spare = max(0, deadline - time.monotonic())
 
-    def _play(self, kind: Kind, goes_on: Callable[[], bool]) -> None:
+    def _play(self, kind: Kind, queue: deque[Plan], most: float, deadline: float) -> None:
         """A sweep ends at its first failure, since the rest of it would mostly show the same."""
-        runner, queue = self._runner, self._queues[kind]
-        while queue and goes_on() and not runner.done:
-            plans = self._next(queue)
+        runner, follow_ups = self._runner, 0
+        while queue and most > 0 and time.monotonic() < deadline and not runner.done:
+            plans = self._next(queue, most)
+            most -= len(plans)
             self._survey.workload.begin()
             scenes = [calls for plan in plans if runner.model.admits(calls := plan.make()) and calls]
+            scenes = [calls for calls in scenes if hash(repr(calls)) not in self._played]
+            self._played.update(hash(repr(calls)) for calls in scenes if not plans[0].follow and kind.strikes)
             run = runner.schedule(joined(scenes), scenes) if scenes else None
             if scenes and not run:
                 runner.left_out[f"{kind.title} after the first failure"] = "they would mostly show it again"
+                self._ended.add(kind)
                 queue.clear()
             elif run and plans[0].follow:
                 further = [each._replace(is_alone=True) for each in plans[0].follow(scenes[0], run)]
                 # A store that recovers in many ways must not starve the rest of the sweep.
                 for place, plan in enumerate(further):
-                    queue.insert(place * (1 + self._follow_ups // _EAGER_FOLLOW_UPS), plan)
-                self._follow_ups += len(further)
-        for key in [key for key in runner.left_out if str(key).endswith(f" more traces of {kind.title}")]:
-            del runner.left_out[key]
-        if queue and not runner.done:
-            runner.left_out[f"{len(queue):,} more traces of {kind.title}"] = f"{NO_TIME}; a larger --budget runs them"
+                    queue.insert(place * (1 + follow_ups // _EAGER_FOLLOW_UPS) + follow_ups, plan)
+                follow_ups += len(further)
 
-    def _next(self, queue: deque[Plan]) -> list[Plan]:
+    def _next(self, queue: deque[Plan], most: float) -> list[Plan]:
         """A folder is cheap and a server's schema is dear, so there several plans share one."""
         size = 1 if self._survey.has_files else self._survey.workload.scenes_per_folder
-        shared = list(takewhile(lambda plan: not plan.is_alone, islice(queue, size)))
+        shared = list(takewhile(lambda plan: not plan.is_alone, islice(queue, int(min(size, most)))))
         return [queue.popleft() for _ in range(len(shared) or 1)]
 
     def _random(self, runner: Runner, seconds: float | None) -> None:

@@ -20,7 +20,8 @@ def random_trace(runner: Runner, draw: Draw) -> Sequence[Call] | None:
     assert runner.generators.workload
     model, workload = runner.model, runner.generators.workload(runner.model, runner.oracle.reading)
     start = draw.pick(list(workload.pairs()))[0]
-    moves = [draw.pick(workload.singles[:-2])[1] for _ in range(draw.pick((2, 3, 6)))]
+    raced = [move for _, move in workload.singles if move not in workload.unraced]
+    moves = [draw.pick(raced) for _ in range(draw.pick((2, 3, 6)))]
     scene = workload.scene(start, *moves)
     makers: list[Callable[[], Sequence[Call] | None]] = [partial(_injected, runner, scene, draw)] * 2
     if model.has("asynchronous") or model.has("threadSafe"):

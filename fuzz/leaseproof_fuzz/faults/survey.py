@@ -15,6 +15,7 @@ from leaseproof_spec.core.faults import MOMENT, MOMENTS, REOPEN
 T = TypeVar("T")
 _CYCLES = 60
 _MOST_RARE_SITES = 3
+_BRIEF_PAIRS = 2
 
 
 class Site(NamedTuple):
@@ -31,19 +32,23 @@ class Site(NamedTuple):
         return frozenset(point.kind if point.where else self.op for point in self.points)
 
     def contexts(self) -> Iterator[tuple[Point, Hashable]]:
-        """Each point, with what tells it from others."""
+        """Each point, with what tells it from others: the point before, and whether the call has been there before."""
+        seen: set[Hashable] = set()
         for before, point in pairwise([Point("", 0), *self.points]):
-            yield point, (before.kind, point.kind) if point.where else (self.op, point)
+            context = (before.kind, point.kind) if point.where else (self.op, point)
+            yield point, (context, context in seen)
+            seen.add(context)
 
 
-def novel_first(candidates: Iterable[tuple[Site, Hashable, T]]) -> list[T]:
-    """First one of each context, then one for each signature that has it, and then the rest."""
+def novel_first(candidates: Iterable[tuple[Sequence[Hashable], T]]) -> list[T]:
+    """Each comes with its traits, from coarse to fine. Those that are first to have a coarse one go ahead."""
     seen: Counter[Hashable] = Counter()
-    ranked: list[tuple[int, int, T]] = []
-    for site, context, candidate in candidates:
-        ranked.append((min(seen[context], 1) + seen[site.signature, context], len(ranked), candidate))
-        seen.update([context, (site.signature, context)])
-    return [candidate for _, _, candidate in sorted(ranked, key=lambda each: each[:2])]
+    ranked: list[tuple[int, T]] = []
+    for traits, candidate in candidates:
+        keys = [tuple(traits[: depth + 1]) for depth in range(len(traits))]
+        ranked.append((sum(key in seen for key in keys[:-1]) + seen[keys[-1]], candidate))
+        seen.update(keys)
+    return [candidate for _, candidate in sorted(ranked, key=lambda each: each[0])]
 
 
 class Survey:
@@ -54,6 +59,17 @@ class Survey:
         self.workload: Workload = runner.generators.workload(runner.model, runner.oracle.reading)
         self.why_blind = runner.target.scheduler.why_blind
         self._sites: dict[tuple[str, str], Site] = {}
+        self.is_brief = True
+        """For the first turns, it keeps to the plainest write, and to races of a call with its like."""
+
+    @property
+    def singles(self) -> Sequence[tuple[str, str]]:
+        return self.workload.singles[: 1 if self.is_brief else None]
+
+    @property
+    def pairs(self) -> list[tuple[str, str, str]]:
+        pairs = sorted(self.workload.pairs(), key=lambda pair: pair[1] != pair[2])
+        return pairs[: _BRIEF_PAIRS if self.is_brief else None]
 
     def _points(self, calls: Sequence[Call]) -> dict[int, list[Point]]:
         if self.why_blind:
@@ -87,9 +103,13 @@ class Survey:
     def first_opening(self) -> Site:
         return self._site(lambda: self.workload.scene("new")._replace(calls=[Call(REOPEN)]), is_alone=True)
 
-    @cached_property
+    @property
     def sites(self) -> list[Site]:
-        return [self._usual[0], *self.rare, *self._usual[1:]]
+        return [self.plain] if self.is_brief else [self.plain, *self.rare, *self._usual[1:]]
+
+    @property
+    def rare(self) -> list[Site]:
+        return [] if self.is_brief else self._rare
 
     @cached_property
     def _usual(self) -> list[Site]:
@@ -107,7 +127,7 @@ class Survey:
         return found
 
     @cached_property
-    def rare(self) -> list[Site]:
+    def _rare(self) -> list[Site]:
         """The calls of a long run that do something new to the folder, such as a compaction."""
         if not self.has_files:
             return []

@@ -31,7 +31,7 @@ from leaseproof_spec.core.faults import (
 )
 
 _REOPEN = Call(REOPEN)
-_BURSTS = (3, 12, 32)
+_BURSTS = (12, 32, 3)
 _MOST_TURNS = 300
 _FEW_ROUNDS, _MANY_ROUNDS = 4, 26
 _WALKS = 40
@@ -87,9 +87,10 @@ def overlap(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
     def plan(start: str, moves: Sequence[str], *delays: int | str) -> Plan:
         return Plan(partial(together, start, moves, delays))
 
-    pairs = sorted(workload.pairs(), key=lambda pair: pair[1] != pair[2])
+    pairs = survey.pairs
     at_once = [plan(start, moves, 0) for start, *moves in pairs]
-    bursts = [plan(start, [move] * size, *[0] * size) for size in _BURSTS[::-1] for start, move in workload.singles]
+    singles = [single for single in survey.singles if single[1] not in workload.unraced]
+    bursts = [plan(start, [move] * size, *[0] * size) for size in _BURSTS for start, move in singles]
     handovers = [plan(start, [first, second, first], 0, "return") for start, first, second in pairs]
     # Each call starts as another returns, while a third is still waiting.
     handovers.insert(0, plan(start, [workload.singles[0][1]] * 6, 0, 0, *["return"] * 3))
@@ -101,7 +102,8 @@ def overlap(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
         (start, moves, turn) for start, *moves in pairs for turn in range(1, min(lengths[moves[0]], _MOST_TURNS) + 1)
     ]
     staggers.sort(key=lambda each: draw.below(1000) * (1 if each[1][0] == each[1][1] else 4))
-    return [*_interleaved(bursts[:1] + at_once, handovers, bursts[1:]), *(plan(*each) for each in staggers)]
+    staggered = [plan(*each) for each in staggers]
+    return _interleaved(at_once, bursts, staggered[::2], handovers, staggered[1::2])
 
 
 def leaks(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
@@ -116,11 +118,18 @@ def leaks(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
         scene = survey.workload.scene(start)
         return [*scene.setup, *[_REOPEN, scene.read] * rounds, Call(CLOSE)]
 
+    def failing(point: str, rounds: int) -> list[Call]:
+        scene = survey.workload.scene(start, *moves[:1] * rounds)
+        return [*scene.setup, *(call._replace(fault=Fault("EIO", point)) for call in scene.calls), Call(CLOSE)]
+
     def plan(make: Callable[[int], list[Call]]) -> Plan:
         long = Plan(partial(make, _MANY_ROUNDS))
         return Plan(partial(make, _FEW_ROUNDS), True, lambda _, run: [long] * (run.descriptors >= _FEW_ROUNDS - 1))
 
-    return [plan(calling), *([plan(reopening)] if runner.model.has("durable") else [])]
+    makers = [calling, *[reopening] * runner.model.has("durable")]
+    if runner.model.has("durable") and survey.has_files:
+        makers += [partial(failing, name) for name in ("write", "read")]
+    return list(map(plan, makers))
 
 
 # Several processes.
@@ -134,10 +143,19 @@ def turns(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
     def shared(calls: Sequence[Call]) -> list[Call]:
         return [call._replace(by=draw.pick("PQ")) for call in calls]
 
-    walks = _walks(runner, lambda op: op not in survey.workload.unshared)
-    pairs = sorted(survey.workload.pairs(), key=lambda each: draw.below(1000))
+    def through(site: Site) -> list[Call]:
+        """Q sleeps through a compaction."""
+        scene = site.scene()
+        return joined([by("Q", scene.writes[:1]), [*scene.setup, scene.calls[0], *by("Q", scene.look)]])
+
+    walks = [] if survey.is_brief else _walks(runner, lambda op: op not in survey.workload.unshared)
+    pairs = survey.pairs if survey.is_brief else sorted(survey.pairs, key=lambda each: draw.below(1000))
     written = [Plan(partial(pair, *each)) for each in pairs]
-    return [*written, *(Plan(partial(shared, calls), is_alone=True) for calls in walks)]
+    walked = [Plan(partial(shared, calls), is_alone=True) for calls in walks]
+    return [
+        *(Plan(partial(through, site), True) for site in survey.rare),
+        *_interleaved(written[::2], written[1::2], walked),
+    ]
 
 
 def joined(traces: Iterable[Sequence[Call]]) -> list[Call]:
@@ -180,7 +198,7 @@ def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
         paused = Call(REOPEN, by="Q", fault=fault_at(PAUSE, point))
         return [*scene.setup, paused, scene.calls[0]._replace(overlap=0), *by("Q", scene.look)]
 
-    pairs = sorted(workload.pairs(), key=lambda pair: (pair[1] != pair[2], draw.below(1000)))
+    pairs = sorted(survey.pairs, key=lambda pair: (pair[1] != pair[2], draw.below(1000)))
     sites = [(survey.site(start, first), second) for start, first, second in pairs]
     sweeps = [[Plan(partial(race, site, point, move)) for point in _pauses(site)] for site, move in sites]
     for site in survey.rare:
@@ -194,7 +212,9 @@ def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
     first = [Plan(partial(race, survey.plain, point, workload.singles[0][1])) for point in _pauses(survey.plain)]
     stampedes = [Plan(partial(stampede, workload.scene, start, moves)) for start, *moves in pairs]
     openings = [Plan(partial(_all_open, survey), True)] * 4
-    return [*first, openings[0], *stampedes[:3], *_interleaved(*sweeps, openings[1:]), *stampedes[3:]]
+    if survey.is_brief:
+        return [*first[:3], stampedes[0], openings[0], *_interleaved(first[3:], *sweeps[:1], stampedes[1:])]
+    return [*first, *stampedes[:3], *_interleaved(*sweeps, openings, stampedes[3:])]
 
 
 def stampede(scene_of: Callable[..., Scene], start: str, moves: Sequence[str]) -> list[Call]:
@@ -240,11 +260,12 @@ def kills(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
         fault = fault_at(KILL, point)
         return _struck(site, fault, _after_crash)._replace(follow=partial(follow, site, fault))
 
-    def candidates() -> Iterator[tuple[Site, Hashable, Plan]]:
+    def candidates() -> Iterator[tuple[Sequence[Hashable], Plan]]:
         for site in survey.sites:
             points = [each for each in site.contexts() if each[0].name in (*CHANGES, "send", MOMENT)]
-            yield site, site.op, plan(site, None)
-            yield from ((site, context, plan(site, point)) for point, context in points)
+            yield (None, site.signature, site.op), plan(site, None)
+            for point, context in reversed(points):
+                yield (point.kind, context, site.signature), plan(site, point)
 
     plans = novel_first(candidates())
     if runner.model.has("crossProcessSafe"):
@@ -278,9 +299,12 @@ def _in_recovery(runner: Runner, offset: int, changes: Sequence[Point]) -> Itera
 def power(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
     """Most is at stake just before a flush, and just after the answer."""
     plans = novel_first(
-        (site, (kind, context), _struck(site, fault_at(kind, point), _after_crash))
+        (
+            ((kind, point.kind if point else context), context, site.signature),
+            _struck(site, fault_at(kind, point), _after_crash),
+        )
         for site in survey.sites
-        for point, context in [(None, site.signature), *(each for each in site.contexts() if each[0].name == "sync")]
+        for point, context in [(None, site.op), *(each for each in site.contexts() if each[0].name == "sync")]
         for kind in POWER_CUTS
     )
     return [each._replace(is_alone=True) for each in plans]
@@ -297,16 +321,29 @@ def io_errors(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
         """The next write could put right what a call only claimed to have stored."""
         return [_REOPEN, *scene.look]
 
-    def candidates(lasting: bool, ending: Callable[[Scene], list[Call]]) -> list[Plan]:
-        return novel_first(
-            (site, (kind, context), _struck(site, fault_at(kind, point, lasting=lasting), ending))
-            for site in survey.sites
-            for point, context in sorted(site.contexts(), key=lambda each: each[0].name != "write")
-            for kind in reversed(ERRORS)
-            if point.where and point.name in ERRORS[kind] and (ending is going_on or point.name in (*CHANGES, "sync"))
-        )
+    def cutting_power(scene: Scene) -> list[Call]:
+        """Names are spared, since sound stores ignore an error in flushing a folder."""
+        return [scene.read._replace(fault=Fault(POWER_CUTS[1])), *scene.look]
 
-    return _interleaved(candidates(False, going_on), candidates(True, going_on), candidates(True, reopening))
+    def candidates() -> Iterator[tuple[Sequence[Hashable], Plan]]:
+        for site in survey.sites:
+            points = [each for each in site.contexts() if each[0].where]
+            for point, context in sorted(
+                points, key=lambda each: (each[0].name != "write", each[0].name not in CHANGES)
+            ):
+                kinds = [kind for kind in reversed(ERRORS) if point.name in ERRORS[kind]]
+                if not kinds:
+                    continue
+                ways = [(kind, False, going_on) for kind in kinds] + [(kind, True, going_on) for kind in kinds]
+                if point.name in (*CHANGES, "sync"):
+                    ways[1:1] = [(kinds[-1], True, reopening), (kinds[0], False, reopening)]
+                if point.name == "sync" and runner.model.has("powerSafe"):
+                    ways.insert(1, ("EIO", False, cutting_power))
+                for number, (kind, lasting, ending) in enumerate(ways):
+                    traits = point.kind, min(number, 3), context, number, site.signature
+                    yield traits, _struck(site, fault_at(kind, point, lasting=lasting), ending)
+
+    return novel_first(candidates())
 
 
 def connections(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
@@ -329,7 +366,7 @@ def restarts(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
         scene = survey.workload.scene(start, move)
         return [*scene.setup, *scene.calls, Call(RESTART), *scene.look]
 
-    return [Plan(partial(make, *single), is_alone=True) for single in survey.workload.singles]
+    return [Plan(partial(make, *single), is_alone=True) for single in survey.singles]
 
 
 def upgrade(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:

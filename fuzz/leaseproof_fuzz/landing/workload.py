@@ -15,6 +15,7 @@ class LandingWorkload(Workload):
         ("large", "mixed-batch"),
     )
     cycle = ("update",)
+    unraced = ("batch", "mixed-batch")
     storing = ("applyPatches",)
 
     def scene(self, start: str, *moves: str) -> Scene:

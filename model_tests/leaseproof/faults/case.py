@@ -207,7 +207,8 @@ class Case:
         elif fault and fault.kind in (*ERRORS, *CUTS) and (watch.struck or self._cut_idle(batch)):
             process.is_shaken = process.is_scarred = self._is_troubled = True
             self._age(watch.left_behind)
-            if self._disk:
+            # A call that hides its error answers for what it left unflushed.
+            if self._disk and any(isinstance(answer.outcome, Raised | Stopped) for answer in batch.answers.values()):
                 self._disk.flush_all()
         elif not watch.struck:
             fault = None

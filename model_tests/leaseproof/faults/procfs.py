@@ -38,6 +38,10 @@ def subject_of(call: Notification) -> str:
     return os.path.normpath(path if path.startswith("/") else os.path.join(os.readlink(link_of(call)), path))
 
 
+def is_on_a_file(call: Notification) -> bool:
+    return os.path.isfile(link_of(call))
+
+
 def open_file(call: Notification) -> tuple[int, int]:
     """The offset and the flags of the call's descriptor."""
     words = Path(f"/proc/{call.thread}/fdinfo/{descriptor_of(call)}").read_text().split()

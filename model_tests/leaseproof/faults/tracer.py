@@ -45,6 +45,8 @@ class Watch:
     left_behind: list[str] = field(default_factory=list)
     """The files that an error kept it from removing."""
     has_replied: bool = False
+    unwritten: int = 0
+    """The rest of a write that was cut short. Offered again, it fails, or a library's own retry would hide it all."""
 
 
 class Tracer:
@@ -64,7 +66,8 @@ class Tracer:
         self._cut: set[str] = set()
         self._doomed: set[str] = set()
         """The sockets whose next reply is to be lost."""
-        self._limit: tuple[int, tuple[int, int]] | None = None
+        self._limit: tuple[int, int, tuple[int, int]] | None = None
+        """The thread whose write is being cut short, its process, and the limit to give back."""
         self._lock = threading.Lock()
         threading.Thread(target=self._serve, daemon=True).start()
 
@@ -121,9 +124,9 @@ class Tracer:
     def _decide(self, call: Notification) -> int | None:
         """An errno, 0 for success, None to go ahead, or `_LATER`."""
         name, watch = SYSCALLS[call.syscall].point, self.watch
-        if self._limit:
-            limit, self._limit = self._limit, None
-            resource.prlimit(limit[0], resource.RLIMIT_FSIZE, limit[1])
+        if self._limit and (call.thread == self._limit[0] or (name == "write" and procfs.is_on_a_file(call))):
+            (_, pid, limit), self._limit = self._limit, None
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, limit)
         if not (watch or self._cut or name == "connect"):
             return None
         if call.syscall in ("sync", "msync", "syncfs") and watch and watch.disk:
@@ -176,6 +179,9 @@ class Tracer:
         if watch.held or (watch.has_replied and fault.at is None and fault.kind in (KILL, *POWER_CUTS)):
             watch.held.append(call)  # the whole process stands still, and no write slips in behind its answer
             return _LATER
+        if watch.unwritten and name == "write" and len(procfs.extent(call)) == watch.unwritten:
+            watch.unwritten = 0
+            return errno.ENOSPC
         if watch.struck:
             kind = "ENOSPC" if fault.kind == "short-write" else fault.kind
             lasts = fault.lasting and time.monotonic() < watch.struck_at + _LASTING_SECONDS
@@ -196,7 +202,7 @@ class Tracer:
             self._doomed.add(procfs.subject_of(call))
             return None
         if kind == "short-write":
-            return self._shorten(call)
+            return self._shorten(watch, call)
         if kind in ERRORS:
             return self._fail(watch, kind, point)
         with suppress(ProcessLookupError):
@@ -208,15 +214,15 @@ class Tracer:
             watch.left_behind.append(os.path.join(watch.folder, point.where))
         return int(getattr(errno, kind))
 
-    def _shorten(self, write: Notification) -> int | None:
-        """The kernel itself cuts a write short at a process's limit. That is lifted at its next system call."""
+    def _shorten(self, watch: Watch, write: Notification) -> int | None:
+        """The kernel itself cuts a write short at a process's limit. That is lifted before any other write."""
         extent = procfs.extent(write)
         if len(extent) < 2:
             return errno.ENOSPC
         pid = procfs.process_of(write.thread)
         before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
         resource.prlimit(pid, resource.RLIMIT_FSIZE, (extent[len(extent) // 2], before[1]))
-        self._limit = pid, before
+        self._limit, watch.unwritten = (write.thread, pid, before), len(extent) - len(extent) // 2
         return None
 
 

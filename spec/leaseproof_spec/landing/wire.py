@@ -248,7 +248,7 @@ def apply_patches(notes: Notes, patches: Sequence[Given], given: Given | None, c
 
 @operations.add(patches=list_of(_PATCH), script=options(admit=_NO), reach="script", needs="createNoteStore")
 def commit_patches(notes: Notes, patches: Sequence[Given], script: Given | None, context: Context) -> Steps:
-    """For kills and races, where a listing is a call of its own. Until one comes, revs and suffixes are unknown."""
+    """For traces with faults, where a listing is a call of its own. Until one comes, revs and suffixes are unknown."""
     reading, seen, planned, plan = context.reading, context.seen, notes, []
     for patch in _patches(patches, seen):
         if change := spec.plan_one(reading, planned, patch):

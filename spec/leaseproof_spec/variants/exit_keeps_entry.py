@@ -8,6 +8,7 @@ from leaseproof_spec.terms import Reading
 
 @replaces(spec.leave)
 def leave(original: Original[Move], reading: Reading, queue: Queue, entry: Entry, *rest: object) -> Move:
-    move = original(reading, spec.forget(queue, frozenset([entry.seq])).state, entry, *rest)
+    move = original(reading, queue, entry, *rest)
+    latest = tuple(dict(move.state.decisions).items())  # or the memory would grow with each decision on one entry
     kept = queue.put(entry._replace(deadline=None, vague=False))
-    return move._replace(state=move.state._replace(entries=kept.entries))
+    return move._replace(state=move.state._replace(entries=kept.entries, decisions=latest))
