@@ -143,6 +143,8 @@ class Workload(ABC):
     """Moves that set off a compaction, if they are repeated."""
     storing: ClassVar[tuple[str, ...]]
     """The operations that bring data in."""
+    batch: ClassVar[tuple[str, str] | None] = None
+    """The one of `singles` whose call is committed in several parts."""
     unraced: ClassVar[tuple[str, ...]] = ()
     """The moves that a sound store may give up on, if others overlap them."""
     scenes_per_folder: ClassVar[int] = 3

@@ -62,7 +62,7 @@ def run_phases(
     began, unit = time.monotonic(), None
     try:
         if FIXED in phases and FIXED not in waiting:
-            probe(runner, judge=False)
+            _play(runner, READINGS, None)
         while waiting and not runner.done:
             phase = waiting[0]
             if why := phase.why_not(runner):

@@ -1,49 +1,164 @@
-"""Reopens, kills and races. `python -m benchmarks.processes` and `benchmarks.soak` are the long forms."""
+"""Traces with faults. `python -m benchmarks.faults` is the long form."""
 
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
-from benchmarks.processes import check
-from benchmarks.soak import soak
 
-from backends.shared_broken import SHARED, SOUND
+from backends.shared_broken import SHARED
+from leaseproof.faults import seccomp
 
 QUICK = ("--budget", "0", "--seed", "1")
-# Whether a narrow window is hit depends on timing, so those stores are left to the benchmark.
-WIDE_OPEN = (
-    *(name for name, (clause, _) in SHARED.items() if clause.endswith("reopen.keeps")),
-    *("WritesOnClose", "NoLock", "RemembersAnEmptyBox", "UnlockedLedger", "UnlockedNotes"),
+SOON = ("--fail-fast", "--seed", 1, "--budget", 400)
+
+
+@pytest.fixture
+def traced():
+    if why := seccomp.why_unavailable():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+
+
+@pytest.fixture
+def faulty(repository, monkeypatch, program):
+    def choose(module, fault):
+        program("node")
+        monkeypatch.setenv("FAULT", fault)
+        return repository / "fuzz/backends" / module
+
+    return choose
+
+
+@pytest.mark.usefixtures("traced")
+@pytest.mark.parametrize(
+    ("module", "fault", "phase", "clause"),
+    [
+        ("faulty/files.mjs", "mutex-wakes-every-waiter", "overlap", "mailbox.overlap.linearizable"),
+        ("faulty/threads.py", "record-locks", "overlap", "mailbox.overlap.linearizable"),
+        ("faulty/files.mjs", "log-read-once", "turns", "mailbox.race.linearizable"),
+        ("faulty/files.mjs", "write-count-ignored", "io", "mailbox.io.honest"),
+        ("faulty/files.mjs", "emfile-taken-for-corruption", "io", "mailbox.io.honest"),
+        ("faulty/files.mjs", "rename-without-flush", "power", "mailbox.power.survives"),
+        ("faulty/ledger.py", "never-flushes", "power", "clearance.power.survives"),
+        ("faulty/notes.py", "one-commit-per-batch", "kills", "landing.crash.one-landing"),
+    ],
 )
+def test_a_fault_is_caught_and_its_trace_fails_until_the_store_is_mended(
+    leaseproof, faulty, monkeypatch, module, fault, phase, clause
+):
+    target = faulty(module, fault)
+    [violation] = leaseproof("check", target, "--phase", phase, *SOON).json["violations"]
+    assert violation["clause"] == clause
+    assert json.loads(Path(violation["trace"]).read_text())["format"] == 2
+    assert leaseproof("replay", violation["trace"], "--target", target).clauses == [clause]
+    monkeypatch.delenv("FAULT")
+    assert leaseproof("replay", violation["trace"], "--target", target).status == 0
 
 
-@pytest.mark.parametrize("name", WIDE_OPEN)
-def test_a_store_that_one_process_cannot_fault_is_caught(name):
-    # A reopen is the tour's to find, and the tour needs a budget. Kills and races come sooner without one.
-    quick = [] if SHARED[name][0].endswith("reopen.keeps") else check(name, *QUICK)["violations"]
-    [violation] = quick or check(name, "--budget", 90, "--seed", 1)["violations"]
-    assert violation["clause"] == SHARED[name][0]
+@pytest.mark.usefixtures("traced")
+@pytest.mark.parametrize(("name", "phase"), [("RewritesInPlace", "kills"), ("UnlockedLedger", "races")])
+def test_a_kill_or_a_pause_strikes_at_a_point(leaseproof, faulty, name, phase):
+    result = leaseproof("check", faulty("shared.py", name), "--phase", phase, "--recovery", 0.5, *SOON)
+    assert result.clauses == [SHARED[name][0]]
+    assert " before " in result.text
 
 
-@pytest.mark.parametrize("name", SOUND)
-def test_a_sound_store_raises_no_alarm(name):
-    assert check(name, *QUICK)["verdict"] == "holds"
+@pytest.mark.usefixtures("traced")
+def test_a_race_shows_both_parties_and_the_pause(leaseproof, faulty):
+    result = leaseproof(
+        "check", faulty("shared.py", "ClaimChecksBeforeLocking"), "--phase", "races", *SOON, "--html", "a.html"
+    )
+    for text in (result.text, Path("a.html").read_text()):
+        assert "paused before" in text
+    assert "P: claimLease" in result.text
+    assert "Q: claimLease" in result.text
 
 
+def test_an_upgrade_that_loses_data_is_caught(leaseproof, faulty):
+    target = faulty("faulty/files.mjs", "field-renamed")
+    options = ("--phase", "upgrade", "--from", target.with_name("files-sound.mjs"))
+    assert leaseproof("check", target, *options, *SOON).clauses == ["mailbox.upgrade.keeps"]
+    assert leaseproof("check", "memory", "--from", "memory").status == 2
+
+
+def test_a_leak_is_a_caution_with_a_trace(leaseproof, faulty):
+    target = faulty("faulty/files.mjs", "timer-outlives-close")
+    result = leaseproof("check", target, "--phase", "leaks", *QUICK, "--html", "a.html")
+    [caution] = result.json["tracedCautions"]
+    assert (result.status, caution["clause"]) == (0, "mailbox.leak.process")
+    assert "mailbox.leak.process" in Path("a.html").read_text()
+    assert (
+        leaseproof("replay", caution["trace"], "--target", target, "--fail-on-caution", "--junit", "a.xml").status == 1
+    )
+    assert "<failure" in Path("a.xml").read_text()
+
+
+@pytest.mark.usefixtures("traced")
 @pytest.mark.parametrize("name", ["sqlite", "file"])
-def test_a_durable_reference_is_killed_and_raced(leaseproof, name):
-    result = leaseproof("check", name, "--strict", *QUICK)
-    assert result.status == 0, result.text
-    assert "SIGKILL cannot reveal a missing fsync" in result.text
+def test_a_durable_reference_passes_every_kind(leaseproof, name):
+    result = leaseproof("check", name, "--strict", "--from", name, *QUICK)
+    assert (result.status, result.json["tracedCautions"]) == (0, []), result.text
     for contract, coverage in result.json["contracts"].items():
-        assert {f"{contract}.crash.survives", f"{contract}.race.linearizable"} <= coverage["exercised"].keys()
-    assert ("mailbox.tombstone.refuses" in result.json["contracts"]["mailbox"]["exercised"]) == (name == "sqlite")
+        for clause in (
+            "crash.survives",
+            "race.linearizable",
+            "overlap.linearizable",
+            "io.honest",
+            "power.survives",
+            "upgrade.keeps",
+        ):
+            assert coverage["exercised"][f"{contract}.{clause}"]
 
 
-def test_a_short_soak():
-    runner = soak("sqlite", "mailbox", 12, 1_000)
-    assert (runner.anomalies, runner.undecided) == ([], 0)
-    assert runner.processes["overlapping calls"] >= 1_000
+def test_without_seccomp_the_rest_runs_and_the_gaps_are_listed(leaseproof, faulty, monkeypatch):
+    monkeypatch.setenv("LEASEPROOF_NO_SECCOMP", "1")
+    mailbox = leaseproof("check", faulty("shared.py", "Logs"), *QUICK).json["contracts"]["mailbox"]
+    assert mailbox["exercised"]["mailbox.crash.survives"]
+    assert mailbox["exercised"]["mailbox.race.linearizable"]
+    assert "LEASEPROOF_NO_SECCOMP" in mailbox["notChecked"]["mailbox.io.honest"]
+    result = leaseproof("check", faulty("shared.py", "WritesOnClose"), "--phase", "kills", *SOON)
+    assert result.clauses == ["mailbox.crash.survives"]
+
+
+@pytest.mark.usefixtures("traced")
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_is_left_behind(write, scratch_root, ending):
+    source = """
+        import os, pathlib
+        from backends.shared_stores import Snapshots as create_mailbox_store
+        pathlib.Path(f"{os.getpid()}.pid").touch()
+    """
+    command = [
+        sys.executable,
+        "-m",
+        "leaseproof",
+        "check",
+        write("store.py", source),
+        "--phase",
+        "races",
+        "--budget",
+        "999",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        wait_until(lambda: len(list(Path().glob("*.pid"))) > 3)
+        process.send_signal(ending)
+
+    def is_alive(pid):
+        return subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True).stdout.strip()[:1] not in b"Z"
+
+    assert wait_until(lambda: not any(is_alive(path.stem) for path in Path().glob("*.pid")))
+    assert wait_until(lambda: not list(scratch_root.iterdir()))
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
 
 
 def test_a_lock_that_outlives_its_process_is_a_violation_past_the_bound(leaseproof, write):
@@ -65,21 +180,11 @@ def test_a_lock_that_outlives_its_process_is_a_violation_past_the_bound(leasepro
             def close(self):
                 self.lock.unlink()
     """
-    result = leaseproof("check", write("store.py", source % 999), "--recovery", "0.5", "--fail-fast", *QUICK)
+    result = leaseproof("check", write("store.py", source % 999), "--phase", "kills", "--recovery", 0.5, *QUICK)
     assert result.clauses == ["mailbox.crash.recovers"]
     assert "--recovery sets that" in result.text
     assert "the store is locked" in result.text
-    assert leaseproof("judge", result.json["violations"][0]["trace"]).clauses == result.clauses
-    assert leaseproof("check", write("store.py", source % 1), *QUICK).status == 0
-
-
-def test_a_node_store_that_only_claims_to_be_shared_is_caught_and_its_history_saved(leaseproof, node_store):
-    result = leaseproof("check", node_store("crossProcessSafe = true;"), "--fail-fast", *QUICK)
-    [violation] = result.json["violations"]
-    assert violation["clause"] == "mailbox.race.linearizable"
-    assert violation["steps"] <= 4
-    assert json.loads(Path(violation["trace"]).read_text().splitlines()[0])["format"] == 1
-    assert leaseproof("judge", violation["trace"]).clauses == result.clauses
+    assert leaseproof("check", write("store.py", source % 30), "--phase", "kills", *QUICK).status == 0
 
 
 def test_a_listing_that_throws_is_the_targets_fault(leaseproof, write):
@@ -105,6 +210,6 @@ def test_a_tombstone_that_another_process_does_not_see_is_a_caution(leaseproof, 
         def tombstone_recipient(store, scope, handle):
             store.tombstones.add((scope, handle))
     """
-    result = leaseproof("check", write("store.py", source), *QUICK)
+    result = leaseproof("check", write("store.py", source), "--phase", "turns", *QUICK)
     assert result.status == 0, result.text
     assert "A tombstone is not seen by another process" in " ".join(result.text.split())

@@ -207,6 +207,13 @@ const FAULTS = {
     }
   },
 
+  "hangs-after-a-lost-connection": class extends PostgresMailbox {
+    // It waits for an event that the pool sends only when somebody else connects.
+    commit(db) {
+      return super.commit(db).catch((error) => new Promise((_, reject) => this.pool.once("connect", () => reject(error))));
+    }
+  },
+
   "no-pool-error-listener": class extends PostgresMailbox {
     open() {
       this.pool.off("error", ignore);

@@ -116,7 +116,11 @@ class Judge:
         allowed = [
             tell(self.model.contract, op.call, each) for each in allowed_instead(self.model, found, self.oracle.reading)
         ]
-        note = f"expected {' or '.join(allowed[:3])}" if allowed else "no order of these calls explains the marked one"
+        note = (
+            f"expected {' or '.join(sorted(allowed[:3]))}"
+            if allowed
+            else "no order of these calls explains the marked one"
+        )
         return self._anomaly(calls, run, op, note, is_stuck=False)
 
     def _lumped(self, calls: Sequence[Call], run: Run) -> Anomaly | None:

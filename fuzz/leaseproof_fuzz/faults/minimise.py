@@ -18,6 +18,7 @@ from leaseproof_spec.core.history_oracle import UndecidedError
 
 _POLISH_SECONDS = 0.5
 """For values. Each try may cost a new process, and the workloads' values are plain already."""
+_TRIES = 2
 _QUICK = Patience(timeout=0.7, recovery=0.4, care=2)
 _CONFIRMING = Patience(timeout=3, recovery=2, care=2)
 _NO_VERDICT = (UndecidedError, UndefinedUseError, TargetError)
@@ -28,7 +29,7 @@ class FaultMinimiser:
         self._judge, self._found, self._best = judge, found, found
         self._shrinker = Shrinker(found.calls, self._attempt, plain_words)
         self._deadline = time.monotonic() + SHRINK_SECONDS
-        self._patience = judge.scheduler.patience._replace(care=2)
+        self._patience, self._tries = judge.scheduler.patience._replace(care=2), _TRIES
         if found.is_stuck or found.clause in judge.model.contract.terms.cautions:
             self._patience = Patience(*map(min, self._patience, _QUICK))
 
@@ -36,8 +37,10 @@ class FaultMinimiser:
         """None if it does not fail again in fresh processes. `scenes` are parts of the trace that can stand alone."""
         shrinker = self._shrinker
         with suppress(OutOfEffortError):
+            self._tries = 3 * _TRIES
             if not any(shrinker.keeps_failing(tuple(scene)) for scene in scenes):
                 shrinker.keeps_failing(shrinker.best[: _needed(self._found)])
+            self._tries = _TRIES
             self._calm()
             shrinker.delete_calls()
             self._calm()
@@ -45,7 +48,8 @@ class FaultMinimiser:
             shrinker.run()
         for candidate in dict.fromkeys((tuple(self._best.calls), tuple(self._found.calls))):
             if confirmed := self._confirm(candidate):
-                return confirmed._replace(found_at=self._found.found_at)
+                needed = _needed(confirmed) if confirmed.is_stuck else None
+                return confirmed._replace(calls=confirmed.calls[:needed], found_at=self._found.found_at)
         return None
 
     def _calm(self) -> None:
@@ -67,10 +71,12 @@ class FaultMinimiser:
             return None
         if time.monotonic() > self._deadline:
             raise OutOfEffortError
-        with suppress(*_NO_VERDICT):
-            if found := self._alike(self._judge.play(calls, self._patience)[1]):
-                self._best = found
-                return len(calls)
+        is_left_to_chance = any(call.overlap is not None for call in calls) and not any(call.fault for call in calls)
+        for _ in range(self._tries if is_left_to_chance else 1):
+            with suppress(*_NO_VERDICT):
+                if found := self._alike(self._judge.play(calls, self._patience)[1]):
+                    self._best = found
+                    return len(calls)
         return None
 
     def _confirm(self, calls: Calls) -> Anomaly | None:

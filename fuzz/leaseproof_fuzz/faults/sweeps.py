@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby, product, zip_longest
+from itertools import chain, groupby, pairwise, product, zip_longest
 from typing import NamedTuple
 
 from leaseproof_fuzz.faults.scheduler import Point, Run
@@ -268,6 +268,11 @@ def kills(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
                 yield (point.kind, context, site.signature), plan(site, point)
 
     plans = novel_first(candidates())
+    if survey.workload.batch:  # its points look like a plain write's, but only it can show two parts in one commit
+        site = survey.site(*survey.workload.batch)
+        pairs = sorted(pairwise(site.points), key=lambda pair: pair[0].name != "rename")
+        points = [after for before, after in pairs if before.name in ("rename", "link", "write")]
+        plans = _interleaved([plan(site, point) for point in points[:12]], plans)
     if runner.model.has("crossProcessSafe"):
         last = next((point for point in survey.plain.points[::-1] if point.name in ("write", "send", MOMENT)), None)
         crowd = _struck(survey.plain, fault_at(KILL, last), lambda s: [*_opening_together("QRS"), *by("Q", s.look)])

@@ -15,6 +15,7 @@ class LandingWorkload(Workload):
         ("large", "mixed-batch"),
     )
     cycle = ("update",)
+    batch = ("new", "batch")
     unraced = ("batch", "mixed-batch")
     storing = ("applyPatches",)
 

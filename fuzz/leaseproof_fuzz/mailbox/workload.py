@@ -19,8 +19,8 @@ class MailboxWorkload(Workload):
     """Owner A holds the lease, if anybody does. Each "claim" is by a new rival."""
 
     singles = (
-        *(("leased", move) for move in ("append", "ack", "ack-all", "renew", "release", "peek", "drop")),
-        *(("filled", move) for move in ("claim", "reap", "refused")),
+        *(("leased", move) for move in ("append", "ack", "ack-all", "renew", "release", "drop")),
+        *(("filled", move) for move in ("claim", "peek", "reap", "refused")),
         ("new", "append"),
         ("large", "append"),
     )
@@ -41,6 +41,7 @@ class MailboxWorkload(Workload):
         yield from (("new", "append", move) for move in ("append", "claim"))
         yield from (("new", move, "append") for move in ("peek", "claim"))
         yield from (("leased", "ack-all", "append"), ("leased", "append", "ack-all"), ("expired", "claim", "claim"))
+        yield from (("filled", "append", "elsewhere"), ("filled", "elsewhere", "claim"))
         yield from (("large", "append", "peek"), ("large", "peek", "append"))
 
     def doubts(self) -> Iterator[tuple[Sequence[Call], str]]:
@@ -69,6 +70,8 @@ class MailboxWorkload(Workload):
         match move:
             case "append":
                 return self._send(box, FUTURE, padding)
+            case "elsewhere":
+                return self._send((f"{box[0]}b", box[1]), FUTURE)
             case "refused":
                 return Call("append", (*box, Record(content="", sentAt=FUTURE, peerMeta=7)))
             case "claim" | "renew":
@@ -89,7 +92,9 @@ class MailboxWorkload(Workload):
 
     def _look(self, box: Address, earlier: Sequence[Call]) -> list[Call]:
         """Who holds the lease, which seq is next, and what is in the box."""
+        others = dict.fromkeys(call.args[:2] for call in earlier if call.op == "append" and call.args[:2] != box)
         calls = [Call("peekCount", box), self._claim(box, "Y"), self._send(box, FUTURE)]
+        calls += [self._claim(other, "Y") for other in others]
         self._now += LONG_TTL + 1
         if self.model.has("ownClock"):
             owners = dict.fromkeys(call.args[2] for call in (*earlier, *calls) if call.op == "claimLease")

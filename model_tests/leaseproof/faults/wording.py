@@ -4,7 +4,7 @@ from leaseproof_fuzz.faults.scheduler import Point
 from leaseproof_spec.core.calls import Fault
 
 _AT_A_POINT = {
-    "pause": "paused before {}, while the next step ran",
+    "pause": "paused before {}, while the others ran",
     "kill": "killed before {}",
     "power-cut": "the power failed before {}: all that was not flushed is lost",
     "power-cut-keeping-names": "the power failed before {}: names are kept, and bytes that were not flushed are lost",

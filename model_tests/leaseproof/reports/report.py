@@ -95,6 +95,7 @@ class Coverage:
     """What `fuzz` reached, and what became of the corpus."""
     left_out: Sequence[str] = ()
     """The keys of `not_checked` that are parts of the search, and not clauses."""
+    is_partial: bool = False
 
     @staticmethod
     def of(runner: Runner, *, is_partial: bool = False) -> "Coverage":
@@ -136,6 +137,7 @@ class Coverage:
             cautions=cautions,
             processes=dict(sorted(runner.processes.items())),
             left_out=left_out,
+            is_partial=is_partial,
         )
 
     @property

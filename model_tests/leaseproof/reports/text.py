@@ -107,7 +107,10 @@ def conclusion(report: Report) -> str:
         kept = [c for each in report.contracts for c, times in each.exercised.items() if times and c not in failing]
         summary = f"{target} kept {plural(len(kept), 'clause')}, and breaks {len(failing)} known to fail"
     elif report.contracts:
-        summary = f"{target} kept all {sum(len(c.exercised) for c in report.contracts)} clauses that apply to it"
+        count = sum(len(c.exercised) for c in report.contracts)
+        summary = f"{target} kept all {count} clauses that apply to it"
+        if any(c.is_partial for c in report.contracts):
+            summary = f"{target} kept the {plural(count, 'clause')} that the chosen phases reach"
     elif report.target is None:
         summary = "the spec explains every call"
     else:

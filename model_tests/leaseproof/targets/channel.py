@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import selectors
 import signal
 import subprocess
@@ -15,7 +16,7 @@ from leaseproof.targets import janitor
 from leaseproof_fuzz.target import TargetError
 
 MAX_LINE_BYTES = 64 * 2**20
-_KEPT_OUTPUT_BYTES = 4096
+_KEPT_OUTPUT_BYTES = 2**14
 
 
 class NoAnswerError(Exception):
@@ -162,7 +163,9 @@ class Channel:
             self._selector.unregister(self._requests)
 
     def _last_output(self) -> str:
-        lines = self._output.decode(errors="replace").strip().splitlines()[-15:]
+        lines = self._output.decode(errors="replace").strip().splitlines()
+        # Node follows the error that ends it with a long dump of objects.
+        lines[:-15] = [line for line in lines[:-15] if re.match(r"(?i)\w*error\b", line)][-1:]
         return "".join(["; its last output:", *(f"\n  {line[:200]}" for line in lines)]) if lines else ""
 
     def close(self, grace: float = 0) -> None:
