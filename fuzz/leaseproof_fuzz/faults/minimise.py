@@ -11,14 +11,15 @@ from leaseproof_fuzz.faults.scheduler import Patience
 from leaseproof_fuzz.findings import SHRINK_SECONDS, Anomaly
 from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.core.calls import Call, Raised, Stopped
+from leaseproof_spec.core.calls import Call, Fault, Raised, Stopped
 from leaseproof_spec.core.contract import UndefinedUseError
-from leaseproof_spec.core.faults import KILL, OLD, POWER_CUTS, groups, is_scheduled
+from leaseproof_spec.core.faults import KILL, OLD, PAUSE, POWER_CUTS, groups, is_scheduled
 from leaseproof_spec.core.history_oracle import UndecidedError
 
 _POLISH_SECONDS = 0.5
 """For values. Each try may cost a new process, and the workloads' values are plain already."""
 _TRIES = 2
+_MOST_PINS = 30
 _QUICK = Patience(timeout=0.7, recovery=0.4, care=2)
 _CONFIRMING = Patience(timeout=3, recovery=2, care=2)
 _NO_VERDICT = (UndecidedError, UndefinedUseError, TargetError)
@@ -44,6 +45,7 @@ class FaultMinimiser:
             self._calm()
             shrinker.delete_calls()
             self._calm()
+            self._pin()
             self._deadline = min(self._deadline, time.monotonic() + _POLISH_SECONDS)
             shrinker.run()
         for candidate in dict.fromkeys((tuple(self._best.calls), tuple(self._found.calls))):
@@ -55,6 +57,19 @@ class FaultMinimiser:
     def _calm(self) -> None:
         while any(map(self._shrinker.keeps_failing, _calmer(self._shrinker.best))):
             pass
+
+    def _pin(self) -> None:
+        """A race that was met by chance repeats more surely with a pause."""
+        calls = self._shrinker.best
+        races = [group for group in groups(calls) if len({calls[step].by for step in group}) == len(group) > 1]
+        if not races or any(call.fault for call in calls):
+            return
+        with suppress(*_NO_VERDICT):
+            first = races[-1][0]
+            for point in self._judge.play(calls, self._patience)[0].points.get(first, [])[:_MOST_PINS]:
+                paused = calls[first]._replace(fault=Fault(PAUSE, point.name, point.nth))
+                if self._shrinker.keeps_failing((*calls[:first], paused, *calls[first + 1 :])):
+                    return
 
     def _alike(self, found: Iterable[Anomaly]) -> Anomaly | None:
         """With fewer faults the clause may change, and a caution about power may turn out a violation."""
@@ -113,7 +128,8 @@ def _calmer(calls: Calls) -> Iterator[Calls]:
     for index, call in enumerate(calls):
         milder = []
         if fault := call.fault:
-            milder.append(call._replace(fault=None))
+            is_pinning = fault.kind == PAUSE and any(later.overlap is not None for later in calls[index + 1 :][:1])
+            milder += [call._replace(fault=None)] * (not is_pinning)
             milder += [call._replace(fault=fault._replace(kind=KILL))] * (fault.kind in POWER_CUTS)
             milder += [call._replace(fault=fault._replace(lasting=False))] * fault.lasting
         if call.overlap is not None and len(calls) <= 12:
