@@ -11,7 +11,8 @@ from leaseproof_spec.core.model import Model
 from leaseproof_spec.core.trace import Trace, dump_trace, read_trace
 from leaseproof_spec.core.values import show
 from leaseproof_spec.core.writing import replace_file
-from leaseproof_spec.registry import checkable
+from leaseproof_spec.registry import checkable, contract
+from leaseproof_spec.review.variants import Variants
 
 SUITE = Path(__file__).with_name("suite")
 """The corpus that ships, which is the fixed pass."""
@@ -57,13 +58,13 @@ def trace_files(folder: Path, entries: Iterable[Path]) -> list[Path]:
     return [path for path in paths if path.suffix == ".json"]
 
 
-def load(folders: Iterable[Path]) -> dict[Path, Trace]:
+def load(folders: Iterable[Path], variants: Variants | None = None) -> dict[Path, Trace]:
     """A file that cannot be read is named in a caution."""
     found = {}
     for folder in folders:
         for path in trace_files(folder, (each for each in folder.rglob("*") if each.is_symlink() or not each.is_dir())):
             try:
-                found[path] = require_sound(read_trace(path))
+                found[path] = require_sound(read_trace(path), variants)
             except BadFileError as error:
                 caution(f"{error}. It was passed over.")
             except UnfitTraceError as error:
@@ -76,9 +77,9 @@ def distinct(traces: Iterable[Trace]) -> list[Trace]:
     return sorted({(each.contract, *each.calls): each for each in traces}.values(), key=lambda each: len(each.calls))
 
 
-def require_sound(trace: Trace) -> Trace:
+def require_sound(trace: Trace, variants: Variants | None = None) -> Trace:
     """A trace that merely needs an export which some target lacks is sound."""
     if trace.contract not in checkable():
         raise UnfitTraceError(f"there is no contract {show(trace.contract)}")
-    Model.fullest(checkable()[trace.contract]).admit_each(trace.calls)
+    Model.fullest(contract(trace.contract, variants)).admit_each(trace.calls)
     return trace

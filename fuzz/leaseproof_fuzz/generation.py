@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
 from itertools import count
 from pathlib import Path
@@ -11,11 +12,14 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias
 
 from leaseproof_fuzz.coverage import Abstraction
 from leaseproof_spec.core.calls import Call, Outcome, resolve
-from leaseproof_spec.core.contract import Successor, UndefinedUseError
+from leaseproof_spec.core.contract import Successor, UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.faults import REOPEN
 from leaseproof_spec.core.model import LONG_TRACE, AnyContract, AnyModel, Model
+from leaseproof_spec.core.shapes import Shape
 from leaseproof_spec.core.terms import Point, Reading, State, Step
-from leaseproof_spec.core.values import UNDEFINED, Opaque
+from leaseproof_spec.core.values import MAX_SAFE_INTEGER, UNDEFINED, Opaque, Record, Value
+from leaseproof_spec.review.refinement import Alphabet
 
 UNPREDICTABLE = Opaque("the contract says nothing")
 
@@ -42,11 +46,15 @@ class Walk(Generic[State]):
         self.calls: list[Call] = []
         self.path: list[Successor[State]] = []
         self.predicted: list[Outcome] = []
+        self.complete: Callable[[Call], Call] | None = None
+        """Gives a call the arguments that a variant has added."""
         for call in calls:
             self.do(call.op, *call.args, scribble=call.scribble)
 
     def do(self, op: str, *args: Any, scribble: bool = False) -> Outcome:
         call = Call(op, args, scribble)
+        if self.complete:
+            call = self.complete(call)
         try:
             step = self.model.successors(self.reading, self.state, resolve(call, self.predicted), None)[0]
         except UndefinedUseError:
@@ -72,6 +80,21 @@ class Walk(Generic[State]):
 AnyWalk: TypeAlias = Walk[Any]
 
 
+def time_after(model: AnyModel, calls: Sequence[Call]) -> int:
+    """The last time that a call was given."""
+    for call in reversed(calls):
+        for shape, arg in zip(model.contract.operations[call.op].parameters.values(), call.args, strict=False):
+            if shape.is_clock and type(arg) is int:
+                return arg
+    return 0
+
+
+def longest_wait(model: AnyModel) -> int:
+    """Longer than any duration that a call is likely to name."""
+    shapes = (shape for operation in model.contract.operations.values() for shape in operation.parameters.values())
+    return 1 + min(max((shape.span[1] for shape in shapes if shape.span and shape.echoes), default=100), 10**9)
+
+
 class Move(NamedTuple):
     op: str
     weight: int = 1
@@ -91,6 +114,28 @@ class Generator(Generic[State]):
     def __init__(self, walk: Walk[State], draw: Draw) -> None:
         self.walk = walk
         self.draw = draw
+        if any(operation.added for operation in walk.model.contract.operations.values()):
+            walk.complete = self._completed
+
+    def _completed(self, call: Call) -> Call:
+        """Now and then it is left as an old client would make it."""
+        operation = self.walk.model.contract.operations[call.op]
+        missing = len(operation.parameters) - len(operation.added) - len(call.args)
+        if not operation.added or missing < 0 or self.draw.one_in(5):
+            return call
+        added = [self._argument(name, shape) for name, shape in operation.added.items()]
+        return call._replace(args=(*call.args, *[UNDEFINED] * missing, *added))
+
+    def _argument(self, name: str, shape: Shape) -> Value:
+        draw = self.draw
+        if shape.is_clock:
+            leap = draw.pick((0, 0, 0, 1, 1, 2, draw.below(12), longest_wait(self.walk.model)))
+            return min(time_after(self.walk.model, self.walk.calls) + leap, MAX_SAFE_INTEGER)
+        if shape.echoes and not draw.one_in(3):
+            results = (each.get(name) if isinstance(each, Record) else each for each in self.walk.predicted[-40:])
+            if fitting := [each for each in results if type(each) is int and shape.fits(each)]:
+                return draw.pick(fitting[-draw.pick((1, 1, 3)) :])
+        return shape.draw(draw)
 
     @property
     def moves(self) -> Mapping[str, Move]:
@@ -98,7 +143,7 @@ class Generator(Generic[State]):
         others = [each for each in self.walk.model.contract.operations.values() if each.name not in refined]
         return {
             **self.refinements,
-            **{op.name: Move(op.name, int(op.reach in ("method", "function"))) for op in others},
+            **{op.name: Move(op.name, int(op.reach in ("method", "function") or op.name == REOPEN)) for op in others},
         }
 
     def offers(self, move: str) -> bool:
@@ -108,10 +153,12 @@ class Generator(Generic[State]):
         if move in self.refinements:
             getattr(self, move)()
             return
-        args = [shape.draw(self.draw) for shape in self.walk.model.contract.operations[move].parameters.values()]
+        args = [self._argument(*each) for each in self.walk.model.contract.operations[move].parameters.items()]
         while args and args[-1] is UNDEFINED:
             args.pop()
-        if self.walk.model.admits([*self.walk.calls, call := Call(move, tuple(args))]):
+        model, call = self.walk.model, Call(move, tuple(args))
+        with suppress(UnfitTraceError):
+            model.contract.admit(model.capabilities, [*self.walk.calls, call])
             self.walk.do_if_defined(call)
 
     def burst(self, size: int) -> None:
@@ -137,11 +184,11 @@ class Scene(NamedTuple):
 class Workload(ABC):
     """Calls for traces with faults. Their outcomes cannot be foreseen, so they are chosen without the spec's state."""
 
-    singles: ClassVar[Sequence[tuple[str, str]]]
+    singles: Sequence[tuple[str, str]]
     """The states that matter, each with a move to make there. The first makes a plain write to a subject in use."""
-    cycle: ClassVar[tuple[str, ...]]
+    cycle: tuple[str, ...]
     """Moves that set off a compaction, if they are repeated."""
-    storing: ClassVar[tuple[str, ...]]
+    storing: tuple[str, ...] = ()
     """The operations that bring data in."""
     batch: ClassVar[tuple[str, str] | None] = None
     """The one of `singles` whose call is committed in several parts."""
@@ -192,11 +239,16 @@ class Generators(NamedTuple):
     workload: type[Workload] | None = None
     long_case: Callable[[AnyModel], Sequence[Call]] | None = None
     """One that only a fast target has time for."""
+    alphabet: Callable[[AnyModel], Alphabet] = lambda model: Alphabet(())
+    """The few calls from which `explore --refines` builds every trace."""
 
 
 def generators_for(contract: AnyContract) -> Generators:
-    """A contract's hand-tuned ones are in the folder that has its name."""
-    if not Path(__file__).with_name(contract.name).joinpath("generators.py").is_file():
-        return Generators()
-    found: Generators = import_module(f"{__package__}.{contract.name}.generators").GENERATORS
+    """A contract's tuned ones are in the folder that has its name. Any other gets those that are derived."""
+    is_tuned = Path(__file__).with_name(contract.name).joinpath("generators.py").is_file()
+    found: Generators = import_module(
+        f"{__package__}.{f'{contract.name}.generators' if is_tuned else 'derived'}"
+    ).GENERATORS
+    if not contract.terms.sharing:
+        return found._replace(workload=None)
     return found

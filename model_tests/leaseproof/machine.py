@@ -34,6 +34,7 @@ from leaseproof_fuzz.generation import Generator, Walk
 from leaseproof_fuzz.phases import Phase
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import Session
+from leaseproof_spec.authoring import Contract
 from leaseproof_spec.core.calls import Call, Outcome, Stopped, resolve, show_call
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.model import AnyContract
@@ -177,7 +178,13 @@ def _machine(contract: AnyContract, runner: Callable[[], Runner]) -> type[Contra
 
 
 def state_machine(
-    contract: str, backend: Backend, /, *, strict: bool = False, timeout: float = DEFAULT_TIMEOUT, **exports: Any
+    contract: str | Contract,
+    backend: Backend,
+    /,
+    *,
+    strict: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
+    **exports: Any,
 ) -> type[ContractMachine]:
     """A `RuleBasedStateMachine` to run or to subclass. It takes the same backends and exports as `suite`."""
     given = Given(contract, backend, exports, timeout)
@@ -186,7 +193,7 @@ def state_machine(
     def runner() -> Runner:
         target = given.open()
         atexit.register(target.close)
-        return Runner(choose_contracts(target, [contract])[0], target, strict=strict)
+        return Runner(choose_contracts(target, [given.contract.name])[0], target, strict=strict)
 
     return _machine(given.contract, runner)
 

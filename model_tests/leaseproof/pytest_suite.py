@@ -22,6 +22,7 @@ from leaseproof_fuzz.generation import generators_for
 from leaseproof_fuzz.phases import Phase, run_phases
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import TargetError
+from leaseproof_spec.authoring import Contract
 from leaseproof_spec.core.files import CautionWarning, caution
 
 _FAULTS = {
@@ -34,7 +35,7 @@ _FAULTS = {
 
 
 def suite(
-    contract: str,
+    contract: str | Contract,
     backend: Backend,
     /,
     *,
@@ -80,13 +81,13 @@ def suite(
         def leaseproof_runner(self, request: pytest.FixtureRequest) -> Iterator[Runner]:
             try:
                 with closing(given.open(request.getfixturevalue)) as target:
-                    [chosen] = choose_contracts(target, [contract])
+                    [chosen] = choose_contracts(target, [given.contract.name])
                     with _relaying_cautions():
                         runner = Runner(
                             chosen, target, strict=strict, seed=secrets.randbelow(10**6) if seed is None else seed
                         )
                     request.node.user_properties += [
-                        (each.name, each.file) for each in target.origins.get(contract, ())
+                        (each.name, each.file) for each in target.origins.get(chosen.name, ())
                     ]
                     yield runner
                     with _relaying_cautions():

@@ -1,22 +1,79 @@
-"""The contracts that are installed: each entry point of the group `leaseproof.contracts`."""
+"""The contracts: each entry point of the group `leaseproof.contracts`, and those that were loaded from files."""
 
+import importlib.util
+import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import entry_points
+from pathlib import Path
 
+from leaseproof_spec import authoring
 from leaseproof_spec.core.model import AnyContract
-from leaseproof_spec.review.variants import Variants
+from leaseproof_spec.review.language import DesignError
+from leaseproof_spec.review.variants import Variants, blaming, loaded
+
+_files: dict[str, list[str]] = {}
 
 
 @cache
-def installed() -> Mapping[str, AnyContract]:
+def _contracts() -> dict[str, AnyContract]:
     """The one with the most clauses comes first, as it has the most to go wrong."""
-    loaded = [each.load() for each in entry_points(group="leaseproof.contracts")]
-    return {each.name: each for each in sorted(loaded, key=lambda each: -len(each.terms.clauses))}
+    found = []
+    for each in entry_points(group="leaseproof.contracts"):
+        try:
+            contract = each.load()
+        except Exception as error:
+            raise DesignError(
+                f"the installed contract {each.name}, from {each.value}, does not load: {error}"
+            ) from error
+        found.append(contract.built if isinstance(contract, authoring.Contract) else contract)
+    return {each.name: each for each in sorted(found, key=lambda each: -len(each.terms.clauses))}
+
+
+def installed() -> Mapping[str, AnyContract]:
+    return _contracts()
+
+
+def add(own: authoring.Contract, file: str | None = None) -> str:
+    """A file takes the place of an installed copy of itself, but not of a contract that we ship."""
+    if own.name in installed() and not isinstance(installed()[own.name].operations, authoring.Table):
+        raise DesignError(f"{own.place}: there is a contract {own.name} already. Give yours another name")
+    _contracts()[own.name] = replace(own.built, file=file)
+    return own.name
+
+
+def load(file: str) -> list[str]:
+    """Adds the contracts that a file defines, and gives their names. A variant can then import it by its own."""
+    path = Path(file).resolve()
+    if path.suffix.lower() != ".py" or not path.is_file():
+        raise DesignError(f"--spec takes a .py file, and there is no such file {file} in {Path.cwd()}")
+    if str(path) not in _files:
+        is_taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names
+        name = f"{path.stem}_contract" if is_taken else path.stem
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        sys.path.append(str(path.parent))
+        with blaming([str(path)]):
+            # Not from a cached file, which a quick edit can leave looking current.
+            exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+            found = [each for each in vars(module).values() if isinstance(each, authoring.Contract)]
+            if not found:
+                raise DesignError(f"{file} defines no Contract. `leaseproof init contract` writes one to start from")
+            _files[str(path)] = [add(each, str(path)) for each in dict.fromkeys(found)]
+    return _files[str(path)]
 
 
 def contract(name: str, variants: Variants | None = None) -> AnyContract:
     return variants.applied_to(installed()[name]) if variants else installed()[name]
+
+
+def restored(name: str, file: str | None, variants: tuple[str, ...] | None) -> AnyContract:
+    """In another process. The file comes first, since a variant may import it."""
+    if file:
+        load(file)
+    return contract(name, loaded(variants) if variants else None)
 
 
 def checkable(variants: Variants | None = None) -> dict[str, AnyContract]:

@@ -200,7 +200,7 @@ class MailboxGenerator(Generator[World]):
         ttl = min(self.draw.pick(self._ttls), MAX_SAFE_INTEGER - (now[0] if now else FUTURE))
         granted = self.walk.do("claimLease", *address, owner, ttl, *now, scribble=self._scribbles) is not None
         if granted:
-            self._receipts[address].append(Ref(len(self.walk.calls) - 1, "maxSeq"))
+            self._receipts.setdefault(address, []).append(Ref(len(self.walk.calls) - 1, "maxSeq"))
         return granted
 
     def _moment(self, box: Box) -> int:

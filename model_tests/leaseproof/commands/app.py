@@ -17,9 +17,11 @@ from leaseproof import starters
 from leaseproof.commands import backends, designs
 from leaseproof.commands.console import print_error, print_lines
 from leaseproof.commands.explain import explain as explanation
+from leaseproof.commands.options import Spec, Variant
 from leaseproof.reports.lines import line
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.verdict import Verdict
+from leaseproof_spec.review.language import DesignError
 
 _CLEANING_SECONDS = 25
 
@@ -54,24 +56,28 @@ def _about(
 
 
 @app.command()
-def explain(name: Annotated[str, typer.Argument(metavar="CLAUSE_OR_READING", show_default=False)] = "") -> None:
+def explain(
+    name: Annotated[str, typer.Argument(metavar="CLAUSE_OR_READING", show_default=False)] = "",
+    spec: Spec = None,
+    variant: Variant = None,
+) -> None:
     """Say what a clause or a reading means. With no name, list them all."""
-    _say(explanation(name))
+    _say(explanation(name, spec, variant))
 
 
 @app.command()
 def init(
-    kind: Annotated[starters.Kind, typer.Argument(metavar="python|typescript|stdio")],
+    kind: Annotated[starters.Kind, typer.Argument(metavar="python|typescript|stdio|contract")],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="By default, here.", show_default=False)] = Path(),
 ) -> None:
-    """Write a backend that passes, to start from. Nothing is overwritten."""
+    """Write a backend that passes, or a contract of your own, to start from. Nothing is overwritten."""
     _say(map(line, starters.init(kind, folder)))
 
 
 def _say(lines: Iterable[Text]) -> None:
     try:
         print_lines(list(lines))
-    except UsageError as error:
+    except (UsageError, DesignError) as error:
         print_error(str(error))
         raise typer.Exit(Verdict.error) from error
 

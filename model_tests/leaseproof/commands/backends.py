@@ -27,10 +27,12 @@ from leaseproof.commands.options import (
     Phases,
     Recovery,
     Seed,
+    Spec,
     Strict,
     Timeout,
     UpdateKnown,
     Variant,
+    load_design,
     require_among,
     require_seconds,
     seed_or_random,
@@ -77,25 +79,26 @@ def _giving_verdict(
 
 
 @contextmanager
-def _knowing(report: Report, path: Path | None, update: bool) -> Iterator[None]:
+def _knowing(report: Report, path: Path | None, update: bool, variants: Variants) -> Iterator[None]:
     if not path:
         if update:
             raise UsageError("--update-known needs --known FILE")
         yield
         return
-    report.known, report.is_listing = {} if update and not path.exists() else read_known(path), update
+    report.known, report.is_listing = {} if update and not path.exists() else read_known(path, variants), update
     yield
     if update:
         update_known(path, report)
 
 
 @contextmanager
-def _changing(report: Ruling, names: list[str] | None) -> Iterator[Variants]:
-    variants = Variants(names or ())
+def _changing(report: Ruling, specs: list[str] | None, names: list[str] | None) -> Iterator[Variants]:
+    variants, report.specs = load_design(specs, names), specs or []
     if variants:
         report.changed_by = variants.names
         caution(f"The oracle is the design as changed by {', '.join(variants.names)}, and not the contract.")
-    report.skipped |= {f"{rule.name} of {name}": "only `explore` takes it" for name, rule in variants.rules()}
+    for name, rule in variants.rules():
+        report.skipped[f"{rule.name} of {name}"] = "only `explore` takes it"
     with blaming(variants.names, TargetError, UsageError, BadFileError):
         yield variants
     report.cautions += [f"{each}." for each in variants.unused()]
@@ -133,6 +136,7 @@ def check(
     old: Old = None,
     fail_on_caution: FailOnCaution = False,
     variant: Variant = None,
+    spec: Spec = None,
     json_file: Json = None,
     junit_file: Junit = None,
     html_file: Html = None,
@@ -142,8 +146,8 @@ def check(
     report.old, report.recovery, report.fail_on_caution = old and without_password(old), recovery, fail_on_caution
     with (
         _giving_verdict(report, json_file, junit_file, html_file, known),
-        _knowing(report, known, update),
-        _changing(report, variant) as variants,
+        _changing(report, spec, variant) as variants,
+        _knowing(report, known, update, variants),
     ):
         require_seconds("--budget", budget, 0)
         require_seconds("--timeout", timeout, 0.01)
@@ -152,7 +156,10 @@ def check(
             require_among("contract", contract, checkable()),
             require_among("phase", phase, checking.PHASES),
         )
-        with closing(open_target(target, timeout, recovery=recovery, old=old)) as backend, _progress() as progress:
+        with (
+            closing(open_target(target, timeout, recovery=recovery, old=old, variants=variants)) as backend,
+            _progress() as progress,
+        ):
             try:
                 contracts = checking.choose_contracts(backend, wanted, variants)
                 if old:
@@ -171,6 +178,7 @@ def replay(
     old: Old = None,
     fail_on_caution: FailOnCaution = False,
     variant: Variant = None,
+    spec: Spec = None,
     json_file: Json = None,
     junit_file: Junit = None,
     html_file: Html = None,
@@ -178,10 +186,13 @@ def replay(
     """Run saved traces on a backend, and judge them afresh."""
     report = Report(without_password(target), strict=strict)
     report.old, report.recovery, report.fail_on_caution = old and without_password(old), recovery, fail_on_caution
-    with _giving_verdict(report, json_file, junit_file, html_file, *traces), _changing(report, variant) as variants:
+    with (
+        _giving_verdict(report, json_file, junit_file, html_file, *traces),
+        _changing(report, spec, variant) as variants,
+    ):
         require_seconds("--timeout", timeout, 0.01)
         require_seconds("--recovery", recovery, 0.01)
-        with closing(open_target(target, timeout, recovery=recovery, old=old)) as backend:
+        with closing(open_target(target, timeout, recovery=recovery, old=old, variants=variants)) as backend:
             try:
                 checking.replay(report, backend, traces, variants)
             finally:
@@ -193,13 +204,17 @@ def judge(
     budget: Annotated[float, typer.Option(metavar="SECONDS", help="How long to search.")] = judging.DEFAULT_BUDGET,
     strict: Strict = False,
     variant: Variant = None,
+    spec: Spec = None,
     json_file: Json = None,
     junit_file: Junit = None,
     html_file: Html = None,
 ) -> None:
     """Judge a recorded history, sequential or concurrent, against the spec."""
     report = Report(strict=strict)
-    with _giving_verdict(report, json_file, junit_file, html_file, history), _changing(report, variant) as variants:
+    with (
+        _giving_verdict(report, json_file, junit_file, html_file, history),
+        _changing(report, spec, variant) as variants,
+    ):
         require_seconds("--budget", budget, 0)
         judging.judge(report, history, budget, variants)
 
@@ -213,6 +228,7 @@ def diff(
     seed: Seed = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     variant: Variant = None,
+    spec: Spec = None,
     json_file: Json = None,
     html_file: Html = None,
 ) -> None:
@@ -221,7 +237,7 @@ def diff(
     files = (json_file, as_json), (html_file, comparison_page)
     with (
         giving_verdict(report, comparison_lines, *files, inputs=files_of(first, second)),
-        _changing(report, variant) as variants,
+        _changing(report, spec, variant) as variants,
         status("loading the targets") as show,
     ):
         require_seconds("--budget", budget, 0)
@@ -253,6 +269,7 @@ def fuzz(
     strict: Strict = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
     variant: Variant = None,
+    spec: Spec = None,
     json_file: Json = None,
     junit_file: Junit = None,
     html_file: Html = None,
@@ -261,8 +278,8 @@ def fuzz(
     report = Report(without_password(target), seed_or_random(seed), strict, fail_on_caution=fail_on_caution)
     with (
         _giving_verdict(report, json_file, junit_file, html_file, known),
-        _knowing(report, known, update),
-        _changing(report, variant) as variants,
+        _changing(report, spec, variant) as variants,
+        _knowing(report, known, update, variants),
         status("loading the target", every=10) as show,
     ):
         require_seconds("--budget", budget, 0)
@@ -271,5 +288,8 @@ def fuzz(
             raise UsageError("--workers takes a number, 1 or more")
         wanted, phases = require_among("contract", contract, checkable()), require_among("phase", phase, fuzzing.PHASES)
         plan = fuzzing.Plan(None if minimise else budget, phases, corpus, fail_fast, show)
-        with closing(open_target(target, timeout)) as backend, workers_for(target, backend, workers, scheduler) as pool:
+        with (
+            closing(open_target(target, timeout, variants=variants)) as backend,
+            workers_for(target, backend, workers, scheduler, variants) as pool,
+        ):
             fuzzing.fuzz(report, backend, checking.choose_contracts(backend, wanted, variants), pool, plan)

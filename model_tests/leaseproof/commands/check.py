@@ -82,7 +82,7 @@ def _phases(runner: Runner, failures: Sequence[Trace]) -> list[Phase]:
 
 def check(report: Report, target: Target, contracts: Sequence[AnyContract], search: Search) -> None:
     report.expect([each.name for each in contracts])
-    failures = corpus.distinct([*report.evidence, *corpus.load([FAILURES]).values()])
+    failures = corpus.distinct([*report.evidence, *corpus.load([FAILURES], contracts[0].variants).values()])
     if search.fail_fast:
         contracts = sorted(contracts, key=lambda each: all(trace.contract != each.name for trace in failures))
     patient, budget = target.timeout, search.budget and search.budget / len(contracts)

@@ -7,25 +7,31 @@ from typing import Annotated
 import typer
 
 from leaseproof.commands.console import as_json, giving_verdict, status
-from leaseproof.commands.options import Html, Json, Variant, require_seconds
+from leaseproof.commands.options import Html, Json, Seed, Spec, Variant, load_design, require_seconds, seed_or_random
+from leaseproof.commands.refines import refines as check_refinement
 from leaseproof.reports import exploration as exploring
 from leaseproof.reports.html.reports import exploration_page
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.proofs import Proofs
+from leaseproof.reports.refinement import Compatibility, compatibility_lines, compatibility_page
 from leaseproof.reports.review_text import exploration_lines, proof_lines
-from leaseproof_spec.registry import contract, installed
+from leaseproof_spec.registry import contract, installed, load
 from leaseproof_spec.review.design import Design
 from leaseproof_spec.review.diagram import mermaid
 from leaseproof_spec.review.explorer import Explorer
-from leaseproof_spec.review.variants import Variants, require_known
+from leaseproof_spec.review.simulator import Simulator
+from leaseproof_spec.review.variants import blaming, require_known
 
-_DESIGNS = [name for name, each in installed().items() if each.design]
-_MACHINES = [name for name, each in installed().items() if each.machines]
+_SIMULATED_RUNS, _SIMULATING_SECONDS = 2_000, 30.0
 
 
 def explore(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help=f"One of: {', '.join(_DESIGNS)}.")],
+    model: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", help="mailbox, holds, drain, landing, clearance, or a contract of your own."),
+    ],
     variant: Variant = None,
+    spec: Spec = None,
     bound: Annotated[list[str] | None, typer.Option(metavar="NAME=N", help="Set a bound. Repeatable.")] = None,
     drop: Annotated[
         list[str] | None, typer.Option(metavar="ASSUMPTION", help="Do without an assumption. Repeatable.")
@@ -41,7 +47,23 @@ def explore(
         bool,
         typer.Option("--keep-going", help=f"After a violation, visit more than {exploring.GRACE:,} further states."),
     ] = False,
-    budget: Annotated[float, typer.Option(metavar="SECONDS", help="How long to search.")] = exploring.DEFAULT_BUDGET,
+    refines: Annotated[
+        bool, typer.Option("--refines", help="Ask whether an old client could notice the variant.")
+    ] = False,
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="Make random runs, where the states are too many.")
+    ] = False,
+    seed: Seed = None,
+    runs: Annotated[
+        int | None, typer.Option(metavar="N", help=f"How many to simulate. By default, {_SIMULATED_RUNS:,}.")
+    ] = None,
+    budget: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help=f"By default {exploring.DEFAULT_BUDGET:g}, or {_SIMULATING_SECONDS:g} to simulate.",
+        ),
+    ] = None,
     memory: Annotated[int, typer.Option(metavar="MIB", help="How much memory to use.")] = exploring.DEFAULT_MEMORY,
     diagram: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the abstract state diagram, as Mermaid.")
@@ -50,17 +72,39 @@ def explore(
     html_file: Html = None,
 ) -> None:
     """Visit every state of a design within its bounds, and check its properties."""
+    seconds = budget if budget is not None else _SIMULATING_SECONDS if simulate else exploring.DEFAULT_BUDGET
+    if refines:
+        compatibility = Compatibility()
+        outputs = (json_file, as_json), (html_file, compatibility_page)
+        with giving_verdict(compatibility, compatibility_lines, *outputs), status("loading the design") as show:
+            require_seconds("--budget", budget, 0)
+            if drop or only or diagram or simulate:
+                raise UsageError("--refines compares calls, so it takes no --drop, --property, --diagram or --simulate")
+            variants = load_design(spec, variant)
+            check_refinement(
+                compatibility, _known(model), variants, (bound or (), reading or ()), (seconds, memory), show
+            )
     report = exploring.Exploration()
     files = (json_file, as_json), (html_file, exploration_page), (diagram, _diagram)
-    with (
-        giving_verdict(report, exploration_lines, *files),
-        status("loading the design") as show,
-    ):
+    with giving_verdict(report, exploration_lines, *files), status("loading the design") as show:
         require_seconds("--budget", budget, 0)
-        design = Design(contract(require_known(model, _DESIGNS, "model"), Variants(variant or ())))
-        setup = design.setup(bound or (), drop or (), reading or ())
-        explorer = Explorer(design, setup, design.chosen(only or ()), draws=bool(diagram))
-        report.run(explorer, budget, memory, keep_going, show)
+        if (not simulate and (seed, runs) != (None, None)) or (simulate and diagram):
+            raise UsageError("--seed and --runs go with --simulate, and --diagram does not")
+        variants = load_design(spec, variant)
+        with blaming(variants.names):
+            design = Design(contract(_known(model), variants))
+        if simulate and design.horizon:
+            del design.bounds[design.horizon.name]
+        setup, properties = design.setup(bound or (), drop or (), reading or ()), design.chosen(only or ())
+        if simulate:
+            explorer: Explorer = Simulator(design, setup, properties, seed_or_random(seed), runs or _SIMULATED_RUNS)
+        else:
+            explorer = Explorer(design, setup, properties, draws=bool(diagram))
+        report.run(explorer, seconds, memory, keep_going, show)
+
+
+def _known(model: str) -> str:
+    return require_known(model, [name for name, each in installed().items() if each.design], "model")
 
 
 def _diagram(report: exploring.Exploration) -> str | None:
@@ -72,9 +116,10 @@ def _diagram(report: exploring.Exploration) -> str | None:
 
 def prove(
     model: Annotated[
-        str | None, typer.Argument(metavar="MODEL", help=f"One of: {', '.join(_MACHINES)}. By default, all.")
+        str | None, typer.Argument(metavar="MODEL", help="By default, those of --spec, or else all.")
     ] = None,
     variant: Variant = None,
+    spec: Spec = None,
     budget: Annotated[float, typer.Option(metavar="SECONDS", help="How long to search.")] = exploring.DEFAULT_BUDGET,
     json_file: Json = None,
 ) -> None:
@@ -82,9 +127,12 @@ def prove(
     report = Proofs(variant or [])
     with giving_verdict(report, proof_lines, (json_file, as_json)), status("loading CrossHair") as show:
         require_seconds("--budget", budget, 0)
-        models = [require_known(model, _MACHINES, "model")] if model else list(_MACHINES)
+        variants = load_design(spec, variant)
+        provable = [name for name, each in installed().items() if each.machines]
+        own = [name for file in spec or () for name in load(file)]
+        models = [require_known(model, provable, "model")] if model else own or provable
         if not find_spec("crosshair"):
             raise UsageError("prove needs CrossHair. Install leaseproof with its extra: pip install 'PATH[prove]'")
         from leaseproof.commands.prover import Prover
 
-        Prover(report, budget, show).run(models, Variants(report.variants))
+        Prover(report, budget, show).run(models, variants)

@@ -51,7 +51,7 @@ def diff(report: Comparison, names: Sequence[str], plan: Plan) -> None:
         offered = []
         for side, name in zip(SIDES, names, strict=True):
             with _blaming(name):
-                targets.append(stack.enter_context(closing(ChildTarget(spawner(name), plan.timeout))))
+                targets.append(stack.enter_context(closing(ChildTarget(spawner(name, plan.variants), plan.timeout))))
                 stack.callback(report.hear, targets[-1], side)
                 offered.append([each.name for each in choose_contracts(targets[-1], plan.contracts)])
         if not (shared := [each for each in offered[0] if each in offered[1]]):

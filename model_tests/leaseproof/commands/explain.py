@@ -5,16 +5,18 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from leaseproof.commands.options import load_design
 from leaseproof.reports.lines import line, wrapped
 from leaseproof.reports.outputs import UsageError
 from leaseproof_spec.core.terms import Clause, Point
 from leaseproof_spec.registry import checkable, installed
 from leaseproof_spec.review.design import Design
+from leaseproof_spec.review.variants import Variants
 
 
-def explain(query: str) -> Iterator[Text]:
+def explain(query: str, specs: list[str] | None = None, variants: list[str] | None = None) -> Iterator[Text]:
     """A whole name, or any dotted part of one, such as `ack.fenced` or `reap`."""
-    entries = list(_entries())
+    entries = list(_entries(load_design(specs, variants)))
     found = [(name, meaning) for name, meaning in entries if not query or f".{query}." in f".{name}."]
     found = found or [(name, meaning) for name, meaning in entries if f"-{query}-" in f"-{name}-".replace(".", "-")]
     if not found:
@@ -26,13 +28,15 @@ def explain(query: str) -> Iterator[Text]:
         yield wrapped(meaning)
 
 
-def _entries() -> Iterator[tuple[str, str]]:
-    for contract in checkable().values():
+def _entries(variants: Variants) -> Iterator[tuple[str, str]]:
+    for contract in checkable(variants).values():
         yield from ((term.name, _meaning(term)) for term in contract.terms.clauses)
         yield from ((term.name, _meaning(term)) for term in contract.terms.points)
     for name, contract in installed().items():
         for rule in Design(contract).properties.values() if contract.design else ():
             yield f"{name}.{rule.name}", f"A property for `explore` ({rule.kind}). {rule.statement}"
+        for rule in Design(contract).fairness.values() if contract.design else ():
+            yield f"{name}.{rule.name}", f"A property for `explore` assumes this {rule.kind} fairness. {rule.statement}"
         for each in (each for machine in contract.machines for each in machine.obligations):
             yield f"{name}.{each.name}", f"An obligation for `prove`. {each.statement}"
 

@@ -41,7 +41,7 @@ def fuzz(report: Report, target: Target, contracts: Sequence[AnyContract], worke
     report.expect([each.name for each in contracts])
     if plan.budget is None and not plan.folder.is_dir():
         raise UsageError(f"there is no corpus at {plan.folder}")
-    run, is_complete = _Run(report, plan, corpus.load([FAILURES, plan.folder])), False
+    run, is_complete = _Run(report, plan, corpus.load([FAILURES, plan.folder], contracts[0].variants)), False
     try:
         with _writing(plan.folder):
             plan.folder.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,7 @@ from leaseproof_spec.core.files import parse_json, reading
 from leaseproof_spec.core.trace import Trace, dump_trace, parse_trace
 from leaseproof_spec.core.values import show
 from leaseproof_spec.registry import checkable
+from leaseproof_spec.review.variants import Variants
 
 FORMAT = 1
 _LONGEST_EVIDENCE = 4_000
@@ -54,9 +55,9 @@ def _parse(content: bytes) -> tomlkit.TOMLDocument:
     return document
 
 
-def read_known(path: Path) -> dict[str, Known]:
+def read_known(path: Path, variants: Variants | None = None) -> dict[str, Known]:
     # Under --strict, an open point is a clause too.
-    names = [term.name for each in checkable().values() for term in (*each.terms.clauses, *each.terms.points)]
+    names = [term.name for each in checkable(variants).values() for term in (*each.terms.clauses, *each.terms.points)]
     found = {}
     with reading(path, most=2**20) as content:
         for entry in _entries(_parse(content).unwrap()):

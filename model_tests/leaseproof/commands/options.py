@@ -10,6 +10,8 @@ import typer
 
 from leaseproof.reports.outputs import UsageError
 from leaseproof.targets.resolve import KINDS
+from leaseproof_spec import registry
+from leaseproof_spec.review.variants import Variants
 
 TARGETS = f"One of: {KINDS}."
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Also write the verdict as JSON.")]
@@ -24,6 +26,9 @@ Variant = Annotated[
         metavar="NAME_OR_FILE", help="Change the design: a shipped variant, or your own .py file. Repeatable."
     ),
 ]
+Spec = Annotated[
+    list[str] | None, typer.Option(metavar="FILE", help="Load the contracts that this .py file defines. Repeatable.")
+]
 FailOnCaution = Annotated[bool, typer.Option("--fail-on-caution", help="Give status 1 for any caution.")]
 Old = Annotated[
     str | None, typer.Option("--from", metavar="OLD", help="An older version. What it stored, TARGET must open whole.")
@@ -36,6 +41,15 @@ Contracts = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only 
 Phases = Annotated[list[str] | None, typer.Option("--phase", metavar="NAME", help="Only this phase. Repeatable.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Repeat a search. By default, random.")]
 FailFast = Annotated[bool, typer.Option("--fail-fast", help="Stop at the first violation.")]
+
+
+def load_design(specs: list[str] | None, variants: list[str] | None) -> Variants:
+    """The files come first, since a variant may import one."""
+    for file in specs or ():
+        registry.load(file)
+    loaded = Variants(variants or ())
+    loaded.require_contracts(registry.installed())
+    return loaded
 
 
 def require_seconds(option: str, seconds: float | None, least: float) -> None:

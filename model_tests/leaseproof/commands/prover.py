@@ -3,7 +3,7 @@
 import multiprocessing
 import signal
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
@@ -11,15 +11,25 @@ from itertools import takewhile
 from typing import TypeVar
 
 from leaseproof.commands.solver import Solved, solve
-from leaseproof.reports.exploration import Counterexample
+from leaseproof.reports.exploration import Counterexample, counterexample_of
 from leaseproof.reports.proofs import Proof, Proofs
 from leaseproof_spec.registry import contract
-from leaseproof_spec.review.changes import changes, show
-from leaseproof_spec.review.induction import Case, Machine, Shape
+from leaseproof_spec.review.changes import changes, show, tell
+from leaseproof_spec.review.claims import claims, own_properties, why_unprovable
+from leaseproof_spec.review.design import Design
+from leaseproof_spec.review.explorer import Explorer
+from leaseproof_spec.review.induction import Case, Claimed, Machine, Obligation, Shape, UnprovableError
+from leaseproof_spec.review.language import DesignError, Rule
+from leaseproof_spec.review.plain import Invoke
 from leaseproof_spec.review.variants import Variants, blaming, loaded
 
 T = TypeVar("T")
 _SECONDS_A_SHAPE = 60
+_EXPLORING_SECONDS = 10
+_ADVICE = (
+    "No run that `explore` tried gets there. If that state is impossible, add an @always that rules it out: each is"
+    " proved with the others as its premises. If it is possible, raise the bounds of `explore`, or use --simulate."
+)
 
 
 class Prover:
@@ -27,19 +37,65 @@ class Prover:
         self.report, self.deadline, self.tell = report, time.monotonic() + seconds, tell
 
     def run(self, models: Sequence[str], variants: Variants) -> None:
-        self._variants = variants
-        self.report.proofs = [
-            Proof(model, machine) for model in models for machine in contract(model, variants).machines
-        ]
-        for name, rule in variants.rules():
-            if rule.kind != "outline":
-                kind = "action" if rule.kind == "action" else "property"
-                self.report.doubts.append(f"the {kind} {rule.name} of {name} is left out, as only `explore` takes it")
+        self._variants, report = variants, self.report
+        report.proofs = [Proof(model, machine) for model in models for machine in contract(model, variants).machines]
         with blaming(variants.names), _workers() as pool:
-            for proof in self.report.proofs:
-                if self._confirms(proof, pool):
-                    self._try_foils(proof, pool)
-        self.report.doubts += variants.unused()
+            owned = {model: own_properties(contract(model, variants)) for model in models}
+            self._note_left_out({rule.name for rules in owned.values() for rule in rules})
+            for model, rules in owned.items():
+                proofs = [proof for proof in report.proofs if proof.model == model]
+                self._assign(rules, proofs)
+                if not self._is_false_in_a_run(model, rules, proofs):
+                    for proof in proofs:
+                        self._prove(proof, pool)
+        report.doubts += [] if report.violations else variants.unused()
+
+    def _note_left_out(self, taken: Collection[str]) -> None:
+        for name, rule in self._variants.rules():
+            if rule.kind == "action":
+                self.report.doubts.append(f"the action {rule.name} of {name} is left out, as only `explore` takes it")
+            elif rule.kind == "always" and rule.name not in taken:
+                self.report.doubts.append(f"the property {rule.name} of {name} names a variable that no model here has")
+            elif rule.kind != "always":
+                self.report.skipped[f"{rule.name} of {name}"] = "only `explore` takes it"
+
+    def _assign(self, rules: Sequence[Rule], proofs: Sequence[Proof]) -> None:
+        if not (rules or any(proof.machine.obligations for proof in proofs)):
+            raise DesignError(f"{proofs[0].model} has nothing to prove. Give it an @always")
+        for rule in rules:
+            fitting = next((proof for proof in proofs if not why_unprovable(proof.machine, rule)), proofs[0])
+            fitting.own.append(rule)
+
+    def _is_false_in_a_run(self, model: str, rules: Sequence[Rule], proofs: Sequence[Proof]) -> bool:
+        """A short search first, since a real run says more than a step from nowhere."""
+        if not rules:
+            return False
+        self.tell(f"{model}: looking for a run that breaks a property")
+        design = Design(contract(model, self._variants))
+        explorer = Explorer(design, design.setup(), rules)
+        explorer.run(_EXPLORING_SECONDS, grace=0)
+        for rule in explorer.broken:
+            found = counterexample_of(explorer, rule, self.report, "It is false in a reachable state.")
+            self.report.violations.append(found)
+            for proof in proofs:
+                proof.decided |= {each: "violated" for each in proof.own if each.name == rule.name}
+        return bool(explorer.broken)
+
+    def _prove(self, proof: Proof, pool: Executor) -> None:
+        for rule in proof.own:
+            if why := why_unprovable(proof.machine, rule):
+                self.report.doubts.append(f"{rule.name} is not proved: {why}. `explore` checks it within bounds")
+        try:
+            if proof.machine.doubt:
+                raise UnprovableError(proof.machine.doubt)
+            if self._confirms(proof, pool):
+                proof.decided |= dict.fromkeys(self._open_claims(proof), "proved")
+                self._try_foils(proof, pool)
+        except UnprovableError as error:
+            self.report.doubts.append(f"in {proof.name}, {error}")
+
+    def _open_claims(self, proof: Proof) -> list[Rule]:
+        return [rule for rule in proof.own if rule not in proof.decided and not why_unprovable(proof.machine, rule)]
 
     def _each(
         self, pool: Executor, job: Callable[..., T], proof: Proof, items: Iterable[object]
@@ -50,33 +106,53 @@ class Prover:
 
     def _confirms(self, proof: Proof, pool: Executor) -> bool:
         """Each obligation assumes all the invariants, so the first counterexample leaves the rest undecided."""
-        machine = proof.machine
+        machine, names = proof.machine, tuple(rule.name for rule in self._open_claims(proof))
         if not machine.meets_invariants(machine.start):
             self.report.doubts.append(f"the start of {proof.name} breaks an invariant")
             return False
-        shapes = list(machine.suspects_first(machine.obligations))
-        with closing(self._each(pool, _solve, proof, shapes)) as results:
+        own = claims(contract(proof.model, self._variants), machine, names)
+        if not (own or machine.obligations):
+            return False
+        shapes, case, proof.paths = list(machine.suspects_first([*machine.obligations, *own])), None, 0
+        with closing(self._each(pool, partial(_solve, own=names), proof, shapes)) as results:
             for number, solved in enumerate(results):
                 proof.paths += solved.paths
                 self.tell(f"{proof.name}: {number} of {len(shapes)} shapes, {proof.paths:,} paths")
-                if solved.counterexample:
-                    self._refute(proof, solved.counterexample)
-                    return False
+                if case := solved.counterexample:
+                    break
                 if doubt := solved.doubt or (time.monotonic() > self.deadline and "the budget ran out"):
                     self.report.doubts.append(f"in {proof.name}, {doubt}")
                     return False
-        return True
+        if not case:
+            return True
+        if broken := [each for each in machine.obligations if not each.is_met(case)]:
+            self._refute(proof, case, broken)
+            return False
+        # The others may have leant on it, so they are proved anew without it.
+        self._note_not_inductive(proof, case, [each for each in own if not each.is_met(case)])
+        return self._confirms(proof, pool)
 
-    def _refute(self, proof: Proof, case: Case) -> None:
-        command = f"{type(case.command).__name__} {show(case.command)} -> {show(case.outcome)}"
-        steps = [(command, list(changes(case.before, case.after, proof.machine.name)))]
+    def _step(self, proof: Proof, case: Case) -> list[tuple[str, list[str]]]:
+        told = f"{type(case.command).__name__} {show(case.command)} -> {show(case.outcome)}"
+        if isinstance(case.command, Invoke) and proof.machine.event:
+            told = tell(proof.machine.event(case))
+        return [(told, list(changes(case.before, case.after, proof.machine.name)))]
+
+    def _refute(self, proof: Proof, case: Case, broken: Sequence[Obligation]) -> None:
         note = f"From {show(case.before)}, which meets the invariants. `explore` can tell if a run gets there."
         context = {"model": proof.model, "variants": self.report.variants, "from": show(case.before)}
-        for each in proof.machine.obligations:
-            if not each.is_met(case):
-                proof.decided[each] = "violated"
-                found = Counterexample(f"{proof.model}.{each.name}", each.statement, steps, note)
-                self.report.violations.append(found.saved(self.report, context))
+        for each in broken:
+            proof.decided[each] = "violated"
+            found = Counterexample(f"{proof.model}.{each.name}", each.statement, self._step(proof, case), note)
+            self.report.violations.append(found.saved(self.report, context))
+
+    def _note_not_inductive(self, proof: Proof, case: Case, unmet: Sequence[Claimed]) -> None:
+        note = f"This step breaks it, from {show(case.before, whole=True)}. {_ADVICE}"
+        for each in unmet:
+            proof.decided |= {rule: "not inductive" for rule in proof.own if rule.name == each.name}
+            found = Counterexample(f"{proof.model}.{each.name}", each.statement, self._step(proof, case), note)
+            self.report.not_inductive.append(found)
+            self.report.doubts.append(f"{each.name} is not inductive")
 
     def _try_foils(self, proof: Proof, pool: Executor) -> None:
         self.tell(f"{proof.name}: refuting the foils")
@@ -105,9 +181,10 @@ def _machine(variants: Sequence[str], model: str, index: int) -> Machine:
     return contract(model, loaded(tuple(variants))).machines[index]
 
 
-def _solve(variants: Sequence[str], model: str, index: int, shape: Shape) -> Solved:
+def _solve(variants: Sequence[str], model: str, index: int, shape: Shape, own: Sequence[str]) -> Solved:
     machine = _machine(variants, model, index)
-    return solve(machine, machine.obligations, shape, _SECONDS_A_SHAPE)
+    claimed = claims(contract(model, loaded(tuple(variants))), machine, own)
+    return solve(machine, [*machine.obligations, *claimed], shape, _SECONDS_A_SHAPE)
 
 
 def _refutes_foil(variants: Sequence[str], model: str, index: int, number: int, deadline: float) -> bool:

@@ -10,9 +10,8 @@ from crosshair.libimpl.builtinslib import SymbolicBool, SymbolicBoundedInt, Symb
 from crosshair.options import AnalysisOptionSet
 from crosshair.statespace import context_statespace
 
-from leaseproof_spec.core.values import Frozen
 from leaseproof_spec.review.changes import show
-from leaseproof_spec.review.induction import Case, Draw, Kind, Machine, Obligation, Shape
+from leaseproof_spec.review.induction import Case, Claimed, Draw, Kind, Machine, Obligation, Shape
 
 # By default CrossHair searches each callee for a contract to trust in place of its body. A proof must run the body.
 EnforcedConditions.wants_codeobj = lambda self, codeobj: False  # type: ignore[method-assign]
@@ -51,7 +50,9 @@ def _plain(value: Any, model: Any, known: dict[int, Any]) -> Any:
         if id(value) not in known:
             known[id(value)] = smt.to_python(smt.model_eval(model, value.var))
         return known[id(value)]
-    if isinstance(value, Frozen):
+    if isinstance(value, list):
+        return [_plain(item, model, known) for item in value]
+    if isinstance(value, dict):
         return type(value)({key: _plain(item, model, known) for key, item in value.items()})
     if isinstance(value, Set):
         return frozenset(_plain(item, model, known) for item in value)
@@ -61,7 +62,7 @@ def _plain(value: Any, model: Any, known: dict[int, Any]) -> Any:
 
 
 class _Search:
-    def __init__(self, machine: Machine, obligations: Sequence[Obligation], shape: Shape) -> None:
+    def __init__(self, machine: Machine, obligations: Sequence[Obligation | Claimed], shape: Shape) -> None:
         self.machine, self.obligations, self.shape = machine, obligations, shape
         self.samples: list[tuple[tuple[Any, ...], Case | None]] = []
         """For each path, plain values that take it, and where CrossHair thinks that they lead."""
@@ -104,7 +105,7 @@ class _Search:
         return self.machine.take(*self.machine.arbitrary(Draw(self.shape.choices, lambda _: next(rest))))
 
 
-def solve(machine: Machine, obligations: Sequence[Obligation], shape: Shape, seconds: float) -> Solved:
+def solve(machine: Machine, obligations: Sequence[Obligation | Claimed], shape: Shape, seconds: float) -> Solved:
     search = _Search(machine, obligations, shape)
 
     def induction() -> _Search:

@@ -16,7 +16,9 @@ def _results(report: Report) -> dict[str, _Result]:
     results: dict[str, _Result] = {}
     for coverage in report.contracts:
         reached = {clause.name for clause, times in coverage.exercised.items() if times}
-        for name in (clause.name for clause in installed()[coverage.contract].terms.clauses):
+        for name in dict.fromkeys(
+            each.name for each in (*installed()[coverage.contract].terms.clauses, *coverage.exercised)
+        ):
             results[name] = None if name in reached else ("skipped", coverage.not_checked.get(name, "not reached"), "")
         for topic, why in coverage.not_checked.items():
             results.setdefault(topic if topic in results else f"{coverage.contract}.{topic}", ("skipped", why, ""))

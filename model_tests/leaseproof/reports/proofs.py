@@ -6,6 +6,7 @@ from typing import Any
 from leaseproof.reports.exploration import Counterexample
 from leaseproof.reports.verdict import Ruling
 from leaseproof_spec.review.induction import Machine, Obligation
+from leaseproof_spec.review.language import Rule
 
 
 @dataclass
@@ -13,17 +14,23 @@ class Proof:
     model: str
     machine: Machine
     paths: int = 0
-    decided: dict[Obligation, str] = field(default_factory=dict)
+    decided: dict[Obligation | Rule, str] = field(default_factory=dict)
+    own: list[Rule] = field(default_factory=list)
+    """The user's properties."""
 
     @property
     def name(self) -> str:
         return f"{self.model}.{self.machine.name}"
 
-    def statuses(self) -> dict[Obligation, str]:
-        return {each: self.decided.get(each, "undecided") for each in self.machine.obligations}
+    def statuses(self) -> dict[Obligation | Rule, str]:
+        owed: list[Obligation | Rule] = [*self.machine.obligations, *self.own]
+        return {each: self.decided.get(each, "undecided") for each in owed}
 
     def to_json(self) -> dict[str, Any]:
-        obligations = {each.name: {"status": status, "foil": each.foil} for each, status in self.statuses().items()}
+        obligations = {
+            each.name: {"status": status, "foil": getattr(each, "foil", None)}
+            for each, status in self.statuses().items()
+        }
         return {"name": self.name, "scope": self.machine.scope, "paths": self.paths, "obligations": obligations}
 
 
@@ -33,6 +40,7 @@ class Proofs(Ruling):
     proofs: list[Proof] = field(default_factory=list)
     violations: list[Counterexample] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    not_inductive: list[Counterexample] = field(default_factory=list)
 
     @property
     def is_violated(self) -> bool:
@@ -49,4 +57,5 @@ class Proofs(Ruling):
             "variants": self.variants,
             "machines": [proof.to_json() for proof in self.proofs],
             "doubts": self.doubts,
+            "notInductive": [each.to_json() | {"note": each.note} for each in self.not_inductive],
         }

@@ -16,6 +16,7 @@ from leaseproof_spec.core.history import History, dump_history
 from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.terms import Clause, Point
 from leaseproof_spec.core.trace import Trace, dump_trace
+from leaseproof_spec.review import consequences
 
 FAILURES = Path(".leaseproof", "failures")
 CORPUS = Path(".leaseproof", "corpus")
@@ -114,8 +115,9 @@ class Coverage:
         if is_partial or (runner.contract.variants and not runner.findings and runner.traces["fixed"]):
             why = "the chosen phases did not reach this" if is_partial else "the changed design never reaches this"
             unreached = [c for c in terms.clauses if not runner.exercised[c] and c not in runner.findings]
-            unchecked = dict.fromkeys(unreached, why) | unchecked
+            unchecked = dict.fromkeys([c for c in unreached if is_partial or c not in terms.added], why) | unchecked
         cautions = [point.caution for point, option in shown.items() if option in point.strained]
+        cautions += consequences.of(shown)
         if oracle.mixed:
             mixed = ", ".join(sorted(point.name for point in oracle.mixed))
             cautions.append(

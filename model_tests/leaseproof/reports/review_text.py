@@ -9,6 +9,8 @@ from leaseproof.reports.lines import line, wrapped
 from leaseproof.reports.proofs import Proofs
 from leaseproof.reports.text import closing_lines, plural
 from leaseproof_spec.review.explorer import Explorer
+from leaseproof_spec.review.induction import Obligation
+from leaseproof_spec.review.simulator import Simulator
 
 _STYLES = {"holds": "green", "reached": "green", "proved": "green", "violated": "red"}
 
@@ -22,13 +24,17 @@ def exploration_lines(report: Exploration) -> Iterator[Text]:
     yield line("  Properties", "bold")
     yield from _judged((status, rule.name, rule.statement) for rule, status in report.statuses().items())
     for violation in report.violations:
-        yield from _counterexample(violation)
+        yield from counterexample_lines(violation)
     yield from closing_lines(report, exploration_conclusion(report, explorer))
 
 
 def exploration_conclusion(report: Exploration, explorer: Explorer) -> str:
     broken = ", ".join(violation.clause for violation in report.violations)
     summary = f"the design breaks {broken}" if broken else report.doubt or "no property fails within these bounds"
+    if isinstance(explorer, Simulator):
+        summary = summary if broken else f"no violation found, but {report.doubt}"
+        extent = f"{plural(explorer.runs, 'run')}, {plural(explorer.transitions, 'step')}, --seed {explorer.seed}"
+        return f"{summary} ({extent}, {report.seconds:.1f} s)"
     extent = f"{plural(explorer.states, 'state')}, {plural(explorer.transitions, 'transition')}, depth {explorer.depth}"
     return f"{summary} ({'' if explorer.is_complete else 'stopped at '}{extent}, {report.seconds:.1f} s)"
 
@@ -38,20 +44,28 @@ def proof_lines(report: Proofs) -> Iterator[Text]:
         yield line(" with ".join([proof.name, *report.variants]), "bold")
         yield wrapped(f"For {proof.machine.scope}: {plural(proof.paths, 'path')}")
         yield from _judged(
-            (status, each.name, each.statement + f" Refutes {each.foil}." * (status == "proved"))
+            (
+                status,
+                each.name,
+                each.statement
+                + (f" Refutes {each.foil}." if status == "proved" and isinstance(each, Obligation) else ""),
+            )
             for each, status in proof.statuses().items()
         )
     for violation in report.violations:
-        yield from _counterexample(violation)
+        yield from counterexample_lines(violation)
+    for each in report.not_inductive:
+        yield from counterexample_lines(each, f"{each.clause} is not inductive", "yellow")
     if report.violations or report.interrupted:
         yield from (wrapped(f"Not proved: {doubt}", "", "yellow") for doubt in report.doubts)
-    count = sum(len(proof.machine.obligations) for proof in report.proofs)
+    count = sum(len(proof.statuses()) for proof in report.proofs)
     if report.violations:
-        summary = f"a step breaks {', '.join(violation.clause for violation in report.violations)}"
+        summary = f"the design breaks {', '.join(violation.clause for violation in report.violations)}"
     elif report.interrupted:
         summary = "interrupted, with no violation found so far"
     else:
         summary = "; ".join(report.doubts) or f"all {count} obligations are confirmed over all paths"
+        summary = summary.replace("all 1 obligations are", "the obligation is")
     yield from closing_lines(report, f"{summary} ({report.seconds:.1f} s)")
 
 
@@ -65,6 +79,10 @@ def _setting(explorer: Explorer) -> Iterator[Text]:
         if rows or is_kept:
             yield line(f"  {title}{'' if rows else ': none'}", "bold")
             yield from _table(rows)
+    if fairness := [*explorer.fairness, *(rule for name, rule in design.fairness.items() if name in setup.dropped)]:
+        yield line("  Fairness", "bold")
+        kinds = [(rule, rule.kind if rule in explorer.fairness else "dropped") for rule in fairness]
+        yield from _table([(f"{rule.name} ({kind})", rule.statement) for rule, kind in kinds])
     choices = ", ".join(f"{point.name}={option}" for point, option in setup.choices.items())
     yield wrapped(f"Readings: {choices}, and otherwise the reference's" if choices else "Readings: the reference's")
 
@@ -83,15 +101,17 @@ def _judged(rows: Iterable[tuple[str, str, str]]) -> Iterator[Text]:
     yield line()
 
 
-def _counterexample(found: Counterexample) -> Iterator[Text]:
-    yield line(f"{found.clause} is violated ({plural(len(found.steps), 'step')})", "bold red")
+def counterexample_lines(found: Counterexample, title: str = "", colour: str = "red") -> Iterator[Text]:
+    yield line(title or f"{found.clause} is violated ({plural(len(found.steps), 'step')})", f"bold {colour}")
     yield wrapped(found.promise)
     yield line()
     for number, (event, changed) in enumerate(found.steps, 1):
-        yield line(f"  {number:2}  {event}", "red" if number == len(found.steps) else "")
+        if found.loop == number - 1:
+            yield line("      The loop:", "bold")
+        yield line(f"  {number:2}  {event}", colour if number == len(found.steps) else "")
         yield from (wrapped(change, " " * 8, "dim") for change in changed)
     if found.note:
-        yield line(f"      {found.note}", "bold")
+        yield wrapped(found.note, " " * 6, "bold")
     yield line()
     if found.path:
         yield line(f"  Saved as {found.path}")

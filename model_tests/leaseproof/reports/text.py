@@ -201,6 +201,7 @@ def replay_command(violation: Violation | HistoryViolation, report: Report) -> s
         options = ["--target", report.target, *(["--strict"] if report.strict else [])]
         options += ["--from", report.old] if report.old else []
         options += ["--recovery", f"{report.recovery:g}"] if report.recovery != DEFAULT_RECOVERY else []
+        options += [word for name in report.specs for word in ("--spec", name)]
         options += [word for name in report.changed_by for word in ("--variant", name)]
         return shlex.join(["leaseproof", "replay", str(violation.path), *options])
     return f"The trace is saved as {violation.path}" if violation.path else ""

@@ -1,6 +1,7 @@
 """What every command's report has: a verdict, the common part of its JSON, and a place to save evidence."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -27,6 +28,7 @@ class Ruling(ABC):
     interrupted: bool = False
     changed_by: tuple[str, ...] = ()
     """The variants of the contract that served as the oracle."""
+    specs: Sequence[str] = ()
     is_vacuous: bool = False
     """Some of those changed nothing."""
     origins: dict[str, list[Origin]] = field(default_factory=dict)

@@ -15,6 +15,7 @@ from leaseproof_fuzz.faults.scheduler import Scheduler
 from leaseproof_fuzz.target import Origin, add_remark
 from leaseproof_spec.core.calls import Call, Outcome, Stopped, seconds_allowed
 from leaseproof_spec.core.values import Record, freeze
+from leaseproof_spec.review.variants import Variants
 
 
 class _Overdue(KeyboardInterrupt):
@@ -26,12 +27,12 @@ def _interrupt(*_: object) -> None:
 
 
 class EmbeddedTarget:
-    def __init__(self, exports: Mapping[str, Any], timeout: float = math.inf) -> None:
+    def __init__(self, exports: Mapping[str, Any], timeout: float = math.inf, variants: Variants | None = None) -> None:
         self.timeout = timeout
         self.remarks: list[str] = []
         self.scheduler: Scheduler | None = None
         self.origins: dict[str, list[Origin]] = {}
-        self.backend = Backend(exports, interfaces())
+        self.backend = Backend(exports, interfaces(variants))
         self._scratch = Scratch()
         self._shown: dict[str, Any] = {}
 

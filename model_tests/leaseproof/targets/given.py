@@ -10,7 +10,8 @@ from leaseproof.drivers.base import python_name
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz.target import Target
-from leaseproof_spec.registry import checkable
+from leaseproof_spec.authoring import Contract
+from leaseproof_spec.registry import add, checkable
 
 Backend = str | os.PathLike[str] | ModuleType | Callable[..., object]
 Fixtures = Callable[[str], object]
@@ -21,7 +22,10 @@ def _no_fixtures(name: str) -> object:
 
 
 class Given:
-    def __init__(self, contract: str, backend: Backend, exports: Mapping[str, object], timeout: float) -> None:
+    def __init__(
+        self, contract: str | Contract, backend: Backend, exports: Mapping[str, object], timeout: float
+    ) -> None:
+        contract = contract if isinstance(contract, str) else add(contract)
         if contract not in checkable():
             raise ValueError(f"there is no contract {contract!r}; choose from {', '.join(checkable())}")
         self.contract = checkable()[contract]

@@ -7,6 +7,7 @@ from leaseproof_spec.core.contract import Operation
 from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.values import UNDEFINED
 from leaseproof_spec.registry import checkable
+from leaseproof_spec.review.variants import Variants
 
 
 def _signature(operation: Operation) -> Signature:
@@ -21,6 +22,7 @@ def _signature(operation: Operation) -> Signature:
     }
 
 
+@cache
 def _interface(contract: AnyContract) -> Interface:
     exports, operations = contract.exports, contract.operations.values()
     return {
@@ -35,6 +37,5 @@ def _interface(contract: AnyContract) -> Interface:
     }
 
 
-@cache
-def interfaces() -> dict[str, Interface]:
-    return {name: _interface(contract) for name, contract in checkable().items()}
+def interfaces(variants: Variants | None = None) -> dict[str, Interface]:
+    return {name: _interface(contract) for name, contract in checkable(variants).items()}

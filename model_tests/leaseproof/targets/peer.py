@@ -15,6 +15,7 @@ from leaseproof_spec.core.calls import WAIT, Call, Outcome, Raised, Stopped, cal
 from leaseproof_spec.core.files import caution, caution_unknown
 from leaseproof_spec.core.values import UNDEFINED, freeze
 from leaseproof_spec.registry import checkable
+from leaseproof_spec.review.variants import Variants
 
 PROTOCOL = 1
 LEAST_SETUP_SECONDS = 12
@@ -29,11 +30,15 @@ class Peer(Channel):
 
     @staticmethod
     def hosting(
-        command: Sequence[str], env: Mapping[str, str] | None = None, *, before_exec: Callable[[], None] | None = None
+        variants: Variants | None,
+        command: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        *,
+        before_exec: Callable[[], None] | None = None,
     ) -> "Peer":
         """One of our own hosts, for Python or Node. It learns the contracts from its first line."""
         peer = Peer(command, env, before_exec=before_exec)
-        peer.send(interfaces())
+        peer.send(interfaces(variants))
         return peer
 
     def greet(self, timeout: float = 0) -> Mapping[str, Any]:

@@ -15,6 +15,7 @@ from leaseproof.targets.references import EVERY_CONTRACT, REFERENCES
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.target import Target, TargetError
 from leaseproof_spec.core.files import caution
+from leaseproof_spec.review.variants import Variants
 
 DEFAULT_TIMEOUT = 10.0
 KINDS = f"a .py, .mjs, .js, .cjs or .ts file, a Python module, exec:COMMAND, postgresql://..., {', '.join(REFERENCES)}"
@@ -30,12 +31,14 @@ def open_target(
     recovery: float = DEFAULT_RECOVERY,
     old: str | None = None,
     is_apart: bool = False,
+    variants: Variants | None = None,
 ) -> Target:
     """The caller closes it. `old` is an earlier version. `is_apart`: even a reference gets a process of its own."""
     if name is None:
-        return EmbeddedTarget(EVERY_CONTRACT)
-    spawn, spawn_old = spawner(name), spawner(old) if old else None
-    target = EmbeddedTarget(REFERENCES[name]) if name in REFERENCES and not is_apart else ChildTarget(spawn, timeout)
+        return EmbeddedTarget(EVERY_CONTRACT, variants=variants)
+    spawn, spawn_old = spawner(name, variants), spawner(old) if old else None
+    is_here = name in REFERENCES and not is_apart
+    target = EmbeddedTarget(REFERENCES[name], variants=variants) if is_here else ChildTarget(spawn, timeout)
     target.scheduler = ProcessScheduler(target, spawn, spawn_old, recovery, timeout)
     return target
 
@@ -52,11 +55,11 @@ def files_of(*names: str | None) -> list[Path]:
     return [Path(word) for word in words if os.path.isfile(word)]
 
 
-def spawner(name: str) -> Spawn:
+def spawner(name: str, variants: Variants | None = None) -> Spawn:
     """What starts a process of the target."""
     _caution_if_shadowing(name)
     if name.startswith(postgres.SCHEMES):
-        return partial(Peer.hosting, [*_SERVE, postgres.SCHEMES[0]], {postgres.URL_VARIABLE: name})
+        return partial(Peer.hosting, variants, [*_SERVE, postgres.SCHEMES[0]], {postgres.URL_VARIABLE: name})
     if name.startswith("exec:"):
         try:
             command = shlex.split(name.removeprefix("exec:"))
@@ -69,7 +72,7 @@ def spawner(name: str) -> Spawn:
     if is_file and not Path(name).is_file():
         raise TargetError(f"there is no such file in {Path.cwd()}")
     if name.endswith(node.SUFFIXES):
-        return partial(Peer.hosting, *node.command_for(Path(name).resolve()))
+        return partial(Peer.hosting, variants, *node.command_for(Path(name).resolve()))
     if is_file or all(part.isidentifier() for part in name.split(".")):
-        return partial(Peer.hosting, [*_SERVE, name])
+        return partial(Peer.hosting, variants, [*_SERVE, name])
     raise TargetError(f"a target is {KINDS}")

@@ -68,10 +68,16 @@ class Operation:
     """The capability that a target must have."""
     view: Callable[[Value], Value] | None = None
     """A result without the parts that the contract leaves free."""
+    added: Mapping[str, Shape] = field(default_factory=dict)
+    """The last parameters, if a variant has added them. Each may be left out."""
 
     @cached_property
     def takes_context(self) -> bool:
         return "context" in inspect.signature(self.step, follow_wrapped=False).parameters
+
+
+def camel_case(name: str) -> str:
+    return re.sub("[_-](.)", lambda letter: letter[1].upper(), name)
 
 
 class Operations(dict[str, Operation]):
@@ -88,7 +94,7 @@ class Operations(dict[str, Operation]):
         """Decorates a step. By default the operation has the step's name, in camelCase."""
 
         def add(step: StepFunction) -> StepFunction:
-            declared = name or re.sub("_(.)", lambda letter: letter[1].upper(), step.__name__)
+            declared = name or camel_case(step.__name__)
             self[declared] = Operation(declared, step, parameters, reach, needs, view)
             return step
 
@@ -162,6 +168,18 @@ class Commits(NamedTuple):
     """How many parts of an interrupted call the later calls show."""
 
 
+class Focus(NamedTuple):
+    """The part of the state that an operation in plain Python sees, such as one box."""
+
+    variable: str | None = None
+    """Its name in the design and in the proofs."""
+    parameters: Mapping[str, Shape] = {}
+    """The first arguments of a call, which choose the part."""
+    get: Callable[..., object] = lambda state: state
+    put: Callable[..., object] = lambda state, part: part
+    """Both take the state, then `put` takes the part, and then both take those arguments."""
+
+
 @dataclass(frozen=True, eq=False)
 class Contract(Generic[State]):
     terms: Terms
@@ -184,12 +202,15 @@ class Contract(Generic[State]):
     lock_free: Mapping[str, Clause] = field(default_factory=dict)
     """The operations that must be answered while another process stands still."""
     commits: Commits | None = None
+    focus: Focus = field(default_factory=Focus)
     blame: Blame[State] = field(default_factory=lambda: Blame[State]())
     design: ModuleType | None = None
     """The actions and properties for `explore`."""
     machines: Sequence[Machine] = ()
     """The obligations for `prove`."""
     variants: Variants | None = None
+    file: str | None = None
+    """Where it came from, if it is not installed."""
 
     @property
     def name(self) -> str:
@@ -206,6 +227,6 @@ class Contract(Generic[State]):
 
     def __reduce__(self) -> tuple[object, ...]:
         """Functions that a variant has rewired cannot be pickled, so another process makes its own."""
-        from leaseproof_spec.registry import contract
+        from leaseproof_spec.registry import restored
 
-        return contract, (self.name, self.variants)
+        return restored, (self.name, self.file, self.variants and self.variants.anywhere)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from leaseproof_spec.core.calls import Ref
 from leaseproof_spec.core.draw import Draw
-from leaseproof_spec.core.values import FALSE, MAX_SAFE_INTEGER, TRUE, UNDEFINED, Record, Value, show
+from leaseproof_spec.core.values import FALSE, MAX_SAFE_INTEGER, TRUE, UNDEFINED, Record, Value, freeze, show
 
 
 class Shape(NamedTuple):
@@ -16,16 +16,48 @@ class Shape(NamedTuple):
     draw: Callable[[Draw], Value]
     keywords: tuple[str, ...] = ()
     """The fields of a trailing object of options, which Python takes as keywords."""
+    values: tuple[Value, ...] = ()
+    """Those that `explore` tries."""
+    span: tuple[int, int] | None = None
+    """The least and the greatest, if it is a range of whole numbers."""
+    is_clock: bool = False
+    echoes: bool = False
+    """An earlier result is a likely value, as with a token."""
 
 
 def such_that(description: str, fits: Callable[[Value | Ref], bool], *examples: Value) -> Shape:
-    return Shape(description, fits, lambda draw: draw.pick(examples))
+    return Shape(description, fits, lambda draw: draw.pick(examples), values=examples)
 
 
 def whole(least: int, most: int = MAX_SAFE_INTEGER) -> Shape:
     examples = [n for n in (0, 1, 2, 3, least, least + 1, least + 2, 10, 1_000, most) if least <= n <= most]
     description = f"a whole number from {least} to {most}"
-    return such_that(description, lambda v: type(v) is int and least <= v <= most, *dict.fromkeys(examples))
+    shape = such_that(description, lambda v: type(v) is int and least <= v <= most, *dict.fromkeys(examples))
+    return shape._replace(span=(least, most))
+
+
+def integers(least: int, most: int) -> Shape:
+    """`explore` tries all of a short range, and otherwise the first three and the last."""
+    if not (type(least) is type(most) is int and -MAX_SAFE_INTEGER <= least <= most <= MAX_SAFE_INTEGER):
+        raise ValueError("integers takes two whole numbers, the least first, that JavaScript can hold")
+    values = tuple(range(least, most + 1)) if most - least < 5 else (least, least + 1, least + 2, most)
+
+    def drawn(draw: Draw) -> int:
+        return least + draw.below(min(most - least + 1, 10)) if draw.one_in(2) else draw.pick(values)
+
+    return whole(least, most)._replace(draw=drawn, values=values, echoes=True)
+
+
+def names(count: int) -> Shape:
+    """So many strings: "A", "B" and so on."""
+    if count not in range(1, 27):
+        raise ValueError("names takes a count from 1 to 26")
+    return text(*(chr(ord("A") + number) for number in range(count)))
+
+
+def clock() -> Shape:
+    """The present time, as a whole number from 0. It never goes back, unless calls overlap."""
+    return whole(0)._replace(values=(0,), is_clock=True)
 
 
 def text(*examples: str) -> Shape:
@@ -34,6 +66,7 @@ def text(*examples: str) -> Shape:
 
 
 def one_of(*values: Value) -> Shape:
+    values = tuple(map(freeze, values))
     return such_that(" or ".join(map(show, values)), lambda v: v in values, *values)
 
 
@@ -47,6 +80,7 @@ def optional(shape: Shape) -> Shape:
         f"{shape.description}, if given",
         lambda v: v is UNDEFINED or shape.fits(v),
         lambda draw: shape.draw(draw) if draw.one_in(2) else UNDEFINED,
+        values=(UNDEFINED, *shape.values),
     )
 
 

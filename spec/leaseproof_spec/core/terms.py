@@ -101,6 +101,8 @@ class Terms:
     def __init__(self, contract: str) -> None:
         self.contract = contract
         self.clauses: list[Clause] = []
+        self.added: list[Clause] = []
+        """Those of the clauses that a variant has added."""
         self.points: list[Point] = []
         self.needs: list[tuple[Clause | Point, str]] = []
         self.closed_by: dict[Point, str] = {}

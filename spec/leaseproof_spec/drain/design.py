@@ -16,7 +16,18 @@ from leaseproof_spec.holds.terms import terms as holds_terms
 from leaseproof_spec.mailbox import spec as mailbox
 from leaseproof_spec.mailbox.design import ADDRESS, Mail, has_lapsed, lease_aged, mail_in
 from leaseproof_spec.mailbox.spec import Batch, Box
-from leaseproof_spec.review import Event, Moves, Setup, action, always, recoverable, sometimes
+from leaseproof_spec.review import (
+    Event,
+    Moves,
+    Setup,
+    action,
+    always,
+    leads_to,
+    recoverable,
+    sometimes,
+    strongly_fair,
+    weakly_fair,
+)
 from leaseproof_spec.review.language import Assumption, Bound, Each, outline
 
 POINTS = [*mailbox.terms.points, *holds_terms.points]
@@ -291,6 +302,35 @@ def no_stale_entry(event: Event, box: Box, processes_after: tuple[Process, ...])
 )
 def drainable(box: Box) -> bool:
     return not box.messages
+
+
+@leads_to("Parked mail is in the end settled and acked.", whenever=lambda box: bool(box.messages))
+def drained_in_the_end(box: Box) -> bool:
+    return not box.messages
+
+
+@weakly_fair("Time passes.")
+def time_passes(event: Event) -> bool:
+    return event.action == "tick"
+
+
+@strongly_fair("A person answers each hold.")
+def holds_are_answered(event: Event) -> bool:
+    return event.action == "deny"
+
+
+@strongly_fair("A process that could start a pass again and again does, and finishes it.")
+def passes_go_on(setup: Setup, event: Event, box: Box) -> str | bool:
+    is_free = not box.lease or has_lapsed(setup, box)
+    is_useful = event.action in ("sift", "ack") or (event.action in ("bind", "claim") and is_free)
+    return is_useful and f"{event.actor} {event.action}"
+
+
+@strongly_fair("Now and then a pass is not rate-limited, and acks under its own lease.")
+def passes_in_time(setup: Setup, event: Event, box: Box) -> str | bool:
+    is_holder = box.lease is not None and box.lease.owner == event.actor and not has_lapsed(setup, box)
+    is_useful = event.action == "ack" or (event.action == "sift" and len(event.args) == 1)
+    return is_holder and is_useful and f"{event.actor} {event.action}"
 
 
 @sometimes("A hold keeps settled mail in the box.")

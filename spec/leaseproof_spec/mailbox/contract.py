@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from leaseproof_spec.core.calls import WAIT, Call
-from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, UnfitTraceError
+from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, Focus, UnfitTraceError
 from leaseproof_spec.core.terms import Clause, Point, Reading
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Opaque, Record
 from leaseproof_spec.mailbox import blame, design, helpers, history, limits, proofs, spec, wire  # noqa: F401
@@ -28,7 +28,7 @@ def _admit(capabilities: Capabilities, calls: Sequence[Call]) -> None:
     metas = (arg.get("peerMeta") if type(arg) is Record else arg for call in calls for arg in call.args)
     if not capabilities.has("opaqueValues") and Opaque in map(type, metas):
         raise UnfitTraceError("a Map or a Date needs a target that declares opaqueValues")
-    if any(sum(claim.args[3:]) > MAX_SAFE_INTEGER for claim in dated):
+    if any(sum(claim.args[3:5]) > MAX_SAFE_INTEGER for claim in dated):
         raise UnfitTraceError(f"now + ttlMs must not exceed {MAX_SAFE_INTEGER}")
     if not capabilities.has("ownClock"):
         if len(dated) < len(claims) and (dated or reaps):
@@ -80,6 +80,12 @@ mailbox = Contract(
     unchecked=_unchecked,
     real_times=_real_times,
     parts=history.by_box,
+    focus=Focus(
+        "box",
+        {"scope": wire.SCOPE, "handle": wire.HANDLE},
+        lambda world, *address: world.box(address),
+        lambda world, box, *address: world._replace(store=world.store.put(address, box)),
+    ),
     unscheduled=("crossProcessSafe",),
     blame=Blame(blame.symptom, blame.culprit, blame.expectation, bookkeeping=("clocks", "cargo")),
     design=design,

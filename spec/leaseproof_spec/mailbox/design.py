@@ -9,7 +9,18 @@ from typing import Any, NamedTuple
 from leaseproof_spec.core.values import Frozen, Record
 from leaseproof_spec.mailbox import spec
 from leaseproof_spec.mailbox.spec import Box
-from leaseproof_spec.review import Event, Moves, Setup, action, always, recoverable, sometimes
+from leaseproof_spec.review import (
+    Event,
+    Moves,
+    Setup,
+    action,
+    always,
+    leads_to,
+    recoverable,
+    sometimes,
+    strongly_fair,
+    weakly_fair,
+)
 from leaseproof_spec.review.language import Assumption, Bound, Each, outline
 
 POINTS = spec.terms.points
@@ -233,6 +244,28 @@ def tombstone_holds(box: Box, box_after: Box) -> bool:
 @recoverable("Parked mail can still be delivered.", by=lambda event: event.action in ("claim", "ack", "tick"))
 def deliverable(box: Box) -> bool:
     return not box.messages
+
+
+@leads_to("Parked mail is in the end acked, unless it is reaped or dropped.", whenever=lambda box: bool(box.messages))
+def acked_in_the_end(box: Box) -> bool:
+    return not box.messages
+
+
+@weakly_fair("Time passes.")
+def time_passes(event: Event) -> bool:
+    return event.action == "tick"
+
+
+@weakly_fair("A consumer that has not crashed keeps claiming.")
+def keeps_claiming(event: Event) -> str | bool:
+    return event.action == "claim" and event.actor
+
+
+@strongly_fair("If a batch is leased again and again, its holder at some time acks all of it before the deadline.")
+def acks_in_time(setup: Setup, event: Event, box: Box) -> bool:
+    if event.action != "ack" or not box.lease or has_lapsed(setup, box) or not box.messages:
+        return False
+    return bool(event.args == (box.lease.owner, box.lease.max_seq))
 
 
 @sometimes("A rival takes a lease over.")

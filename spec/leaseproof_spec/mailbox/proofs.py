@@ -7,7 +7,8 @@ from leaseproof_spec.core.values import Frozen, Record
 from leaseproof_spec.mailbox import spec
 from leaseproof_spec.mailbox.design import ADDRESS
 from leaseproof_spec.mailbox.spec import Answer, Box, Command, Lease, Message
-from leaseproof_spec.review.induction import Draw, Machine
+from leaseproof_spec.review.induction import Case, Draw, Machine
+from leaseproof_spec.review.language import Event
 
 
 def arbitrary(draw: Draw) -> tuple[Box, Command]:
@@ -21,9 +22,13 @@ def arbitrary(draw: Draw) -> tuple[Box, Command]:
         lambda: spec.Peek(ADDRESS, draw.flag()),
         lambda: draw.one_of(spec.Drop(ADDRESS), spec.Tombstone(ADDRESS), spec.Reopen()),
     )
+    return arbitrary_box(draw), command
+
+
+def arbitrary_box(draw: Draw) -> Box:
     messages = draw.up_to(3, lambda _: Message(draw.number(), draw.maybe(draw.number), Record()))
     lease = draw.maybe(lambda: Lease("A", draw.number(), draw.number()))
-    return Box(messages, draw.number(), lease, draw.flag()), command
+    return Box(messages, draw.number(), lease, draw.flag())
 
 
 def step(reading: Reading, box: Box, command: Command) -> tuple[Box, Answer]:
@@ -35,6 +40,22 @@ def allows(box: Box, command: Command) -> bool:
     return command.gap >= 0 if isinstance(command, spec.Append) else True
 
 
+def event(case: Case) -> Event:
+    """With the arguments and the result that the design's own action would give it."""
+    match case.command:
+        case spec.Append(sent_at=sent_at):
+            return Event("sender", "append", ("m", sent_at), case.outcome)
+        case spec.Claim(owner=owner, now=now):
+            return Event(owner, "claim", (owner, now), tuple([m.seq for m in case.outcome]) if case.outcome else "null")
+        case spec.Ack(owner=owner, up_to=up_to):
+            return Event(owner, "ack", (owner, up_to), case.outcome)
+        case spec.Release(owner=owner):
+            return Event(owner, "release", (owner,))
+        case spec.Reap(max_age=max_age):
+            return Event("janitor", "reap", (max_age,), case.outcome)
+    return Event("store" if isinstance(case.command, spec.Reopen) else "janitor", type(case.command).__name__.lower())
+
+
 BOX = Machine(
     "box",
     reference_reading(spec.terms.points),
@@ -43,6 +64,8 @@ BOX = Machine(
     arbitrary,
     step,
     allows,
+    states=arbitrary_box,
+    event=event,
 )
 
 

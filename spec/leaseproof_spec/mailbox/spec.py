@@ -152,7 +152,7 @@ def append(
     else:
         why = SEQ_NEVER_REUSED
     messages = box.messages + (Message(seq, sent_at, cargo),)  # noqa: RUF005 (unpacking would copy a long box twice)
-    return Step(Box(messages, seq, box.lease, False), seq, why)
+    return Step(box._replace(messages=messages, high=seq), seq, why)
 
 
 def claim(reading: Reading, box: Box, owner: str, ttl: int, now: int) -> Step[Box, Batch | None]:
@@ -167,7 +167,7 @@ def claim(reading: Reading, box: Box, owner: str, ttl: int, now: int) -> Step[Bo
         if not expired(reading, held.until, now):
             return Step(box, None, LEASE_EXCLUSIVE)
         why = LEASE_EXPIRES
-    leased = Box(box.messages, box.high, Lease(owner, until, box.messages[-1].seq), box.tombstoned)
+    leased = box._replace(lease=Lease(owner, until, box.messages[-1].seq))
     return Step(leased, box.messages, why, (CLAIM_WHOLE, CLAIM_IN_ORDER, CLAIM_MAX_SEQ, VERBATIM, ABSENT))
 
 

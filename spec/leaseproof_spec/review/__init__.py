@@ -1,15 +1,56 @@
-"""Design review: the words in which designs and variants are written. `docs/explore.md` describes them."""
+"""Design review: the words in which designs and variants are written. `docs/variants.md` describes them."""
 
+from leaseproof_spec.core.calls import Raised
+from leaseproof_spec.core.contract import UndefinedUseError as Undefined
+from leaseproof_spec.core.shapes import clock, integers, names, one_of
+from leaseproof_spec.core.terms import Step
+from leaseproof_spec.review.additions import argument, clause, extends, operation, returns, variable, waives
 from leaseproof_spec.review.language import (
+    Assumption,
+    Bound,
     Event,
     Moves,
     Original,
     Setup,
     action,
     always,
+    eventually,
+    leads_to,
     recoverable,
     replaces,
     sometimes,
+    strongly_fair,
+    weakly_fair,
 )
 
-__all__ = ["Event", "Moves", "Original", "Setup", "action", "always", "recoverable", "replaces", "sometimes"]
+__all__ = [
+    "Assumption",
+    "Bound",
+    "Event",
+    "Moves",
+    "Original",
+    "Raised",
+    "Setup",
+    "Step",
+    "Undefined",
+    "action",
+    "always",
+    "argument",
+    "clause",
+    "clock",
+    "eventually",
+    "extends",
+    "integers",
+    "leads_to",
+    "names",
+    "one_of",
+    "operation",
+    "recoverable",
+    "replaces",
+    "returns",
+    "sometimes",
+    "strongly_fair",
+    "variable",
+    "waives",
+    "weakly_fair",
+]

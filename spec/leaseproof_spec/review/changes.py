@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from leaseproof_spec.core.calls import Raised
 from leaseproof_spec.core.values import Record
 from leaseproof_spec.review.language import Event
 
@@ -13,15 +14,17 @@ def _fields(value: Any) -> Mapping[str, Any] | None:
     return value._asdict() if hasattr(value, "_asdict") and "__str__" not in vars(type(value)) else None
 
 
-def show(value: Any) -> str:
-    """Fields that have their default are left out. A value with a `__str__` of its own speaks for itself."""
+def show(value: Any, *, whole: bool = False) -> str:
+    """Unless `whole`, defaults are left out. A value with a `__str__` of its own speaks for itself."""
+    if isinstance(value, Raised):
+        return f"throws {value.code}"
     if (fields := _fields(value)) is not None:
-        defaults = getattr(value, "_field_defaults", {})
+        defaults = {} if whole else getattr(value, "_field_defaults", {})
         shown = [f"{key}: {show(item)}" for key, item in fields.items() if (key, item) not in defaults.items()]
         return "{" + ", ".join(shown) + "}"
-    if type(value) in (tuple, frozenset):
+    if type(value) in (tuple, list, frozenset):
         items = list(map(show, value))
-        return "[" + ", ".join(items if type(value) is tuple else sorted(items)) + "]"
+        return "[" + ", ".join(items if type(value) is not frozenset else sorted(items)) + "]"
     return "none" if value is None else str(value).lower() if type(value) is bool else str(value) or '""'
 
 

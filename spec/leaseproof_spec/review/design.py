@@ -1,11 +1,53 @@
 """Putting a design together from its module, its variants and the user's options."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.terms import Point, reference_reading
-from leaseproof_spec.review.language import Assumption, Bound, DesignError, Rule, Setup
+from leaseproof_spec.review.additions import NewOperation, Variable, Waiver
+from leaseproof_spec.review.language import (
+    FAIRNESS,
+    PROPERTIES,
+    Assumption,
+    Bound,
+    DesignError,
+    Moves,
+    Replacement,
+    Rule,
+    Setup,
+)
 from leaseproof_spec.review.variants import Variants, all_of, require_known
+
+
+@dataclass(frozen=True, eq=False)
+class _Wrapped:
+    """An action that a variant has replaced. `original(NAME=value)` gives its moves, with any added arguments."""
+
+    base: Rule
+    replacement: Replacement
+    function: Callable[..., Any]
+    variants: Variants
+
+    @property
+    def __name__(self) -> str:
+        return self.base.function.__name__
+
+    def __post_init__(self) -> None:
+        own = tuple(inspect.signature(self.function).parameters)[1:]
+        vars(self).update(own=own, variables=tuple(dict.fromkeys([*self.base.parameters, *own])))
+
+    def __call__(self, *values: object) -> Moves:
+        scope = dict(zip(vars(self)["variables"], values, strict=True))
+
+        def original(**arguments: object) -> list[Any]:
+            with self.variants.current.given({**self.variants.current.values, **arguments}):
+                return list(self.base.call(scope))
+
+        self.variants.note_called(self.replacement)
+        yield from self.function(original, *(scope[name] for name in vars(self)["own"]))
 
 
 class Design:
@@ -15,15 +57,45 @@ class Design:
         module = contract.design
         assert module
         self.name, self.variants = contract.name, contract.variants or Variants()
-        self.start: Callable[[Setup], Mapping[str, object]] = module.start
+        self.file = contract.file
         self.points: Sequence[Point] = module.POINTS
-        namespaces = [vars(module), *self.variants.namespaces()]
+        self.horizon: Bound | None = getattr(module, "HORIZON", None)
+        """For a design whose states have no end, the bound on the length of a run."""
+        written = self.variants.namespaces()
+        namespaces = [vars(module), *written]
+        self._start: Callable[[Setup], Mapping[str, object]] = module.start
+        self._variables = {
+            name: each.start for at in written for name, each in at.items() if isinstance(each, Variable)
+        }
         self.bounds = {bound.name: bound for bound in all_of(Bound, namespaces)}
         self.assumptions = {each.name: each for each in all_of(Assumption, namespaces)}
-        rules = {(rule.kind in ("action", "outline"), rule.name): rule for rule in all_of(Rule, namespaces)}.values()
-        self.actions = [rule for rule in rules if rule.kind == "action"]
-        self.outline = next(rule for rule in rules if rule.kind == "outline")
-        self.properties = {rule.name: rule for rule in rules if rule.kind not in ("action", "outline")}
+        rules = all_of(Rule, namespaces)
+        self.fairness = {rule.name: rule for rule in rules if rule.kind in FAIRNESS}
+        self.outline = [rule for rule in rules if rule.kind == "outline"][-1]
+        self.properties = {rule.name: rule for rule in rules if rule.kind in PROPERTIES}
+        self.waived = {each.name: each.why for each in all_of(Waiver, written)}
+        for name in self.waived:
+            del self.properties[require_known(name, self.properties, "property")]
+        actions = {rule.name: rule for rule in rules if rule.kind == "action"}
+        for added in all_of(NewOperation, written):
+            if added.contract == contract.name and (name := added.plain.name.replace("_", "-")) not in actions:
+                if not contract.focus.variable:
+                    raise added.plain.error(f"to explore it, also write an @action for {contract.name} of that name")
+                actions[name] = added.plain.action(contract.focus.variable, has_time=bool(self.horizon))
+        for replacement, function in self.variants.wrappers():
+            target = replacement.target
+            assert isinstance(target, Rule)
+            if target.name in actions and target.function.__module__ == module.__name__:
+                actions[target.name] = Rule(
+                    "action", _Wrapped(actions[target.name], replacement, function, self.variants)
+                )
+        self.actions = list(actions.values())
+
+    def start(self, setup: Setup) -> Mapping[str, object]:
+        own = self._start(setup)
+        if taken := own.keys() & self._variables.keys():
+            raise DesignError(f"{self.name} has a variable {min(taken)} already")
+        return {**own, **self._variables}
 
     def setup(self, bounds: Iterable[str] = (), dropped: Iterable[str] = (), readings: Iterable[str] = ()) -> Setup:
         """Bounds and readings are written NAME=VALUE."""
@@ -33,6 +105,8 @@ class Design:
             if value not in map(str, range(bound.least, bound.most + 1)):
                 raise DesignError(f"write --bound {name}=N, with N from {bound.least} to {bound.most}")
             values[name] = int(value)
+        for name, bound in self.bounds.items():
+            bound.value = values[name]
         points = {point.name.partition(".")[2]: point for point in self.points if not point.is_limit}
         short = {point.name: name for name, point in points.items()}
         choices = {}
@@ -41,7 +115,7 @@ class Design:
             if option not in point.options:
                 raise DesignError(f"write --reading {name}=OPTION, with one of: {', '.join(point.options)}")
             choices[point] = option
-        gone = frozenset(require_known(name, self.assumptions, "assumption") for name in dropped)
+        gone = frozenset(require_known(name, [*self.assumptions, *self.fairness], "assumption") for name in dropped)
         return Setup({**reference_reading(self.points), **choices}, values, gone, choices)
 
     def chosen(self, names: Iterable[str]) -> list[Rule]:

@@ -11,16 +11,19 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from leaseproof_spec.core.terms import Point
+from leaseproof_spec.review import liveness
 from leaseproof_spec.review.design import Design
-from leaseproof_spec.review.language import DesignError, Event, Rule, Setup
+from leaseproof_spec.review.language import FAIRNESS, DesignError, Event, Rule, Setup
 from leaseproof_spec.review.packing import Packing, Slot, View
 from leaseproof_spec.review.variants import blaming
 
 _STATES_PER_TURN = 500
 _STEPS_REMEMBERED = 30_000
+_IMPURE = "an action gave different moves for the same state. It must be a pure function"
 
 
 class Stride(NamedTuple):
@@ -29,15 +32,15 @@ class Stride(NamedTuple):
     after: Mapping[str, Any]
 
 
-class _CutShortError(Exception):
+class CutShortError(Exception):
     pass
 
 
-_Known = tuple[int, tuple[int, ...], tuple[tuple[int, ...], ...]]
-"""The count of moves, their flips, and those that each recoverability property may use. Plain tuples unpack fastest."""
+_Known = tuple[int, tuple[int, ...], tuple[tuple[int, int], ...]]
+"""The count of moves, their flips, and each flip with its label. Plain tuples unpack fastest."""
 
 
-class _Group:
+class Group:
     """The rules that see the same variables."""
 
     def __init__(self, view: View) -> None:
@@ -57,6 +60,10 @@ class Explorer:
         self.transitions = self.depth = 0
         self.found: dict[Rule, list[Stride]] = {}
         """A shortest run that breaks each property; for a `sometimes`, one that shows it."""
+        self.loops: dict[Rule, int] = {}
+        """For a property about fair runs, the step of its run at which the loop begins."""
+        self.doubts: dict[Rule, str] = {}
+        """Why a property is undecided, though the search has ended."""
         self.cut_short: str | None = None
         self.is_complete = False
         self.idle_choices = [point for point, option in setup.choices.items() if option != point.options[0]]
@@ -66,23 +73,30 @@ class Explorer:
         self._packing = packing = Packing(design.start(setup))
         self._parents = {packing.start: packing.start}
         self._goals = [rule for rule in properties if rule.kind == "recoverable"]
+        self._liveness = [rule for rule in properties if rule.kind in ("eventually", "leads-to")]
+        self.fairness = [rule for name, rule in design.fairness.items() if self._liveness and name not in setup.dropped]
+        self._bits: dict[tuple[Rule, object], int] = {(goal, True): 1 << n for n, goal in enumerate(self._goals)}
+        """A step's label has one for each goal that may use it, and one for each class of fair step that it is in."""
         self._on_steps = [rule for rule in properties if rule.is_about_steps]
-        watched = set[str]().union(*map(packing.variables, self._on_steps + [design.outline] * draws))
+        watching = [*self._on_steps, *self.fairness, *[design.outline] * draws]
+        watched = set[str]().union(*map(packing.variables, watching))
         self._watched = View(packing, watched)
         self._groups = self._grouped(watched)
         self._alike: dict[_Known, _Known] = {}  # most are equal to an earlier one, and sharing them saves memory
-        self._judged: set[tuple[Event, int, int]] = set()  # steps, as the properties see them
+        self._judged: dict[tuple[Event, int, int], int] = {}  # steps as the properties see them, and their labels
 
-    def _grouped(self, watched: set[str]) -> list[_Group]:
+    def _grouped(self, watched: set[str]) -> list[Group]:
         packing = self._packing
-        groups: dict[tuple[frozenset[str], Slot | None], _Group] = {}
+        groups: dict[tuple[frozenset[str], Slot | None], Group] = {}
 
-        def group(names: set[str], member: Slot | None = None) -> _Group:
-            return groups.setdefault((frozenset(names), member), _Group(View(packing, names, member)))
+        def group(names: set[str], member: Slot | None = None) -> Group:
+            return groups.setdefault((frozenset(names), member), Group(View(packing, names, member)))
 
         for rule in self.properties:
             names = packing.variables(rule)  # for every rule, so that a misspelt name is refused before the search
-            if not rule.is_about_steps and rule.kind != "recoverable":
+            if rule.whenever:
+                packing.variables(rule.whenever)
+            if not rule.is_about_steps and rule.kind in ("always", "sometimes"):
                 group(names).properties.append(rule)
         for rule in self.design.actions:
             names = packing.variables(rule)
@@ -122,21 +136,23 @@ class Explorer:
             if not self.broken:
                 sound = self.states
             elif self.states > sound + grace:
-                raise _CutShortError("the search ended soon after its first violation; --keep-going decides the rest")
+                raise CutShortError("the search ended soon after its first violation; --keep-going decides the rest")
             if time.monotonic() > deadline:
-                raise _CutShortError(f"the search ran out of its {seconds:g} s; raise --budget, or lower a bound")
+                raise CutShortError(f"the search ran out of its {seconds:g} s; raise --budget, or lower a bound")
             if peak_bytes() > mebibytes * 2**20:
-                raise _CutShortError(f"the search ran out of its {mebibytes:g} MiB; raise --memory, or lower a bound")
+                raise CutShortError(f"the search ran out of its {mebibytes:g} MiB; raise --memory, or lower a bound")
 
         gc.disable()  # nothing here is garbage, and looking for some takes a fifth of the time
         try:
-            with blaming(self.design.variants.names):
+            with blaming([*self.design.variants.names, *filter(None, [self.design.file])]):
                 try:
                     if self._search(pause):
-                        for index, goal in enumerate(self._goals):
-                            self._recover(index, goal, pause)
+                        for goal in self._goals:
+                            self._recover(goal, pause)
+                        for rule in self._liveness:
+                            self._seek_lasso(rule, pause)
                         self.is_complete = True
-                except _CutShortError as error:
+                except CutShortError as error:
                     self.cut_short = str(error)
         finally:
             gc.enable()
@@ -147,6 +163,8 @@ class Explorer:
         groups = [(group.view.mask, group.known, group) for group in self._groups]
         while True:
             following: list[int] = []
+            if self.design.horizon and self.depth == self.setup[self.design.horizon]:
+                parents = dict(parents)  # the last states are judged, but what follows them is not kept
             for start in range(0, len(level), _STATES_PER_TURN):
                 transitions = 0
                 for state in level[start : start + _STATES_PER_TURN]:
@@ -163,11 +181,11 @@ class Explorer:
                 if len(self.found) == len(self.properties) and not self._draws:
                     return False
                 pause()
-            if not (level := following):
+            if not (level := following) or parents is not self._parents:
                 return True
             self.depth += 1
 
-    def _moves(self, group: _Group, state: int, scope: Mapping[str, Any]) -> Iterator[tuple[Event, int]]:
+    def _moves(self, group: Group, state: int, scope: Mapping[str, Any]) -> Iterator[tuple[Event, int]]:
         for rule in group.actions:
             for event, changes in rule.call(scope):
                 for name in changes:
@@ -175,7 +193,7 @@ class Explorer:
                         raise DesignError(f"{rule.function.__name__} changes {name}, so it must take it as a parameter")
                 yield event, group.view.write(state, changes)
 
-    def _learn(self, group: _Group, state: int) -> _Known:
+    def _learn(self, group: Group, state: int) -> _Known:
         """States come in order of depth, so the first to show something is among the nearest."""
         scope = group.view.read(state)
         scope["setup"] = self.setup
@@ -183,20 +201,23 @@ class Explorer:
             if rule not in self.found and rule.is_true(scope) == (rule.kind == "sometimes"):
                 self.found[rule] = self._path(state)
         self.idle_choices = [point for point in self.idle_choices if not self._depends(group, state, scope, point)]
-        moves, flips, watched = 0, list[tuple[int, Event]](), self._watched.mask
+        moves, flips, watched = 0, list[tuple[int, int]](), self._watched.mask
         for event, child in self._moves(group, state, scope):
             moves += 1
-            if (seen := (event, state & watched, child & watched)) not in self._judged:
-                self._judged.add(seen)
+            if (label := self._judged.get(seen := (event, state & watched, child & watched))) is None:
                 self._judge(event, state, child, scope)
-            if child != state:
-                flips.append((child ^ state, event))
-        helpful = [tuple([flip for flip, event in flips if goal.by(event)]) for goal in self._goals]
-        known = moves, tuple(dict(flips)), tuple(helpful)
+                label = self._judged[seen] = self._label(scope)
+            if child != state or label:
+                flips.append((child ^ state, label))
+        known = (
+            moves,
+            tuple(filter(None, dict(flips))),
+            tuple(dict.fromkeys(flips)) if self._goals or self._liveness else (),
+        )
         known = group.known[state & group.view.mask] = self._alike.setdefault(known, known)
         return known
 
-    def _depends(self, group: _Group, state: int, scope: dict[str, Any], point: Point) -> bool:
+    def _depends(self, group: Group, state: int, scope: dict[str, Any], point: Point) -> bool:
         usual = replace(self.setup, reading={**self.setup.reading, point: point.options[0]})
         return set(self._moves(group, state, scope)) != set(self._moves(group, state, scope | {"setup": usual}))
 
@@ -210,20 +231,61 @@ class Explorer:
         if self._draws:
             self.arrows.add((self.sketch(state), self.sketch(child), event.action))
 
-    def _recover(self, index: int, goal: Rule, pause: Callable[[], None]) -> None:
+    def _label(self, scope: Mapping[str, Any]) -> int:
+        classes: list[tuple[Rule, object]] = [(goal, True) for goal in self._goals if goal.by(scope["event"])]
+        classes += [
+            (rule, key if isinstance(key, str) else True) for rule in self.fairness if (key := rule.call(scope))
+        ]
+        return sum(self._bits.setdefault(each, 1 << len(self._bits)) for each in classes)
+
+    def _where_true(self, rule: Rule) -> Callable[[int], bool]:
+        view = View(self._packing, self._packing.variables(rule))
+        is_true = cache(lambda part: rule.is_true(view.read(part) | {"setup": self.setup}))
+        return lambda state: is_true(state & view.mask)
+
+    def _seek_lasso(self, rule: Rule, pause: Callable[[], None]) -> None:
+        groups, visited = [(group.view.mask, group.known) for group in self._groups if group.actions], self._parents
+
+        def edges(state: int) -> list[tuple[int, int]]:
+            if state not in visited:
+                return []
+            return [(state ^ flip, label) for mask, known in groups for flip, label in known[state & mask][2]]
+
+        weak, strong = (sum(bit for (each, _), bit in self._bits.items() if each.kind == kind) for kind in FAIRNESS)
+        graph, is_met = liveness.Graph(self._packing.start, edges, weak, strong), self._where_true(rule)
+        is_due = self._where_true(rule.whenever) if rule.whenever else lambda state: state == graph.start
+        search = liveness.Search(graph, is_due, lambda state: not is_met(state), pause)
+        owing, search.owing = search.owing, [state for state in search.owing if state in visited]
+        if lasso := search.lasso():
+            self.found[rule] = [self._labelled(*step) for step in (*lasso.prefix, *lasso.loop)]
+            self.loops[rule] = len(lasso.prefix)
+        elif len(owing) > len(search.owing):
+            self.doubts[rule] = f"{rule.name} is still owed where runs are cut off; raise --bound steps"
+        elif rule.whenever and not any(map(is_due, visited)):
+            self.doubts[rule] = f"a pass may be vacuous, because no run gives {rule.name} its premise"
+
+    def _labelled(self, state: int, child: int, label: int) -> Stride:
+        for group in self._groups:
+            scope = group.view.read(state) | {"setup": self.setup}
+            for event, reached in self._moves(group, state, scope):
+                if (
+                    reached == child
+                    and self._label(scope | self._watched.read(child, "_after") | {"event": event}) == label
+                ):
+                    return self._stride(event, state, child)
+        raise DesignError(_IMPURE)
+
+    def _recover(self, goal: Rule, pause: Callable[[], None]) -> None:
         """Strike out the states with a way to the goal, deepest first, until no more go."""
-        view, reached = View(self._packing, self._packing.variables(goal)), dict[int, bool]()
-        for state in self._parents:
-            if state & view.mask not in reached:
-                reached[state & view.mask] = goal.is_true(view.read(state) | {"setup": self.setup})
-        order = [state for state in reversed(self._parents) if not reached[state & view.mask]]
+        is_met, bit = self._where_true(goal), self._bits[goal, True]
+        order = [state for state in reversed(self._parents) if not is_met(state)]
         stuck = set(order)
         groups = [(group.view.mask, group.known) for group in self._groups if group.actions]
 
         def has_way_out(state: int) -> bool:
             for mask, known in groups:
-                for flip in known[state & mask][2][index]:
-                    if state ^ flip not in stuck:
+                for flip, label in known[state & mask][2]:
+                    if label & bit and state ^ flip not in stuck:
                         return True
             return False
 
@@ -251,7 +313,7 @@ class Explorer:
             )
             event = next((event for event, child in moves if child == state), None)
             if event is None:
-                raise DesignError("an action gave different moves for the same state. It must be a pure function")
+                raise DesignError(_IMPURE)
             strides.append(self._stride(event, parent, state))
             state = parent
         return strides[::-1]

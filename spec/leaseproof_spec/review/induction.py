@@ -8,17 +8,22 @@ prover must refute, or else the proof may be vacuous.
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from leaseproof_spec.core.terms import Reading
+from leaseproof_spec.review.language import Event, Rule
 
 T = TypeVar("T")
 Claim = TypeVar("Claim", bound=Callable[..., bool])
 Kind: TypeAlias = type[int] | tuple[str, ...]
 """What an unknown is: an int, a bool, or one of some words."""
 _GUESSES = 20
+
+
+class UnprovableError(Exception):
+    """The design is beyond what a proof can follow. That says nothing against it."""
 
 
 class Shape(NamedTuple):
@@ -91,6 +96,33 @@ class Obligation:
         return self.function(case.after) if self.is_invariant else self.function(*case)
 
 
+@dataclass(frozen=True, eq=False)
+class Claimed:
+    """An `@always` of a user's, as an obligation. It has no foil: the start shows that its premises can be met."""
+
+    rule: Rule
+    scope: Callable[[Case], Mapping[str, Any]]
+    invariants: Sequence[Rule]
+    """The user's own, which may be assumed of the state before."""
+    foil = ""
+    is_invariant = False
+
+    @property
+    def name(self) -> str:
+        return self.rule.name
+
+    @property
+    def statement(self) -> str:
+        return self.rule.statement
+
+    def is_met(self, case: Case) -> bool:
+        """As an implication, since CrossHair cannot tell a premise that is never met from one that it gave up on."""
+        scope = self.scope(case)
+        if not all(each.is_true(scope) for each in self.invariants):
+            return True
+        return self.rule.is_true(scope if self.rule.is_about_steps else self.scope(case._replace(before=case.after)))
+
+
 @dataclass(eq=False)
 class Machine:
     name: str
@@ -105,6 +137,14 @@ class Machine:
     allows: Callable[[Any, Any], bool] = lambda state, command: True
     """The spec's own assumptions about a command."""
     obligations: list[Obligation] = field(default_factory=list)
+    states: Callable[[Draw], Any] | None = None
+    """Draws a state alone, for the operations that a variant adds."""
+    event: Callable[[Case], Event] | None = None
+    """A step as the design's properties see it."""
+    plainly: Callable[[Any], Any] = lambda command: command
+    """A command as the obligations see it."""
+    doubt: str | None = None
+    """Why nothing can be proved."""
 
     def invariant(self, statement: str, *, foil: str) -> Callable[[Claim], Claim]:
         """Its function takes a state."""
@@ -134,7 +174,7 @@ class Machine:
                 waiting += [(*choices, option) for option in range(draw.widths[len(choices)])]
         return sorted(shapes)
 
-    def suspects_first(self, obligations: Sequence[Obligation]) -> Iterator[Shape]:
+    def suspects_first(self, obligations: Sequence[Obligation | Claimed]) -> Iterator[Shape]:
         """All shapes, beginning with those on which a few plain guesses fail. That only saves time."""
         chance = random.Random(0)
 
@@ -159,4 +199,4 @@ class Machine:
 
     def take(self, state: Any, command: Any) -> Case:
         after, outcome, *_ = self.step(self.reading, state, command)
-        return Case(state, command, outcome, after)
+        return Case(state, self.plainly(command), outcome, after)

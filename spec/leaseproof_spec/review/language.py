@@ -7,6 +7,7 @@ explorer calls a rule only once for each combination of the values that it names
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +15,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from leaseproof_spec.core.terms import Reading
+from leaseproof_spec.review.rewiring import is_spec
 
 T = TypeVar("T")
 Original: TypeAlias = Callable[..., T]
@@ -44,12 +46,18 @@ class Each(NamedTuple):
     members: tuple[Any, ...]
 
 
-class Bound(NamedTuple):
+@dataclass(eq=False)
+class Bound:
+    """A step of a spec reads its `value`, which is the default unless `explore --bound` has set it."""
+
     name: str
     default: int
     meaning: str
     least: int = 1
     most: int = 20
+
+    def __post_init__(self) -> None:
+        self.value = self.default
 
 
 class Assumption(NamedTuple):
@@ -72,12 +80,23 @@ class Setup:
         return assumption.name not in self.dropped
 
 
+def place_of(function: Callable[..., object]) -> str:
+    """For a message about a user's function."""
+    code = getattr(function, "__code__", None)
+    return f"{os.path.relpath(code.co_filename)}:{code.co_firstlineno}" if code else str(getattr(function, "place", ""))
+
+
+PROPERTIES = ("always", "sometimes", "recoverable", "eventually", "leads-to")
+FAIRNESS = ("weak", "strong")
+
+
 @dataclass(frozen=True, eq=False)
 class Rule:
     kind: str
     function: Callable[..., Any]
     statement: str = ""
     by: Callable[[Event], bool] = field(default=lambda event: True)
+    whenever: Rule | None = None
 
     @property
     def name(self) -> str:
@@ -85,7 +104,8 @@ class Rule:
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        return tuple(inspect.signature(self.function).parameters)
+        """A callable that is made for the purpose says which variables it takes."""
+        return getattr(self.function, "variables", None) or tuple(inspect.signature(self.function).parameters)
 
     @cached_property
     def _arguments(self) -> Callable[[Mapping[str, Any]], Sequence[Any]]:
@@ -98,7 +118,8 @@ class Rule:
     def is_true(self, scope: Mapping[str, Any]) -> bool:
         answer = self.function(*self._arguments(scope))
         if answer is None:
-            raise DesignError(f"{self.function.__name__} returned None. A property returns True or False")
+            place = f"{place_of(self.function)}: {self.function.__name__}"
+            raise DesignError(f"{place} returned None. A property returns True or False")
         return bool(answer)
 
     @property
@@ -107,7 +128,7 @@ class Rule:
 
 
 class Replacement(NamedTuple):
-    target: Callable[..., Any]
+    target: Callable[..., Any] | Rule
     function: Callable[..., Any]
 
 
@@ -141,8 +162,32 @@ def recoverable(statement: str, *, by: Callable[[Event], bool]) -> Callable[[Cal
     return _property("recoverable", statement, by=by)
 
 
-def replaces(target: Callable[..., Any]) -> Callable[[Callable[..., Any]], Replacement]:
-    """Stands in for a function of a spec. It gets the original, and then the original's arguments."""
-    if not inspect.isfunction(target) or not target.__module__.startswith("leaseproof_spec."):
-        raise DesignError("@replaces takes a function of a spec, as in @replaces(spec.step)")
+def eventually(statement: str) -> Callable[[Callable[..., object]], Rule]:
+    """Every fair run comes to a state where it is true."""
+    return _property("eventually", statement)
+
+
+def leads_to(statement: str, *, whenever: Callable[..., object]) -> Callable[[Callable[..., object]], Rule]:
+    """In every fair run, once `whenever` is true, this is true then or later."""
+    return _property("leads-to", statement, whenever=Rule("leads-to", whenever))
+
+
+def weakly_fair(statement: str) -> Callable[[Callable[..., object]], Rule]:
+    """A step that it accepts cannot stay possible for ever without being taken.
+
+    It names `event`, and any variables. If it returns a string, such as the actor, each string is fair on its own.
+    """
+    return _property("weak", statement)
+
+
+def strongly_fair(statement: str) -> Callable[[Callable[..., object]], Rule]:
+    """A step that it accepts cannot be possible again and again without being taken."""
+    return _property("strong", statement)
+
+
+def replaces(target: Callable[..., Any] | Rule) -> Callable[[Callable[..., Any]], Replacement]:
+    """Stands in for a function of a spec, or an action of a design. It gets the original first."""
+    is_action = isinstance(target, Rule) and target.kind == "action"
+    if not (is_action or (inspect.isfunction(target) and is_spec(target.__globals__))):
+        raise DesignError("@replaces takes a function of a spec or an action of a design, as in @replaces(spec.step)")
     return lambda function: Replacement(target, function)

@@ -5,25 +5,31 @@ that looks in that copy. Records, clauses and all other data are shared, which i
 function that a variant may replace.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import partial
-from types import CellType, FunctionType, ModuleType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 Function = Callable[..., object]
-_SHARED = ("leaseproof_spec.core.", "leaseproof_spec.review", "leaseproof_spec.registry")
+_SHARED = ("leaseproof_spec.core.", "leaseproof_spec.review", "leaseproof_spec.registry", "leaseproof_spec.authoring")
+OWN = "__leaseproof_contract__"
+"""Marks a user's module that holds the steps of a contract."""
 
 
-def _is_spec(namespace: dict[str, Any]) -> bool:
+def is_spec(namespace: dict[str, Any]) -> bool:
     name: str = namespace.get("__name__", "")
-    return name.startswith("leaseproof_spec.") and not name.startswith(_SHARED)
+    return OWN in namespace or (name.startswith("leaseproof_spec.") and not name.startswith(_SHARED))
 
 
 class Rewiring:
-    def __init__(self, stand_ins: Iterable[tuple[Function, Function]]) -> None:
-        """Each stand-in is called with the function that it replaces, and then with that one's arguments."""
+    def __init__(self, stand_ins: Iterable[tuple[object, Function]], records: Mapping[type, type]) -> None:
+        """Each stand-in is called with the function that it replaces, and then with that one's arguments.
+
+        `records` has the classes that give way to longer ones.
+        """
+        self._records = records
         self._stand_ins = list(stand_ins)
         self._copies: dict[int, tuple[object, Any]] = {}  # with the original, so that its id stays its own
         self._modules: dict[int, ModuleType] = {}
@@ -52,11 +58,17 @@ class Rewiring:
 
     def _made_from(self, value: Any) -> object:
         """The value itself, if nothing in it leads to a function of a spec."""
+        if isinstance(value, type) and value in self._records:
+            return self._records[value]
+        if type(value) in self._records:
+            return self._records[type(value)](*map(self._copy, value))
         if isinstance(value, ModuleType):
-            return self._module(vars(value)) if _is_spec(vars(value)) else value
+            return self._module(vars(value)) if is_spec(vars(value)) else value
+        if isinstance(value, MethodType) and is_dataclass(value.__self__):
+            return MethodType(value.__func__, self._copy(value.__self__))
         if isinstance(value, FunctionType):
-            return self._function(value) if _is_spec(value.__globals__) else value
-        if isinstance(value, type) and value.__bases__ == (object,) and _is_spec({"__name__": value.__module__}):
+            return self._function(value) if is_spec(value.__globals__) else value
+        if isinstance(value, type) and value.__bases__ == (object,) and is_spec({"__name__": value.__module__}):
             methods = {name: self._copy(each) for name, each in vars(value).items() if isinstance(each, FunctionType)}
             return type(value.__name__, (value,), methods)
         if isinstance(value, dict):

@@ -1,0 +1,127 @@
+"""A tour, a workload for faults and an alphabet, for a contract that has only its table of operations."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice, product
+from random import Random
+
+from leaseproof_fuzz.generation import AnyWalk, Generators, Scene, Walk, Workload, longest_wait, time_after
+from leaseproof_spec.core.calls import Call
+from leaseproof_spec.core.contract import Operation, UndefinedUseError
+from leaseproof_spec.core.faults import REOPEN
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.oracle import AnySuccessor
+from leaseproof_spec.core.terms import Reading, reference_reading
+from leaseproof_spec.review.refinement import Alphabet
+
+_CALLS_AN_OPERATION = 24
+_STATES = 400
+_EXAMPLES = 8
+
+
+def calls_of(operation: Operation, now: int) -> list[Call]:
+    """The first argument varies fastest, so that neighbours are by different clients."""
+    values = [(now,) if shape.is_clock else shape.values for shape in operation.parameters.values()]
+    calls = [Call(operation.name, args[::-1]) for args in islice(product(*values[::-1]), 5_000)]
+    half = _CALLS_AN_OPERATION // 2
+    return calls[:half] + Random(0).sample(calls[half:], min(half, len(calls[half:])))
+
+
+def _calls(model: AnyModel, *times: int) -> list[Call]:
+    methods = [each for each in model.contract.operations.values() if each.reach == "method"]
+    return list(dict.fromkeys(call for now in times for operation in methods for call in calls_of(operation, now)))
+
+
+def _step(model: AnyModel, state: Hashable, call: Call) -> AnySuccessor | None:
+    try:
+        return model.successors(reference_reading(model.contract.terms.points), state, call, None)[0]
+    except UndefinedUseError:
+        return None
+
+
+def _transitions(model: AnyModel) -> Iterator[tuple[tuple[Call, ...], Call, AnySuccessor, bool]]:
+    """Breadth first: a way to a state, a call there, its step, and whether that changes the state."""
+    ways: dict[Hashable, tuple[Call, ...]] = {model.contract.start: ()}
+    states = [model.contract.start]
+    for state in states:
+        now = time_after(model, ways[state])
+        for call in _calls(model, now, now + 1, now + 2, now + longest_wait(model)):
+            if step := _step(model, state, call):
+                yield ways[state], call, step, step.state != state
+                if step.state not in ways and len(states) < _STATES:
+                    ways[step.state] = (*ways[state], call)
+                    states.append(step.state)
+
+
+def _looks(model: AnyModel, now: int) -> list[Call]:
+    """Each operation by two clients, at once and long after."""
+    methods = [each for each in model.contract.operations.values() if each.reach == "method"]
+    later = now + longest_wait(model)
+    return [call for at in (now, later) for operation in methods for call in calls_of(operation, at)[1::-1]]
+
+
+def observe(walk: AnyWalk) -> None:
+    for call in _looks(walk.model, time_after(walk.model, walk.calls)):
+        walk.do_if_defined(call)
+
+
+def transitions(model: AnyModel) -> Iterator[Sequence[Call]]:
+    """A few cases for each way that a call can go, after each way that the call before it can."""
+    counts: dict[Hashable, int] = {}
+    for way, call, step, _ in _transitions(model):
+        kind = way[-1].op if way else None, call.op, step.clause, min(len(way), 3)
+        counts[kind] = counts.get(kind, 0) + 1
+        if counts[kind] <= _EXAMPLES:
+            reopening = [Call(REOPEN)] * (model.offers(REOPEN) and counts[kind] % 2 == 1)
+            observe(walk := Walk(model, reference_reading(model.contract.terms.points), [*way, call, *reopening]))
+            yield walk.calls
+
+
+class DerivedWorkload(Workload):
+    """There is one subject, the whole state. A start is the shortest way to where some call changes it."""
+
+    scenes_per_folder = 1
+
+    def __init__(self, model: AnyModel, reading: Reading) -> None:
+        super().__init__(model, reading)
+        found: dict[Hashable, tuple[bool, tuple[Call, ...], str]] = {}
+        for way, call, step, changes in islice(_transitions(model), 5_000):
+            found.setdefault((call.op, step.clause, changes, bool(way)), (changes, way, call.op))
+        ranked = sorted(found.values(), key=lambda each: (not each[0], not each[1]))
+        self._ways = {repr(way): way for _, way, _ in ranked} | {"new": (), "cycling": ()}
+        self.singles = list(dict.fromkeys((repr(way), op) for _, way, op in ranked))
+        self.cycle = self.storing = tuple(dict.fromkeys(op for changes, _, op in ranked if changes)) or (ranked[0][2],)
+
+    def pairs(self) -> Iterator[tuple[str, str, str]]:
+        operations = dict.fromkeys(op for _, op in self.singles)
+        return ((start, first, second) for start, first in self.singles for second in operations)
+
+    def _changing(self, walk: AnyWalk, op: str, nth: int) -> Call:
+        """A call that changes the state if any does, at the earliest time that one does."""
+        operation, now = self.model.contract.operations[op], time_after(self.model, walk.calls)
+        for at in (now, now + longest_wait(self.model)):
+            steps = [(call, _step(self.model, walk.state, call)) for call in calls_of(operation, at)]
+            if changing := [call for call, step in steps if step and step.state != walk.state]:
+                return changing[nth % len(changing)]
+        calls = calls_of(operation, now)
+        return calls[nth % len(calls)]
+
+    def scene(self, start: str, *moves: str) -> Scene:
+        walk, calls = Walk(self.model, self.reading, self._ways[start]), []
+        for nth, move in enumerate(moves):
+            calls.append(self._changing(walk, move, nth))
+            if start == "cycling":
+                walk.do(calls[-1].op, *calls[-1].args)
+        for call in calls if start != "cycling" else ():
+            walk.do(call.op, *call.args)
+        now = max(time_after(self.model, [call]) for call in [*walk.calls, Call(REOPEN)])
+        looks = _looks(self.model, now)
+        quiet = (call for call in looks if call.op not in self.storing)
+        writes = [calls_of(self.model.contract.operations[self.storing[0]], now)[nth] for nth in (0, -1)]
+        return Scene(self._ways[start], calls, next(quiet, looks[0]), writes, looks)
+
+
+def alphabet(model: AnyModel) -> Alphabet:
+    return Alphabet([*_calls(model, 0, 1, longest_wait(model)), Call(REOPEN)])
+
+
+GENERATORS = Generators(tour={"transitions": transitions}, observe=observe, workload=DerivedWorkload, alphabet=alphabet)
