@@ -154,12 +154,26 @@ class Generator(Generic[State]):
             getattr(self, move)()
             return
         args = [self._argument(*each) for each in self.walk.model.contract.operations[move].parameters.items()]
+        if subjects := self._subjects(move):
+            subject = self.draw.pick(subjects)
+            args[: len(subject)] = subject
         while args and args[-1] is UNDEFINED:
             args.pop()
         model, call = self.walk.model, Call(move, tuple(args))
         with suppress(UnfitTraceError):
             model.contract.admit(model.capabilities, [*self.walk.calls, call])
             self.walk.do_if_defined(call)
+
+    def _subjects(self, op: str) -> list[tuple[Any, ...]]:
+        """Those that recent calls were about, such as boxes, if this operation is about one."""
+        contract = self.walk.model.contract
+        names = list(contract.focus.parameters)
+        fitting = [name for name, each in contract.operations.items() if list(each.parameters)[: len(names)] == names]
+        return (
+            [call.args[: len(names)] for call in self.walk.calls[-9:] if call.op in fitting]
+            if names and op in fitting
+            else []
+        )
 
     def burst(self, size: int) -> None:
         """Do one thing `size` times or more, to get past page sizes, digit counts and compaction thresholds."""

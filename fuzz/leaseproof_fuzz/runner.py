@@ -15,7 +15,7 @@ from leaseproof_fuzz.faults.scheduler import Run
 from leaseproof_fuzz.findings import Anomaly, Finding, Minimiser, describe, run_trace
 from leaseproof_fuzz.generation import AnyWalk, Walk, generators_for
 from leaseproof_fuzz.leaks import LEAK, leaks
-from leaseproof_fuzz.shrink import without
+from leaseproof_fuzz.shrink import joined, without
 from leaseproof_fuzz.target import CloseHungError, Target, add_remark
 from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped, waits
 from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
@@ -273,6 +273,8 @@ class Runner:
         step = found.culprit.step or 0
         ends = accumulate(map(len, scenes))
         own = [scene for scene, end in zip(scenes, ends, strict=True) if end - len(scene) <= step < end and scenes[1:]]
+        # An earlier scene may have been needed, say to fill a pool with connections.
+        own += [joined([first, *own[:1]]) for first in (*own, *scenes[:2]) if own]
         if minimal := FaultMinimiser(judge, found, self.generators.plain_words).run(own):
             self._keep_anomaly(minimal)
         elif found.is_caution or run.is_tainted:

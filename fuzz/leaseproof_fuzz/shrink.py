@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -205,3 +206,14 @@ def _shorter(items: Any) -> Iterator[Any]:
         size = size // 2 if len(items) < 300 or size > len(items) // 16 else 0
     if len(items) <= 16:
         yield from (items[:index] + items[index + 1 :] for index in range(len(items)))
+
+
+def joined(traces: Iterable[Sequence[Call]]) -> list[Call]:
+    """One after another, with their references moved along."""
+    calls: list[Call] = []
+    for trace in traces:
+        offset = len(calls)
+        for call in trace:
+            args = tuple(replace(arg, index=arg.index + offset) if type(arg) is Ref else arg for arg in call.args)
+            calls.append(call._replace(args=args))
+    return calls

@@ -131,14 +131,6 @@ const FAULTS = {
     }
   },
 
-  "openers-both-clean-up": class extends FileMailbox {
-    // The slower of two openers gets ENOENT.
-    async open() {
-      for (const token of await this.holders()) if (!isAlive(token)) await fs.rmdir(join(this.lockPath, token));
-      return this;
-    }
-  },
-
   // I/O errors.
 
   "write-count-ignored": class extends FileMailbox {

@@ -13,9 +13,10 @@ from leaseproof_fuzz.faults import sweeps
 from leaseproof_fuzz.faults.judging import Judge
 from leaseproof_fuzz.faults.random import random_trace
 from leaseproof_fuzz.faults.survey import Survey
-from leaseproof_fuzz.faults.sweeps import Plan, joined
+from leaseproof_fuzz.faults.sweeps import Plan
 from leaseproof_fuzz.phases import LONG_CASE, NO_TIME, SEARCH_SECONDS, Phase
 from leaseproof_fuzz.runner import Runner
+from leaseproof_fuzz.shrink import joined
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.faults import RESTART
 from leaseproof_spec.core.terms import Clause
@@ -38,14 +39,14 @@ class Kind(NamedTuple):
 
 _CONNECTION = ("connection_honest", "connection_recovers")
 KINDS = (
-    Kind("turns", "turns between processes", sweeps.turns, (), ("crossProcessSafe",), 2, 0.3),
+    Kind("turns", "turns between processes", sweeps.turns, (), ("crossProcessSafe",), 6, 0.3),
     Kind("overlap", "overlapping calls", sweeps.overlap, ("overlap",), ("asynchronous", "threadSafe"), 12, 0.6),
     Kind("io", "I/O errors", sweeps.io_errors, ("io_honest", "io_recovers"), ("durable",), 14, 1.1, "files"),
     Kind("connections", "lost connections", sweeps.connections, _CONNECTION, (), 5, 0.7, "sockets"),
     Kind("races", "races", sweeps.races, ("linearizable",), ("crossProcessSafe",), 12, 1.5),
     Kind("kills", "kills", sweeps.kills, ("survives", "recovers"), ("durable",), 5, 1.3),
     Kind("power", "power cuts", sweeps.power, ("power",), ("durable",), 3, 0.7, "files"),
-    Kind("upgrade", "an upgrade", sweeps.upgrade, ("upgrade",), ("durable",), 8, 0.4),
+    Kind("upgrade", "an upgrade", sweeps.upgrade, ("upgrade",), ("durable",), 8, 0.7),
     Kind("restarts", "server restarts", sweeps.restarts, (), (RESTART,), 1, 0.2),
     Kind("leaks", "leaks", sweeps.leaks, (), (), 4, 0),
 )  # fmt: skip

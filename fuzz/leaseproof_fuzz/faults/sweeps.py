@@ -1,7 +1,6 @@
 """For each kind of fault, the traces that try it at every point. The most telling come first, as time may run out."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby, pairwise, product, zip_longest
 from typing import NamedTuple
@@ -10,9 +9,9 @@ from leaseproof_fuzz.faults.scheduler import Point, Run
 from leaseproof_fuzz.faults.survey import Site, Survey, novel_first
 from leaseproof_fuzz.generation import Scene
 from leaseproof_fuzz.runner import Runner
-from leaseproof_fuzz.shrink import without
+from leaseproof_fuzz.shrink import joined, without
 from leaseproof_fuzz.walker import walk_number
-from leaseproof_spec.core.calls import WAIT, Call, Fault, Ref
+from leaseproof_spec.core.calls import WAIT, Call, Fault
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.faults import (
     CHANGES,
@@ -56,6 +55,12 @@ def fault_at(kind: str, point: Point | None, *, lasting: bool = False) -> Fault:
 
 def _interleaved(*lists: Sequence[Plan]) -> list[Plan]:
     return list(filter(None, chain.from_iterable(zip_longest(*lists))))
+
+
+def _in_rounds(*lists: tuple[Sequence[Plan], int]) -> list[Plan]:
+    """Each list comes with how many of its plans a round has."""
+    rounds = range(max(len(plans) for plans, _ in lists))
+    return [plan for nth in rounds for plans, size in lists for plan in plans[nth * size : (nth + 1) * size]]
 
 
 def _struck(site: Site, fault: Fault, ending: Callable[[Scene], Iterable[Call]]) -> Plan:
@@ -138,7 +143,8 @@ def leaks(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
 def turns(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
     def pair(start: str, first: str, second: str) -> list[Call]:
         scene = survey.workload.scene(start, first, second)
-        return [*scene.setup, *by("Q", [scene.read]), scene.calls[0], *by("Q", scene.calls[1:]), *scene.look]
+        theirs = scene.read._replace(by="Q")
+        return [*scene.setup, theirs, scene.calls[0], theirs, scene.read, *by("Q", scene.calls[1:]), *scene.look]
 
     def shared(calls: Sequence[Call]) -> list[Call]:
         return [call._replace(by=draw.pick("PQ")) for call in calls]
@@ -149,24 +155,15 @@ def turns(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
         return joined([by("Q", scene.writes[:1]), [*scene.setup, scene.calls[0], *by("Q", scene.look)]])
 
     walks = [] if survey.is_brief else _walks(runner, lambda op: op not in survey.workload.unshared)
-    pairs = survey.pairs if survey.is_brief else sorted(survey.pairs, key=lambda each: draw.below(1000))
+    pairs = sorted(survey.pairs, key=lambda each: draw.below(1000))
+    if survey.is_brief:  # a store may also remember that there was nothing
+        pairs += [each for each in survey.workload.pairs() if each[0] == "new"]
     written = [Plan(partial(pair, *each)) for each in pairs]
     walked = [Plan(partial(shared, calls), is_alone=True) for calls in walks]
     return [
         *(Plan(partial(through, site), True) for site in survey.rare),
         *_interleaved(written[::2], written[1::2], walked),
     ]
-
-
-def joined(traces: Iterable[Sequence[Call]]) -> list[Call]:
-    """One after another, with their references moved along."""
-    calls: list[Call] = []
-    for trace in traces:
-        offset = len(calls)
-        for call in trace:
-            args = tuple(replace(arg, index=arg.index + offset) if type(arg) is Ref else arg for arg in call.args)
-            calls.append(call._replace(args=args))
-    return calls
 
 
 def _pauses(site: Site) -> list[Point]:
@@ -198,23 +195,36 @@ def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
         paused = Call(REOPEN, by="Q", fault=fault_at(PAUSE, point))
         return [*scene.setup, paused, scene.calls[0]._replace(overlap=0), *by("Q", scene.look)]
 
-    pairs = sorted(survey.pairs, key=lambda pair: (pair[1] != pair[2], draw.below(1000)))
-    sites = [(survey.site(start, first), second) for start, first, second in pairs]
-    sweeps = [[Plan(partial(race, site, point, move)) for point in _pauses(site)] for site, move in sites]
-    for site in survey.rare:
-        changes = [point for point in site.points if point.name in CHANGES]
-        sweeps[2:2] = [[Plan(partial(race, site, point, workload.singles[0][1]), True)] for point in changes]
-    for site in (survey.first_opening, survey.plain):
-        sweeps[1:1] = [[Plan(partial(joining, site, point), True)] for point in _pauses(site)[:12]]
-    reopening = [site for site in survey.sites if site.op == REOPEN][:1] or [survey.first_opening]
-    sweeps.append([Plan(partial(opening, point), True) for point in _pauses(reopening[0])])
-    # The first pair is swept whole before the rest take turns: most races show between two like writes.
-    first = [Plan(partial(race, survey.plain, point, workload.singles[0][1])) for point in _pauses(survey.plain)]
+    def candidates() -> Iterator[tuple[Sequence[Hashable], Plan]]:
+        """A call that goes by other points than the rest has code of its own, such as a check before its lock."""
+        sites = [(survey.site(start, first), second) for start, first, second in pairs]
+        for rank in range(max(len(site.points) for site, _ in sites)):
+            for site, move in sites:
+                for point in _pauses(site)[rank : rank + 1]:
+                    way = tuple(each.kind if each.where else site.op for each in site.points)
+                    yield ((way, point, move), site.op), Plan(partial(race, site, point, move))
+
+    pairs, write = sorted(survey.pairs, key=lambda pair: (pair[1] != pair[2], draw.below(1000))), workload.singles[0][1]
     stampedes = [Plan(partial(stampede, workload.scene, start, moves)) for start, *moves in pairs]
-    openings = [Plan(partial(_all_open, survey), True)] * 4
+    all_open = Plan(partial(_all_open, survey), True)
     if survey.is_brief:
-        return [*first[:3], stampedes[0], openings[0], *_interleaved(first[3:], *sweeps[:1], stampedes[1:])]
-    return [*first, *stampedes[:3], *_interleaved(*sweeps, openings, stampedes[3:])]
+        # Most races show between two like writes.
+        first = [Plan(partial(race, survey.plain, point, write)) for point in _pauses(survey.plain)]
+        return [*first[:3], stampedes[0], all_open, *_interleaved(first[3:], novel_first(candidates()))]
+    reopening = next((site for site in survey.sites if site.op == REOPEN), survey.first_opening)
+    lone = _interleaved(
+        *(
+            [Plan(partial(race, site, point, write), True) for point in site.points if point.name in CHANGES]
+            for site in survey.rare
+        ),
+        *(
+            [Plan(partial(joining, site, point), True) for point in _pauses(site)[:12]]
+            for site in (survey.first_opening, survey.plain)
+        ),
+        [Plan(partial(opening, point), True) for point in _pauses(reopening)],
+        [all_open] * 4,
+    )
+    return _in_rounds((novel_first(candidates()), 10), (stampedes, 2), (lone, 3))
 
 
 def stampede(scene_of: Callable[..., Scene], start: str, moves: Sequence[str]) -> list[Call]:
@@ -384,7 +394,9 @@ def upgrade(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
     def walked(calls: Sequence[Call]) -> list[Call]:
         return [*by(OLD, calls), *runner.walk(calls).calls[len(calls) :]]
 
-    sites = [site for site in survey.sites if site.op != REOPEN]
-    walks = [calls for calls in _walks(runner, lambda op: op in survey.workload.storing) if calls]
+    sites = [*(survey.site(*single) for single in survey.workload.singles), *survey.rare]
+    walks = [] if survey.is_brief else list(filter(None, _walks(runner, lambda op: op in survey.workload.storing)))
     makers = [partial(written, site, None) for site in sites] + [partial(written, survey.plain, Fault(KILL))]
-    return _interleaved([Plan(make, True) for make in makers], [Plan(partial(walked, calls), True) for calls in walks])
+    return _in_rounds(
+        ([Plan(make, True) for make in makers], 4), ([Plan(partial(walked, each), True) for each in walks], 1)
+    )

@@ -36,9 +36,12 @@ class Current(threading.local):
 
 
 def amended(contract: AnyContract, additions: Sequence[object], current: Current) -> AnyContract:
-    prefix, operations = f"{contract.name}.", copy.copy(contract.operations)
+    """`contract` is a rewired copy. Its table is changed in place, since its own functions look there too."""
+    prefix, operations = f"{contract.name}.", contract.operations
     plains = [each.plain for each in additions if isinstance(each, NewOperation) and each.contract == contract.name]
     for plain in plains:
+        if not operations:
+            raise plain.error(f"{contract.name} is a design alone, so it takes an @action and no operation")
         if plain.op in operations:
             raise plain.error(f"{contract.name} has that operation already. To change it, use @replaces")
         operations[plain.op] = plain.operation(contract.focus)
@@ -66,7 +69,7 @@ def amended(contract: AnyContract, additions: Sequence[object], current: Current
             symptom=lambda mismatch: _own_clause(mismatch, clauses) or contract.blame.symptom(mismatch),
             culprit=partial(_culprit, contract, clauses),
         )
-    return replace(contract, operations=operations, terms=terms, machines=machines, blame=blame)
+    return replace(contract, terms=terms, machines=machines, blame=blame)
 
 
 def _own_clause(mismatch: Mismatch[Any], clauses: Sequence[Clause]) -> Clause | None:
