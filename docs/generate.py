@@ -53,6 +53,8 @@ def _review(contract: AnyContract) -> Iterator[str]:
     )
     rules = [(f"`{rule.name}`", rule.kind, rule.statement) for rule in design.properties.values()]
     yield _table("Properties", "Property | Kind | `explore` checks", rules)
+    fairness = [(f"`{rule.name}`", rule.kind, rule.statement) for rule in design.fairness.values()]
+    yield _table("Fairness", "Fairness | Kind | Liveness takes it that", fairness)
     obligations = [
         (f"`{each.name}`", each.statement, f"`{each.foil}`")
         for machine in contract.machines

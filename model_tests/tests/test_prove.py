@@ -2,6 +2,7 @@ from itertools import islice
 
 import pytest
 
+from leaseproof.commands import prover
 from leaseproof.commands.prover import Prover
 from leaseproof.commands.solver import solve
 from leaseproof.reports.proofs import Proofs
@@ -87,18 +88,33 @@ def test_a_step_that_python_takes_otherwise_is_not_proved():
     assert "disagree" in solved(lambda reading, state, command: (state + next(turns), None)).doubt
 
 
-def test_a_variant_may_replace_what_a_foil_does_and_its_own_rules_are_not_proved(write, monkeypatch):
+def test_a_variants_properties_are_obligations(write, monkeypatch):
     whole = Machine.suspects_first
     monkeypatch.setattr(Machine, "suspects_first", lambda *args: islice(whole(*args), 5))
     body = """
         from leaseproof_spec.review import action, always
         ack = replaces(spec.ack)(lambda original, *args: original(*args))
-        @always("Plainly false.")
-        def never(): return False
+        @always("It follows from the invariants.")
+        def never_negative(box): return box.high >= 0
+        @always("Only because the explorer sends so few.")
+        def few(box): return box.high < 4
+        @always("About a variable of the explorer's.")
+        def sane(sent): return sent >= 0
         @action
         def idle(): yield from ()
     """
+    monkeypatch.setattr(prover, "_EXPLORING_SECONDS", 0)
     Prover(report := Proofs([]), 600, print).run(["mailbox"], Variants([write("v.py", HEAD, body)]))
-    assert report.proofs[0].to_json()["obligations"]["only-the-holder-deletes"]["status"] == "proved"
-    assert [doubt.partition(" of v.py")[0] for doubt in report.doubts[:2]] == ["the property never", "the action idle"]
+    statuses = {each.name: status for each, status in report.proofs[0].statuses().items()}
+    assert [statuses[name] for name in ("only-the-holder-deletes", "never-negative", "few", "sane")] == [
+        *("proved", "proved", "not inductive", "undecided")
+    ]
+    assert "the action idle" in report.doubts[0]
     assert report.verdict.name == "inconclusive"
+
+
+def test_a_property_that_a_run_breaks_is_violated(leaseproof, write):
+    body = "from leaseproof_spec.review import always\n@always('No.')\ndef empty(box): return not box.messages"
+    result = leaseproof("prove", "mailbox", "--variant", write("v.py", body))
+    assert result.clauses == ["mailbox.empty"]
+    assert "false in a reachable state" in result.text

@@ -28,7 +28,7 @@ _SIMULATED_RUNS, _SIMULATING_SECONDS = 2_000, 30.0
 def explore(
     model: Annotated[
         str,
-        typer.Argument(metavar="MODEL", help="mailbox, holds, drain, landing, clearance, or a contract of your own."),
+        typer.Argument(metavar="MODEL", help="A contract, ours or your own, or drain."),
     ],
     variant: Variant = None,
     spec: Spec = None,

@@ -83,7 +83,7 @@ mailbox = Contract(
     focus=Focus(
         "box",
         {"scope": wire.SCOPE, "handle": wire.HANDLE},
-        lambda world, *address: world.box(address),
+        lambda world, *address: world.store.get(address, spec.NO_BOX),  # as a variant may have extended it
         lambda world, box, *address: world._replace(store=world.store.put(address, box)),
     ),
     unscheduled=("crossProcessSafe",),

@@ -67,7 +67,7 @@ def clause(name: str, promise: str) -> Clause:
 
 
 def argument(op: str, /, **shapes: Shape) -> None:
-    """Adds arguments at the end of an operation such as "mailbox.ack", or narrows one that it has.
+    """Adds arguments at the end of an operation, given as "CONTRACT.OPERATION", or narrows one that it has.
 
     A replacement that has a last parameter of that name gets the value, or None if the caller left it out.
     """
@@ -82,9 +82,9 @@ def returns(op: str) -> Callable[[Callable[[Any], Any]], Result]:
 
 
 def operation(contract: str, /, **shapes: Shape) -> Callable[[Callable[..., Any]], NewOperation]:
-    """Adds an operation. For the mailbox its state is one box, and a caller gives the scope and the handle first."""
+    """Adds an operation. Its state is the contract's focus, such as one box, which a caller then names first."""
     if not isinstance(contract, str):
-        raise DesignError('an operation needs its contract: write @operation("mailbox")')
+        raise DesignError('an operation needs its contract: write @operation("CONTRACT")')
     return lambda function: NewOperation(contract, Plain.of(function, shapes))
 
 

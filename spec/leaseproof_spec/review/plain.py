@@ -60,6 +60,7 @@ class Plain:
         for instruction in dis.get_instructions(function):
             used = function.__globals__.get(instruction.argval) if instruction.opname == "LOAD_GLOBAL" else None
             home = used.__name__ if isinstance(used, ModuleType) else getattr(used, "__module__", "")
+            home = instruction.argval if instruction.opname == "IMPORT_NAME" else home
             fix = "Keep it in the state" if instruction.opname == "STORE_GLOBAL" else _IMPURE.get(home)
             if fix and instruction.positions:
                 place = f"{made.place.rpartition(':')[0]}:{instruction.positions.lineno}"
