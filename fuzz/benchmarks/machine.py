@@ -1,7 +1,8 @@
 """What `leaseproof.state_machine` catches alone, with no written case, of the backends that fail in one process."""
 
+import multiprocessing
+import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
 from itertools import count
 from statistics import median
 from types import ModuleType
@@ -16,6 +17,7 @@ from backends.everything import BROKEN
 from leaseproof.machine import ViolationError
 from leaseproof_spec.registry import checkable
 
+_MEMORY = 3 * 2**30
 _SETTINGS = hypothesis.settings(
     phases=[hypothesis.Phase.generate],
     database=None,
@@ -52,12 +54,15 @@ def hunt(name: str, seconds: float, seed: int) -> float | None:
 
 
 def main(contracts: Annotated[list[str] | None, typer.Argument()] = None, seconds: float = 30, seed: int = 0) -> None:
-    with ProcessPoolExecutor() as pool:
+    # A fresh process for each hunt, with a limit, since some backends break by growing without end.
+    with multiprocessing.Pool(None, resource.setrlimit, (resource.RLIMIT_AS, (_MEMORY, _MEMORY)), 1) as pool:
         for contract in contracts or checkable():
             jobs = {
-                name: pool.submit(hunt, name, seconds, seed) for name in BROKEN if BROKEN[name].contract == contract
+                name: pool.apply_async(hunt, (name, seconds, seed))
+                for name in BROKEN
+                if BROKEN[name].contract == contract
             }
-            times = {name: took for name, job in jobs.items() if (took := job.result()) and took <= seconds}
+            times = {name: took for name, job in jobs.items() if (took := job.get()) and took <= seconds}
             missed = sorted(jobs.keys() - times)
             print(f"{contract}: {len(times)} of {len(jobs)}, median {median(times.values()):.1f} s", missed, flush=True)
 

@@ -3,13 +3,13 @@
 import random
 import subprocess
 from functools import reduce
+from itertools import islice
 from operator import or_
 from pathlib import Path
 
 from leaseproof_spec.review.liveness import Graph, Search
 
 WEAK, STRONG = 1, 2
-MODELS = 40
 
 
 def drawn(seed):
@@ -79,12 +79,13 @@ def spun(models, program):
 
 
 def test_spin_finds_a_fair_loop_in_just_the_same_graphs(program):
-    models = [drawn(seed) for seed in range(MODELS)]
+    def needs_strong_fairness(model):
+        return not lasso_of(*model)[1] and lasso_of(*model, weak=WEAK | STRONG, strong=0)[1]
+
+    models = [*map(drawn, range(30)), *islice(filter(needs_strong_fairness, map(drawn, range(30, 5_000))), 10)]
     ours = [lasso_of(*model)[1] is not None for model in models]
     assert ours == spun(models, program)
-    assert MODELS / 5 < sum(ours) < MODELS * 4 / 5
-    # Or the graphs would not tell the two kinds of fairness apart.
-    assert ours != [lasso_of(*model, weak=WEAK | STRONG, strong=0)[1] is not None for model in models]
+    assert (len(ours), 8 < sum(ours) < 30) == (40, True)
 
 
 def test_a_lasso_is_a_fair_run_that_never_gets_there():
