@@ -55,9 +55,12 @@ class _Process:
     def __init__(self, name: str, player: "DrainPlayer") -> None:
         self.name, self.player, self.settled, self.verdict = name, player, set[int](), ""
         self.queue = create_peer_held_queue(name, cap=player.bounds["cap"], clock=VirtualClock())
-        self.queue.configure(sink=self, dialog_expiry_ms=_TICK)
+        self.bind()
         self.go, self.stops = threading.Semaphore(0), queue.SimpleQueue[Any]()
         self.has_stopped_to_ack = False
+
+    def bind(self) -> None:
+        self.queue.configure(sink=self, dialog_expiry_ms=_TICK)
 
     def gate(self, message: object) -> Any:
         return "admitted"
@@ -154,6 +157,10 @@ class DrainPlayer(_OnAStore):
                     self.processes[name].queue.reconcile(set())
             case name, "approve" | "deny", (seq,):
                 self.processes[name].queue.settle(seq, "deny" if event.action == "deny" else "approve")
+            case name, "detach", ():
+                self.processes[name].queue.detach_leg()
+            case name, "bind", ():
+                self.processes[name].bind()
             case name, "shutdown" | "crash", ():
                 if event.action == "shutdown":
                     self.processes[name].queue.shutdown()

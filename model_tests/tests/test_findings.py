@@ -1,5 +1,6 @@
 """docs/findings.md: each trace is the explorer's and happens on the reference, and each repair holds."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -17,10 +18,16 @@ from leaseproof_spec.review.variants import Variants
 PAGE = (Path(__file__).parents[2] / "docs/findings.md").read_text()
 TRACES = dict(re.findall(r"```console\n\$ leaseproof explore (.*?)\n(.*?)```", PAGE, re.DOTALL))
 REPAIRS = re.findall(r"```sh\nleaseproof explore (.*)\n", PAGE)
+REFINES = re.findall(r"^\| `(\S+)` \| (holds|violated|inconclusive|does not apply) \|", PAGE, re.MULTILINE)
+
+IS_LONG = bool(os.environ.get("LEASEPROOF_LONG"))
+SMALLER = {"drain": "messages=1", "mailbox": "messages=2", "clearance": "edits=1"}
 
 
 def test_the_page_is_read_whole():
     assert len(TRACES) + len(REPAIRS) == PAGE.count("leaseproof explore") > 20
+    variants = set(re.findall(r"--variant (\S+)", " ".join(REPAIRS)))
+    assert {name for name, _ in REFINES} == variants - {"held-mail-promises"}
 
 
 def explored(command):
@@ -51,8 +58,40 @@ def test_a_hazard_happens_on_the_reference(command, tmp_path, monkeypatch):
         assert player.matches(after), tell(event)
 
 
+def within_the_time_limit(command):
+    model = command.split()[0]
+    if IS_LONG:
+        return command
+    if model == "drain" and "--property" not in command:
+        # With one message, no hold pins another and no ack can overreach. The explorer would pass neither.
+        command = command.replace("--reading ack-past-lease=only-leased", "")
+        design = Design(contract(model, Variants(re.findall(r"--variant (\S+)", command))))
+        command += "".join(f" --property {rule.name}" for rule in design.chosen([]) if rule.name != "pinned")
+    return f"{command} --bound {SMALLER[model]}"
+
+
 @pytest.mark.parametrize("command", REPAIRS)
 def test_a_repair_holds_and_is_needed(leaseproof, command):
-    repaired = leaseproof("explore", *shlex.split(command))
+    assert "--bound" not in command
+    repaired = leaseproof("explore", *shlex.split(within_the_time_limit(command)))
     assert repaired.status == 0, repaired.text
-    assert explored(re.sub(r"--(variant|reading) \S+", "", command)).broken
+    assert explored(re.sub(r"--(variant|reading) (?!held-mail-promises)\S+", "", command)).broken
+
+
+def test_settling_in_the_box_loses_liveness():
+    command = "drain --variant settle-in-the-box --variant ack-each-record --property drained-in-the-end"
+    assert explored(f"{command} --drop no-crash --bound messages=1").broken
+
+
+@pytest.mark.parametrize("kept", ["null-is-ignored", "whole-passes"])
+def test_the_joint_repair_needs_the_assumptions_that_it_keeps(kept):
+    properties = {"null-is-ignored": "hold-is-answered", "whole-passes": "passed-once"}
+    command = f"drain --variant holds-in-the-box --drop idle-rival --drop {kept} --property {properties[kept]}"
+    assert explored(f"{command} --bound messages=1").broken
+
+
+@pytest.mark.parametrize(("variant", "verdict"), [row for row in REFINES if IS_LONG or row[1] == "violated"])
+def test_the_table_says_what_refines_says(leaseproof, variant, verdict):
+    model = next(command.split()[0] for command in REPAIRS if f"--variant {variant}" in command)
+    result = leaseproof("explore", model, "--variant", variant, "--refines")
+    assert ("--refines needs a --variant" if verdict == "does not apply" else f"Verdict: {verdict}") in result.text
