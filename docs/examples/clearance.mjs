@@ -1,5 +1,6 @@
 // A clearance ledger in one JSON file, written from the type declarations of
-// @sema-agent/core's origin-clearance module. Writers must share one POSIX host and its process ids.
+// @sema-agent/core's origin-clearance module. Writers must share one POSIX host and its process ids,
+// and only one thread of a process may write.
 
 import { randomUUID } from "node:crypto";
 import fs from "node:fs";
@@ -83,6 +84,8 @@ function evictDeadOwner(lock) {
   let owners = [];
   attempt(() => (owners = fs.readdirSync(lock)), "ENOENT");
   for (const owner of owners) {
+    // Calls are synchronous, so a claim of our own is one that an error kept us from removing.
+    if (Number.parseInt(owner, 10) === process.pid) fs.rmSync(join(lock, owner), { force: true });
     try {
       process.kill(Number.parseInt(owner, 10), 0);
     } catch (error) {

@@ -29,20 +29,32 @@ class ReapByLastMessage(Store):
         return super().age(Box(box.scope, box.messages[-1:]), now)
 
 
-class ExitKeepsEntry(Queue):
-    def leave(self, held: Held, word: str, reason: str) -> None:
-        entries = self.held[:]
-        super().leave(held, word, reason)
-        self.held = entries
+class Roomy(Queue):
+    """For a queue that outgrows its cap, and must still remember as many decisions as it has had entries."""
 
-
-class NoEviction(Queue):
     memory = 10**6
 
     @classmethod
     def exports(cls) -> Mapping[str, Any]:
         return {**super().exports(), "PEER_HELD_DECISION_MEMORY": cls.memory}
 
+
+class ExitKeepsEntry(Roomy):
+    def leave(self, held: Held, word: str, reason: str) -> None:
+        entries = self.held[:]
+        super().leave(held, word, reason)
+        self.held = entries
+
+    def release(self, held: Held, by: str) -> str:
+        """Only an entry that has had to wait is marked."""
+        had_waited, fate = held.by, super().release(held, by)
+        if not had_waited and fate in ("delivered", "failed"):
+            held.by = had_waited
+            del held.entry["released"]
+        return fate
+
+
+class NoEviction(Roomy):
     def victim(self) -> None:
         return None
 

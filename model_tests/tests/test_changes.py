@@ -138,7 +138,7 @@ def test_a_reading_with_consequences_gets_a_caution(leaseproof):
     """
     Path("queue_store.py").write_text("\n".join(line.strip() for line in source.splitlines()))
     result = leaseproof("check", "queue_store.py", "--phase", "fixed")
-    [caution] = result.json["contracts"]["holds"]["cautions"]
+    [caution] = [each for each in result.json["contracts"]["holds"]["cautions"] if "explore" in each]
     assert "drain.released-once" in caution
     assert caution.endswith("leaseproof explore drain --reading holds.decision-on-delivery=not-recorded")
 

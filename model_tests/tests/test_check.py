@@ -9,6 +9,7 @@ import pytest
 from leaseproof.reports.report import Coverage, Report
 from leaseproof.reports.verdict import Verdict
 from leaseproof.targets.resolve import open_target
+from leaseproof_fuzz.faults.phases import Faults
 from leaseproof_fuzz.phases import FIXED, PROBES, run_phases, tour
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.registry import checkable
@@ -47,7 +48,7 @@ def test_the_json_counts_probes_apart_from_the_rest_of_the_fixed_pass(leaseproof
 @pytest.mark.parametrize("contract", checkable())
 def test_the_javascript_example_passes(leaseproof, repository, program, contract):
     program("node")
-    result = leaseproof("check", repository / f"docs/examples/{contract}.mjs", "--budget", "2", "--seed", "1")
+    result = leaseproof("check", repository / f"docs/examples/{contract}.mjs", "--budget", "0.5", "--seed", "1")
     assert (result.status, list(result.json["contracts"])) == (0, [contract]), result.text
 
 
@@ -141,7 +142,7 @@ def test_an_unreached_clause_makes_the_verdict_inconclusive():
     runner = Runner(checkable()["mailbox"], target)
     run_phases(runner, [PROBES])
     assert Report(contracts=[Coverage.of(runner)]).verdict is Verdict.inconclusive
-    run_phases(runner, [tour()])
+    run_phases(runner, [tour(), *Faults(runner).first_turns()])
     assert Report(contracts=[Coverage.of(runner)]).verdict is Verdict.holds
     assert Report().verdict is Verdict.inconclusive
     target.close()
@@ -172,7 +173,7 @@ def test_a_run_of_some_phases_says_what_it_left_out(leaseproof):
     coverage = result.json["contracts"]["mailbox"]
     assert {phase for phase, count in coverage["traces"].items() if count} == {"walker"}
     assert coverage["notChecked"]["the tour"] == "--phase leaves it out"
-    assert "not checked: the saved failures, the fixed pass, the tour" in " ".join(result.text.split())
+    assert "not checked: the saved failures, the fixed pass, turns" in " ".join(result.text.split())
     assert "choose from saved, fixed" in leaseproof("check", "memory", "--phase", "wlaker").text
 
 

@@ -12,7 +12,10 @@ def test_the_generated_tables_are_current():
 
 
 def test_every_link_leads_somewhere_and_every_page_is_listed():
-    pages = {REPOSITORY / "README.md", *(REPOSITORY / "docs").rglob("*.md")}
+    pages = {
+        REPOSITORY / "README.md",
+        *(page for page in (REPOSITORY / "docs").rglob("*.md") if "node_modules" not in page.parts),
+    }
     links = {
         page: {(page.parent / link).resolve() for link in re.findall(r"\]\(([^):#]+)[)#]", page.read_text())}
         for page in pages

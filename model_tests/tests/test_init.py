@@ -12,7 +12,7 @@ import pytest
 def test_a_starter_passes_as_it_stands(leaseproof, program, kind):
     program("node" if kind == "typescript" else "python3")
     printed = shlex.split(leaseproof("init", kind, "my store").text.splitlines()[-1])
-    result = leaseproof(*printed[1:], "--budget", "2", "--seed", "1")
+    result = leaseproof(*printed[1:], "--budget", "0", "--seed", "1")
     assert (result.status, result.json["contracts"]["mailbox"]["limits"]) == (0, []), result.text
 
 

@@ -80,9 +80,9 @@ def test_a_known_failure_is_not_reported_again_as_a_race(leaseproof, write):
                 pass
     """
     write("known.toml", '"mailbox.drop.ends-box" = "a stub"')
-    result = leaseproof("check", write("store.py", source), "--known", "known.toml", *QUICK)
+    result = leaseproof("check", write("store.py", source), "--known", "known.toml", "--phase", "races", "--budget", 8)
     assert result.status == 0, result.text
-    assert "a known failure shows here too" in result.text
+    assert result.json["contracts"]["mailbox"]["processes"]["pauses"]
 
 
 @pytest.mark.parametrize("quote", ['"', ""])

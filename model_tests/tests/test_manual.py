@@ -13,7 +13,7 @@ REPOSITORY = Path(__file__).parents[2]
 BLOCKS = re.compile(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = {page.stem: page for page in (REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md"))}
 STARTS_FROM_A_STORE = ("ci", "fuzzing")
-TESTED_ELSEWHERE = ("findings", "explore")
+TESTED_ELSEWHERE = ("findings", "explore", "architecture")
 RUNNABLE = sorted(
     {n for n, page in PAGES.items() if re.search("```(sh|console)", page.read_text())} - {*TESTED_ELSEWHERE}
 )
@@ -61,8 +61,9 @@ def follow(shell, language, text):
 
 @pytest.mark.parametrize("page", RUNNABLE)
 def test_a_page_can_be_followed(shell, program, page):
-    if page == "README":
+    if page in ("README", "own-contracts"):
         program("node")
+    if page == "README":
         sound = (REPOSITORY / "docs/examples/mailbox.mjs").read_text()
         Path("store.mjs").write_text(sound.replace("box.messages = [];", "box.messages = []; box.lastSeq = 0;"))
     elif page in STARTS_FROM_A_STORE:

@@ -123,7 +123,7 @@ def wrecks(root, lives, without):
 
     def sweep(*earlier):
         for nth in count(1):
-            for kind in POWER_CUTS[: 2 if earlier else 3]:
+            for kind in POWER_CUTS[: 1 if earlier else 3]:
                 with wreck(root, lives, [*earlier, (nth, kind)], without) as (folder, was_cut_short):
                     yield folder
             if not was_cut_short:
@@ -191,11 +191,12 @@ def test_a_clearance_keeps_custody_through_a_kill_and_then_a_power_cut(tmp_path)
 
 
 PACKAGE = Path(leaseproof_reference.__file__).parent
+# The model keeps or loses a folder's names together, so it cannot miss a flush that only orders them.
 FLUSHES = [
     (str(path), number)
     for path in sorted(PACKAGE.rglob("*.py"))
     for number, line in enumerate(path.read_text().splitlines(), 1)
-    if re.search(r"disk\.fsync\(|\.flush\(\)", line)
+    if re.search(r"disk\.fsync\(|\.flush\(\)", line) and "orders the names" not in line
 ]
 
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -143,7 +144,8 @@ def test_nothing_is_left_behind(write, scratch_root, ending):
         "--budget",
         "999",
     ]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell makes its background jobs deaf
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=hearing) as process:
         wait_until(lambda: len(list(Path().glob("*.pid"))) > 3)
         process.send_signal(ending)
 

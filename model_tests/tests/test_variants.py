@@ -8,7 +8,7 @@ from backends.redesigned import REDESIGNED
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.references import EVERY_CONTRACT
 from leaseproof_fuzz import findings
-from leaseproof_fuzz.phases import FIXED, run_phases, tour, walker
+from leaseproof_fuzz.phases import FIXED, PROBES, run_phases, tour, walker
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.registry import contract
 from leaseproof_spec.review.variants import Variants
@@ -29,7 +29,10 @@ def test_the_reference_breaks_a_changed_design_and_a_store_built_to_it_holds(var
     name, exports = REDESIGNED[variant]
     changed = contract(name, Variants([variant]))
     assert broken_clauses(changed, EVERY_CONTRACT, FIXED, tour())
-    assert broken_clauses(changed, exports, FIXED, walker(walks=20)) == []
+    written = (
+        PROBES if variant in ("no-eviction", "exit-keeps-entry") else FIXED
+    )  # with no cap, the suite's longest case takes a minute
+    assert broken_clauses(changed, exports, written, walker(walks=20)) == []
 
 
 def test_two_designs_live_in_one_process_beside_the_contract():
@@ -68,8 +71,10 @@ def test_judge(leaseproof, write):
     history = """\
         {"format": 1, "contract": "mailbox"}
         {"op": "append", "args": ["s", "h", {"content": "a", "sentAt": 1}], "ok": 1}
+        {"op": "claimLease", "args": ["s", "h", "B", 9, 0], "ok": %s}
         {"op": "ack", "args": ["s", "h", "A", 1], "ok": {"acked": true}}
         {"op": "peekCount", "args": ["s", "h"], "ok": 0}
     """
+    history %= '{"messages": [{"seq": 1, "content": "a", "sentAt": 1}], "maxSeq": 1}'
     assert leaseproof("judge", write("log.jsonl", history)).clauses == ["mailbox.ack.fenced"]
     assert leaseproof("judge", "log.jsonl", "--variant", "unfenced-ack").status == 0

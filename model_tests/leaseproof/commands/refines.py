@@ -32,7 +32,7 @@ def refines(
 ) -> None:
     """`options` are the bounds and the readings, and `limits` the seconds and the mebibytes."""
     if not variants.replace_anything:
-        raise DesignError("--refines needs a --variant that changes a step, with @replaces or @operation")
+        raise DesignError("--refines needs a --variant that changes a step of a spec. Actions and properties do not")
     report.changed_by, design = variants.names, Design(contract(model, variants))
     own = all_of(Bound, variants.namespaces())
     design.bounds = {bound.name: bound for bound in (Bound("calls", CALLS, "calls in a trace"), *own)}
@@ -57,12 +57,8 @@ def refines(
     except CutShortError as error:
         report.doubt = str(error)
         return
-    procedure = None if model in names else f"leaseproof_spec.{model}."
-    if procedure and len(variants.unused(sparing=procedure)) < len(variants.unused()):
-        report.cautions.append(
-            f"What changes in the {model} itself is no part of either contract, so it was not compared."
-        )
-    report.doubt = "; ".join(variants.unused(sparing=procedure)) or None
+    if unused := variants.unused():
+        report.doubt = f"{'; '.join(unused)}. What no call of a contract reaches, such as a procedure, is not compared"
 
 
 def _search(name: str, variants: Variants, choices: Reading, calls: int, report: Compatibility) -> Refinement:

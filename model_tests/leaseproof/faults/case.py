@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -59,6 +60,8 @@ class Case:
         self._began = time.monotonic()
         self._is_troubled = False
         """A fault has struck, so a store may wait or throw for a while."""
+        self._errors: dict[int, str] = {}
+        """By step, what its last attempt threw."""
         self._seeks_leaks = calls[-1].op == CLOSE
         self._descriptors: dict[Process, int] = {}
         self._growth: Counter[str] = Counter()
@@ -273,9 +276,12 @@ class Case:
             gave_up = answer.during_pause and call.op not in self._model.contract.lock_free
             if is_struck or gave_up or (self._is_troubled and not is_alone):
                 run.history[-1] = unknown
-            elif self._is_troubled and (call.op == REOPEN or not self._explains(run)):
-                run.history[-1] = unknown
-                return False
+            elif self._is_troubled:
+                # An earlier attempt may have taken effect, so the spec can explain even a second error like the first.
+                is_repeat = self._errors.get(step) == (error := re.sub(r"[0-9a-f]{6,}|\d+", "", outcome.message))
+                is_refusal = call.op != REOPEN and not is_repeat and self._explains(run)
+                run.history[-1], self._errors[step] = unknown, error
+                return is_refusal
         return True
 
     def _refuse_to_open(self, outcome: Raised) -> None:
@@ -305,7 +311,7 @@ class Case:
             last = next(op for op in reversed(history) if op.call.op == name and op.step is not None)
             note = f"{self._growth.total()} more descriptors were open in the end, most of them from {name}"
             self._run.cautions[self._cautions.descriptors] = last._replace(note=note)
-        deadline = time.monotonic() + min(1, self._patience.timeout)
+        deadline = time.monotonic() + min(1, self._patience.recovery / 2)
         while (left := self._lingering(process) - self._keeping_alive) and time.monotonic() < deadline:
             time.sleep(0.02)
         if left and history:

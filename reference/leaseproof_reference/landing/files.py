@@ -102,7 +102,8 @@ class FileNoteStore(AdmittingNoteStore):
 
     def _recover(self, journal: dict[str, Any]) -> None:
         if journal:
-            self._folder.flush()  # its writer may have died before the journal's name was durable
+            # Its writer may have died before the journal's name was durable.
+            self._folder.flush()  # orders the names
             self._complete(journal)
 
     def _commit(self, ops: list[FileOp], last_rev: int) -> None:
@@ -119,5 +120,5 @@ class FileNoteStore(AdmittingNoteStore):
                 self._folder.remove(name)
             else:
                 self._folder.overwrite(name, json.dumps(content).encode())
-        self._folder.flush()
+        self._folder.flush()  # orders the names
         self._folder.remove(_JOURNAL)

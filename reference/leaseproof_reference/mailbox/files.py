@@ -138,7 +138,7 @@ class _Box:
         head.log = f"{secrets.token_hex(8)}.log"
         head.start, head.end, head.count = 0, len(data), len(lines)
         self.folder.overwrite(head.log, data)
-        self.folder.flush()
+        self.folder.flush()  # orders the names
         self.commit()
         for name in self._logs():
             if name != head.log:

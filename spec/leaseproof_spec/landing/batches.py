@@ -7,7 +7,7 @@ be asked about, given up on or committed, and what the notes then are, is for `s
 """
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
 from leaseproof_spec.core.contract import UndefinedUseError
@@ -60,6 +60,16 @@ def _landings_of(asked: Any) -> set[Landing]:
     return {Landing(*map(each.get, Landing._fields)) for each in asked}
 
 
+def _spelling(patch: Patch, new: Set[Landing], admitted: Set[Landing], notes: Notes) -> str | None:
+    """The name that a store most likely means for a patch: one like the name it asks for, and not where a note is."""
+    held = {note[:3] for note in notes}
+    own = sorted((each for each in (*new, *admitted) if each.id == patch.id), key=repr)
+    fitting = [each for each in own if f"{each.slug}-".startswith(f"{patch.slug}-")]
+    others = [each for each in own if each in new and each not in held]
+    likeliest = min(fitting or others, key=lambda each: (each in held, each not in new), default=None)
+    return likeliest.slug if likeliest else None
+
+
 class Follower:
     """Raises `DepartureError` where the machine cannot follow."""
 
@@ -106,9 +116,9 @@ class Follower:
             return self._plan
         notes, ours = self._history[-1], []
         admitted = (self._store.batch and self._store.batch.admitted) or frozenset()
-        spellings = {each.id: each.slug for each in sorted(new - {note[:3] for note in notes}, key=repr)}
         for patch in self._patches:
-            change = spec.plan_one(self._reading, notes, patch, spellings.get(patch.id))
+            spelling = _spelling(patch, new, admitted, notes)
+            change = spec.plan_one(self._reading, notes, patch, spelling)
             if change and (new | admitted).issuperset(change.landings):
                 ours.append(change)
             notes = spec.changed(notes, change)

@@ -52,7 +52,8 @@ Steps: TypeAlias = Iterator[Successor[World]]
 
 
 def address_of(call: Call) -> Address | None:
-    return call.args[:2] if "handle" in operations[call.op].parameters else None
+    """An operation that a variant has added is about one box too."""
+    return call.args[:2] if call.op not in operations or "handle" in operations[call.op].parameters else None
 
 
 def now_of(call: Call) -> int | None:

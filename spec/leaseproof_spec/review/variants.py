@@ -136,16 +136,12 @@ class Variants:
         changes = [each for at in self._written.values() for each in at.values() if isinstance(each, _CHANGES)]
         return any(not isinstance(getattr(each, "target", None), Rule) for each in changes)
 
-    def unused(self, *, of_actions: bool = False, sparing: str | None = None) -> list[str]:
-        """`sparing` is the start of the name of some modules whose functions are not expected to be called."""
+    def unused(self, *, of_actions: bool = False) -> list[str]:
         found = []
         for name, namespace in self._written.items():
             for each in all_of(Replacement, [namespace]):
                 target = each.target.function if isinstance(each.target, Rule) else each.target
-                is_due = (
-                    of_actions if isinstance(each.target, Rule) else not target.__module__.startswith(sparing or " ")
-                )
-                if is_due and each not in self._called:
+                if (of_actions or not isinstance(each.target, Rule)) and each not in self._called:
                     found.append(f"{name} replaces {target.__module__}.{target.__name__}, which was never called")
         return found
 
