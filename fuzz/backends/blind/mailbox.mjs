@@ -178,7 +178,8 @@ function locked(dir, work) {
     try { fs.renameSync(bid, lock); break; } catch (e) { if (!["ENOTEMPTY", "EEXIST"].includes(e.code)) throw e; }
     const [holder] = orMissing(() => fs.readdirSync(lock)) ?? [];
     if (!holder) continue;
-    if (alive(holder)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+    if (holder === me) fs.rmdirSync(join(lock, me)); // an error kept the last call from unlocking
+    else if (alive(holder)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
     else if (!bug("dead-holder-blocks")) orMissing(() => fs.rmdirSync(join(lock, holder)));
     else if (performance.now() - since > 500) throw new Error("timed out waiting for the lock");
   }
