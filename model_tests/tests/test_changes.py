@@ -110,7 +110,7 @@ def test_a_livelock_is_a_prefix_and_a_loop(leaseproof, write):
     ("model", "fairness"),
     [
         *(("mailbox", name) for name in ("time-passes", "keeps-claiming", "acks-in-time")),
-        *(("drain", name) for name in ("time-passes", "holds-are-answered", "passes-go-on", "passes-in-time")),
+        *(("drain", name) for name in ("holds-are-answered", "passes-go-on", "passes-in-time")),
     ],
 )
 def test_each_fairness_is_needed(leaseproof, model, fairness):

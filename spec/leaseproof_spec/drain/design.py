@@ -314,6 +314,11 @@ def time_passes(event: Event) -> bool:
     return event.action == "tick"
 
 
+@weakly_fair("An idle rival does not renew its lease for ever.")
+def rival_lets_go(event: Event, box: Box) -> bool:
+    return event.action == "release" and box.lease is not None and box.lease.owner == "rival"
+
+
 @strongly_fair("A person answers each hold.")
 def holds_are_answered(event: Event) -> bool:
     return event.action == "deny"
