@@ -28,3 +28,10 @@ def postgres_url(program):
     program("initdb", postgres.SEARCH_PATH)
     with postgres.server() as variables:
         yield variables["DATABASE_URL"]
+
+
+def pytest_collection_modifyitems(config, items):
+    """The long sweeps run only with LEASEPROOF_LONG set."""
+    if not os.environ.get("LEASEPROOF_LONG"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]

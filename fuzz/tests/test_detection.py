@@ -49,7 +49,13 @@ def test_the_fixed_pass_alone_catches_a_blatant_fault(name):
     assert [found.name for found in runner.findings] == [f"{contract}.{clause}"]
 
 
-@pytest.mark.parametrize("name", [name for name in BROKEN if name not in SLOW_TO_SHRINK])
+QUICK = [name for name in BROKEN if name not in SLOW_TO_SHRINK]
+ONE_A_CLAUSE = {BROKEN[name][:2]: name for name in reversed(QUICK)}.values()
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.long] * (name not in ONE_A_CLAUSE)) for name in QUICK]
+)
 def test_a_broken_backend_is_caught_under_its_clause(name, monkeypatch):
     monkeypatch.setattr(findings, "SHRINK_SECONDS", math.inf)  # a shrink that is cut short can name a nearby clause
     contract, clause, exports = BROKEN[name]
@@ -74,7 +80,7 @@ def test_a_permitted_option_raises_no_alarm(contract, options):
 
 
 @pytest.mark.parametrize("contract", checkable())
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.long), 1])
 def test_a_mix_of_options_raises_no_alarm(contract, seed):
     options = random_options(checkable()[contract].terms, seed)
     assert not examine(contract, CONFORMING[contract](options), seed, walks=60).findings

@@ -62,7 +62,9 @@ def test_spin_counts_the_same(program):
     assert spun(bounds).counts == explored(bounds).counts
 
 
-@pytest.mark.parametrize("model", installed())
+@pytest.mark.parametrize(
+    "model", [pytest.param(name, marks=[pytest.mark.long] * (name == "landing")) for name in installed()]
+)
 def test_a_design_holds(leaseproof, model):
     result = leaseproof("explore", model, *["--bound", "messages=2", "--bound", "cap=1"] * (model == "holds"))
     assert result.status == 0, result.text

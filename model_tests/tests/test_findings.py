@@ -78,11 +78,13 @@ def test_a_repair_holds_and_is_needed(leaseproof, command):
     assert explored(re.sub(r"--(variant|reading) (?!held-mail-promises)\S+", "", command)).broken
 
 
+@pytest.mark.long
 def test_settling_in_the_box_loses_liveness():
     command = "drain --variant settle-in-the-box --variant ack-each-record --property drained-in-the-end"
     assert explored(f"{command} --drop no-crash --bound messages=1").broken
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kept", ["null-is-ignored", "whole-passes"])
 def test_the_joint_repair_needs_the_assumptions_that_it_keeps(kept):
     properties = {"null-is-ignored": "hold-is-answered", "whole-passes": "passed-once"}

@@ -186,6 +186,7 @@ def test_the_spec_explains_whatever_a_power_cut_leaves(contract, tmp_path):
     assert unexplained(contract, tmp_path) is None
 
 
+@pytest.mark.long
 def test_a_clearance_keeps_custody_through_a_kill_and_then_a_power_cut(tmp_path):
     assert not custody_lost(tmp_path)
 
@@ -200,6 +201,7 @@ FLUSHES = [
 ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("place", FLUSHES, ids=lambda place: f"{Path(place[0]).relative_to(PACKAGE)}:{place[1]}")
 def test_every_flush_is_needed(place, tmp_path):
     searches = {contract: partial(unexplained, contract) for contract in PLAYS} | {"clearance": custody_lost}
