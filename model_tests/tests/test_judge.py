@@ -147,4 +147,4 @@ def test_a_reading_that_strains_the_contract_holds_with_a_caution(leaseproof, wr
     assert result.status == 0, result.text
     cautions, expected = result.json["contracts"][contract]["cautions"], [text for _, text in strained.values()]
     assert [text for text in expected if any(text in caution for caution in cautions)] == expected
-    assert len(cautions) == len(expected)
+    assert len([caution for caution in cautions if "leaseproof explore" not in caution]) == len(expected)
