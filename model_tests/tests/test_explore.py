@@ -63,7 +63,7 @@ def test_spin_counts_the_same(program):
 
 
 @pytest.mark.parametrize(
-    "model", [pytest.param(name, marks=[pytest.mark.long] * (name == "landing")) for name in installed()]
+    "model", [pytest.param(name, marks=[pytest.mark.long] * (name in ("landing", "mailbox"))) for name in installed()]
 )
 def test_a_design_holds(leaseproof, model):
     result = leaseproof("explore", model, *["--bound", "messages=2", "--bound", "cap=1"] * (model == "holds"))

@@ -70,6 +70,7 @@ def within_the_time_limit(command):
     return f"{command} --bound {SMALLER[model]}"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("command", REPAIRS)
 def test_a_repair_holds_and_is_needed(leaseproof, command):
     assert "--bound" not in command

@@ -53,6 +53,7 @@ def test_a_failure_is_found_once_and_then_at_once_by_every_front_end(leaseproof,
     assert leaseproof("check", python_store("pass"), "--budget", "0").status == 0
 
 
+@pytest.mark.long
 def test_corpora_merge_by_copying_and_minimise_without_loss(leaseproof):
     for seed, folder in enumerate("ab"):
         assert leaseproof("fuzz", "memory", *SHORT, "--corpus", folder, "--seed", seed).status == 0

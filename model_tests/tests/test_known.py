@@ -66,12 +66,14 @@ def test_known_failures_that_hide_most_clauses_are_no_pass(leaseproof, python_st
     assert cases()["leaseproof.run"] == "error"
 
 
+@pytest.mark.long
 def test_a_known_death_does_not_end_the_search(leaseproof, node_store, write):
     write("known.toml", '"mailbox.call.returns" = "drop exits"')
     result = leaseproof("check", node_store("drop() { process.exit(3); }"), "--known", "known.toml", *QUICK)
     assert (result.status, "ended early" in result.text) == (0, False)
 
 
+@pytest.mark.long
 def test_a_known_failure_is_not_reported_again_as_a_race(leaseproof, write):
     source = """
         from leaseproof_reference import mailbox

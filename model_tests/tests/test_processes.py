@@ -99,7 +99,7 @@ def test_a_leak_is_a_caution_with_a_trace(leaseproof, faulty):
 
 
 @pytest.mark.usefixtures("traced")
-@pytest.mark.parametrize("name", ["sqlite", "file"])
+@pytest.mark.parametrize("name", ["sqlite", pytest.param("file", marks=pytest.mark.long)])
 def test_a_durable_reference_passes_every_kind(leaseproof, name):
     result = leaseproof("check", name, "--strict", "--from", name, *QUICK)
     assert (result.status, result.json["tracedCautions"]) == (0, []), result.text
