@@ -10,6 +10,7 @@ from typing import Annotated
 
 import hypothesis
 import typer
+from hypothesis.errors import Flaky
 from hypothesis.stateful import run_state_machine_as_test
 
 import leaseproof
@@ -48,8 +49,8 @@ def hunt(name: str, seconds: float, seed: int) -> float | None:
             run_state_machine_as_test(hypothesis.seed(batch)(Machine), settings=_SETTINGS)
     except ViolationError:
         return time.monotonic() - began
-    except _TimeUp:
-        pass
+    except (_TimeUp, Flaky):  # to Hypothesis, an example that was cut short went otherwise than before
+        assert time.monotonic() > began + seconds
     return None
 
 

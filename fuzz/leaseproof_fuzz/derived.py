@@ -26,9 +26,14 @@ def calls_of(operation: Operation, now: int) -> list[Call]:
     return calls[:half] + Random(0).sample(calls[half:], min(half, len(calls[half:])))
 
 
+def _methods(model: AnyModel) -> list[Operation]:
+    return [each for each in model.contract.operations.values() if each.reach == "method" and model.offers(each.name)]
+
+
 def _calls(model: AnyModel, *times: int) -> list[Call]:
-    methods = [each for each in model.contract.operations.values() if each.reach == "method"]
-    return list(dict.fromkeys(call for now in times for operation in methods for call in calls_of(operation, now)))
+    return list(
+        dict.fromkeys(call for now in times for operation in _methods(model) for call in calls_of(operation, now))
+    )
 
 
 def _step(model: AnyModel, state: Hashable, call: Call) -> AnySuccessor | None:
@@ -54,9 +59,8 @@ def _transitions(model: AnyModel) -> Iterator[tuple[tuple[Call, ...], Call, AnyS
 
 def _looks(model: AnyModel, now: int) -> list[Call]:
     """Each operation by two clients, at once and long after."""
-    methods = [each for each in model.contract.operations.values() if each.reach == "method"]
     later = now + longest_wait(model)
-    return [call for at in (now, later) for operation in methods for call in calls_of(operation, at)[1::-1]]
+    return [call for at in (now, later) for operation in _methods(model) for call in calls_of(operation, at)[1::-1]]
 
 
 def observe(walk: AnyWalk) -> None:

@@ -52,6 +52,9 @@ class Walk(Generic[State]):
             self.do(call.op, *call.args, scribble=call.scribble)
 
     def do(self, op: str, *args: Any, scribble: bool = False) -> Outcome:
+        """An operation that the target leaves out is passed over."""
+        if op in self.model.unsupported:
+            return None
         call = Call(op, args, scribble)
         if self.complete:
             call = self.complete(call)
@@ -68,6 +71,8 @@ class Walk(Generic[State]):
         return step.outcome
 
     def do_if_defined(self, call: Call) -> bool:
+        if call.op in self.model.unsupported:
+            return False
         if self.do(call.op, *call.args, scribble=call.scribble) is UNPREDICTABLE:
             del self.calls[-1], self.path[-1], self.predicted[-1]
             return False

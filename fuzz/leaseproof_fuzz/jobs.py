@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 from leaseproof_fuzz.coverage import Feature, features
 from leaseproof_fuzz.faults.phases import FLAGS, why_no_faults
 from leaseproof_fuzz.faults.random import random_trace
+from leaseproof_fuzz.faults.running import schedule
 from leaseproof_fuzz.generation import AnyWalk
 from leaseproof_fuzz.mutate import mutant
 from leaseproof_fuzz.runner import Notes, Runner
@@ -118,7 +119,7 @@ class _Worker:
             self._play(walk, "mutated")
 
     def _schedule(self, calls: Sequence[Call], origin: str, path: Path | None = None) -> None:
-        run = self._runner.schedule(calls)
+        run = schedule(self._runner, calls)
         self._result.traces[origin] += 1
         faults = [(calls[step].op, calls[step].fault) for step in (run.struck if run else ())]
         reached: dict[Feature, int] = {("fault", op, each.kind, each.at): len(calls) for op, each in faults if each}

@@ -8,10 +8,13 @@ from itertools import chain, count, zip_longest
 from typing import NamedTuple
 
 from leaseproof_fuzz.corpus import shipped_suite
+from leaseproof_fuzz.faults.running import blame_hung_close, replay_scheduled
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
+from leaseproof_fuzz.shrink import supported
 from leaseproof_fuzz.target import CloseHungError
 from leaseproof_fuzz.walker import walk_number
 from leaseproof_spec.core.calls import Call, Outcome, waits
+from leaseproof_spec.core.faults import is_scheduled
 from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.trace import Trace
 
@@ -94,7 +97,7 @@ def _play(runner: Runner, phase: Phase, seconds: float | None) -> None:
     try:
         phase.play(runner, seconds)
     except CloseHungError as error:
-        runner.blame_hung_close(error)
+        blame_hung_close(runner, error)
     if phase.share and not runner.traces[phase.name] and not runner.done:
         phase.leave_out(runner, NO_TIME)
 
@@ -116,7 +119,12 @@ def saved(traces: Sequence[Trace]) -> Phase:
         if unsuited := sum(not runner.suits(trace) for trace in own):
             runner.left_out[f"{unsuited:,} of the saved traces"] = "this target cannot run them; `replay` says why"
         for trace in filter(runner.suits, own):
-            if not runner.done:
+            if runner.done:
+                return
+            if is_scheduled(trace.calls):
+                for anomaly in replay_scheduled(runner, trace.calls):
+                    runner.keep_anomaly(anomaly)
+            else:
                 runner.retry(trace)
 
     return Phase("saved", "the saved failures", play)
@@ -195,7 +203,8 @@ def tour(groups: Iterable[str] | None = None) -> Phase:
 
 def _long_case(runner: Runner, budget: float | None) -> None:
     assert runner.generators.long_case
-    calls, seconds = runner.generators.long_case(runner.model), 2 * SEARCH_SECONDS if budget is None else budget / 4
+    calls = supported(runner.model, runner.generators.long_case(runner.model))
+    seconds = 2 * SEARCH_SECONDS if budget is None else budget / 4
     seen: list[Outcome] = []
     failures = len(runner.findings)
     if runner.seconds_for(len(calls)) <= seconds:

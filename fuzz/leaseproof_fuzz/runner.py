@@ -5,22 +5,16 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
 from statistics import median
 from typing import NamedTuple
 
-from leaseproof_fuzz.faults.judging import Judge
-from leaseproof_fuzz.faults.minimise import FaultMinimiser
-from leaseproof_fuzz.faults.scheduler import Run
 from leaseproof_fuzz.findings import Anomaly, Finding, Minimiser, describe, run_trace
 from leaseproof_fuzz.generation import AnyWalk, Walk, generators_for
 from leaseproof_fuzz.leaks import LEAK, leaks
-from leaseproof_fuzz.shrink import joined, without
-from leaseproof_fuzz.target import CloseHungError, Target, add_remark
+from leaseproof_fuzz.shrink import supported, without
+from leaseproof_fuzz.target import Target, add_remark
 from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped, waits
-from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
-from leaseproof_spec.core.faults import CLOSE, is_scheduled, unscheduled
-from leaseproof_spec.core.history_oracle import UndecidedError
+from leaseproof_spec.core.faults import is_scheduled
 from leaseproof_spec.core.model import AnyContract, Model
 from leaseproof_spec.core.oracle import AnySuccessor, Breach, Follower, Oracle
 from leaseproof_spec.core.terms import Clause
@@ -112,7 +106,7 @@ class Runner:
         for finding in notes.findings.values():
             self._keep(finding)
         for anomaly in notes.anomalies:
-            self._keep_anomaly(anomaly)
+            self.keep_anomaly(anomaly)
         self._symptoms |= notes.symptoms
         self._effort |= notes.effort
         self.target.timeout = min(self.target.timeout, notes.timeout)
@@ -149,7 +143,8 @@ class Runner:
         return not is_scheduled(trace.calls) or bool(scheduler and not scheduler.why_unfit(trace.calls))
 
     def suitable(self, traces: Iterable[Sequence[Call]]) -> Iterator[Sequence[Call]]:
-        return (calls for calls in traces if not self.done and self.model.admits(calls))
+        kept = (supported(self.model, calls) for calls in traces if not self.done)
+        return (calls for calls in kept if calls and self.model.admits(calls))
 
     def walk(self, calls: Sequence[Call], *, observe: bool = True) -> AnyWalk:
         walk = Walk(self.model, self.oracle.reading, calls)
@@ -203,10 +198,6 @@ class Runner:
 
     def retry(self, trace: Trace) -> None:
         """Run a failure that was saved earlier. One that fails as it did needs no second shrinking."""
-        if is_scheduled(trace.calls):
-            for anomaly in self.replay_scheduled(trace.calls):
-                self._keep_anomaly(anomaly)
-            return
         walk, seen = self.walk(trace.calls, observe=False), self.run(trace.calls)
         breach = self.oracle.breach(trace.calls, seen)
         finding = breach and describe(self.oracle, trace.calls, breach, minimal=True)
@@ -230,81 +221,7 @@ class Runner:
         self._seek_leak(finding)
         return finding if finding.clause.name == saved_as else describe(self.oracle, calls, breach, minimal=False)
 
-    # Traces with faults.
-
-    def _judge(self) -> Judge:
-        assert self.target.scheduler
-        return Judge(self.oracle, self.target.scheduler)
-
-    def replay_scheduled(self, calls: Sequence[Call]) -> list[Anomaly]:
-        self.model.admit(calls)
-        try:
-            run, found = self._judge().repeat(calls)
-        except (UndecidedError, UndefinedUseError) as error:
-            raise UnfitTraceError(str(error) or "its history takes too long to judge") from error
-        self.note_history(len(run.history))
-        if idle := [str(step + 1) for step, call in enumerate(calls) if call.fault and step not in run.struck]:
-            self.left_out[f"the fault of step {', '.join(idle)} of a saved trace"] = "the call never reached its point"
-        return found
-
-    def schedule(self, calls: Sequence[Call], scenes: Sequence[Sequence[Call]] = ()) -> Run | None:
-        """Play and judge a trace with faults. None if it failed. `scenes` are the parts that it was joined from."""
-        judge = self._judge()
-        try:
-            run, found = judge.play(calls)
-        except (UndecidedError, UndefinedUseError):
-            self.left_out["some traces with faults"] = "their histories were undefined, or took too long to judge"
-            return Run()
-        self.note_history(len(run.history))
-        self.exercised.update(judge.exercised(calls, run))
-        self.processes.update(run.tally(calls))
-        failures = [anomaly for anomaly in found if self._examine(judge, anomaly, run, scenes)]
-        return None if any(each.clause not in self.contract.terms.cautions for each in failures) else run
-
-    def _examine(self, judge: Judge, found: Anomaly, run: Run, scenes: Sequence[Sequence[Call]]) -> bool:
-        """Whether the failure stands."""
-        if any(each.clause is found.clause for each in (*self.anomalies, *self.cautions)):
-            return True
-        if not found.is_caution and self._fails_unscheduled(found.calls):
-            return True
-        if judge.is_old_alone_at_fault(found):
-            self.left_out["some traces of an upgrade"] = "the older version fails them by itself"
-            return False
-        step = found.culprit.step or 0
-        ends = accumulate(map(len, scenes))
-        own = [scene for scene, end in zip(scenes, ends, strict=True) if end - len(scene) <= step < end and scenes[1:]]
-        # An earlier scene may have been needed, say to fill a pool with connections.
-        own += [joined([first, *own[:1]]) for first in (*own, *scenes[:2]) if own]
-        if minimal := FaultMinimiser(judge, found, self.generators.plain_words).run(own):
-            self._keep_anomaly(minimal)
-        elif found.is_caution or run.is_tainted:
-            self.left_out[f"a failure of {found.clause.name}"] = "it did not repeat in fresh processes"
-            return False
-        else:
-            self._keep_anomaly(judge.as_history(found, run))
-        return True
-
-    def _fails_unscheduled(self, calls: Sequence[Call]) -> bool:
-        """Then it is an ordinary failure, and says nothing about faults."""
-        plain = without(unscheduled(calls), {at for at, call in enumerate(calls) if not self.model.offers(call.op)})
-        if not (plain and self.model.admits(plain)):
-            return False
-        try:
-            if self.oracle.breach(plain, seen := self.run(plain)):
-                self.assess(self.walk(plain, observe=False), seen)
-                return True
-        except CloseHungError:
-            pass
-        return False
-
-    def blame_hung_close(self, error: CloseHungError) -> None:
-        """With `close` as a step of its own, the hang has a trace. Any later trace could hang too, so none runs."""
-        calls = without(error.calls, {at for at, c in enumerate(error.calls) if c.op in self.contract.unscheduled})
-        if not (self.target.scheduler and self.model.admits(calls := (*calls, Call(CLOSE)))) or self.schedule(calls):
-            raise error
-        self.ended_by = "closing an instance hangs"
-
-    def _keep_anomaly(self, anomaly: Anomaly) -> None:
+    def keep_anomaly(self, anomaly: Anomaly) -> None:
         kept = self.cautions if anomaly.is_caution else self.anomalies
         if all(each.clause is not anomaly.clause for each in kept):
             kept.append(anomaly)

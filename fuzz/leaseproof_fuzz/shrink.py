@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 
 from leaseproof_fuzz.parts import DROP, Path, parts, replaced
 from leaseproof_spec.core.calls import Call, Ref
+from leaseproof_spec.core.faults import groups
+from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.values import NON_FINITE
 
 Calls: TypeAlias = tuple[Call, ...]
@@ -37,6 +39,15 @@ def without(calls: Sequence[Call], gone: Container[int]) -> Calls:
             kept.append(call)
         moved.append(last_of.get(call.op))
     return tuple(kept)
+
+
+def supported(model: AnyModel, calls: Sequence[Call]) -> Sequence[Call]:
+    """Without the operations that the target leaves out. Empty if one of those was to be struck or raced."""
+    gone = {index for index, call in enumerate(calls) if call.op in model.unsupported} if model.unsupported else None
+    if not gone:
+        return calls
+    raced = {index for group in groups(calls) if len(group) > 1 for index in group}
+    return () if any(calls[index].fault or index in raced for index in gone) else without(calls, gone)
 
 
 def _moved(ref: Ref, moved: Sequence[int | None]) -> Ref | int:

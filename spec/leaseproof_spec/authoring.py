@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from types import ModuleType
 from typing import Any, TypeVar
@@ -17,7 +17,7 @@ from leaseproof_spec.core.faults import REOPEN
 from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.shapes import Shape, clock, integers, names, one_of
 from leaseproof_spec.core.terms import Clause, Step, Terms
-from leaseproof_spec.core.values import Frozen
+from leaseproof_spec.core.values import Frozen, strings_in
 from leaseproof_spec.review import drawing, language
 from leaseproof_spec.review.induction import Draw, Machine
 from leaseproof_spec.review.language import Bound, DesignError, Event, Moves, Rule
@@ -161,18 +161,11 @@ def _try_out(start: Any, plains: Sequence[Plain]) -> None:
                 states += [step.state for step in first if step.state not in states][: _STATES_TRIED - len(states)]
 
 
-def _strings_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    for part in value if isinstance(value, tuple | frozenset) else ():
-        yield from _strings_in(part)
-
-
 def _machine(start: Any, plains: Sequence[Plain]) -> Machine:
     values = tuple(shape.values for plain in plains for shape in plain.shapes.values())
     written = [(each, plain.function.__doc__) for plain in plains for each in plain.function.__code__.co_consts]
     constants = tuple(each for each, doc in written if isinstance(each, str) and each != doc)
-    words = list(dict.fromkeys(_strings_in((start, values, constants)))) or ["A"]
+    words = list(dict.fromkeys(strings_in((start, values, constants)))) or ["A"]
     calls = drawing.Calls(tuple(plains))
 
     def states(draw: Draw) -> Any:

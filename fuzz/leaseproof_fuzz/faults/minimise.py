@@ -1,7 +1,6 @@
 """Making a failing trace with faults short and plain, and seeing whether it fails again."""
 
 import math
-import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -111,7 +110,7 @@ def _trouble_of(anomaly: Anomaly) -> str | None:
     outcome = anomaly.culprit.outcome
     if isinstance(outcome, Stopped):
         return "a hang" if outcome.hung else None
-    return re.sub(r"[0-9a-f]{6,}|\d+", "", outcome.message) if isinstance(outcome, Raised) else None
+    return outcome.gist if isinstance(outcome, Raised) else None
 
 
 def _needed(anomaly: Anomaly) -> int:

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from leaseproof_fuzz.faults import sweeps
-from leaseproof_fuzz.faults.judging import Judge
 from leaseproof_fuzz.faults.random import random_trace
+from leaseproof_fuzz.faults.running import judge_of, schedule
 from leaseproof_fuzz.faults.survey import Survey
 from leaseproof_fuzz.faults.sweeps import Plan
 from leaseproof_fuzz.phases import LONG_CASE, NO_TIME, SEARCH_SECONDS, Phase
 from leaseproof_fuzz.runner import Runner
-from leaseproof_fuzz.shrink import joined
+from leaseproof_fuzz.shrink import joined, supported
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.faults import RESTART
 from leaseproof_spec.core.terms import Clause
@@ -60,6 +60,8 @@ _FIRST_TURN_SECONDS = 3
 
 def why_no_faults(runner: Runner) -> str | None:
     factory, workload = runner.contract.exports.factory, runner.generators.workload
+    if workload and (left_out := runner.model.unsupported.intersection(workload.storing)):
+        return f"the target leaves out {min(left_out)}"
     if not (workload and all(map(runner.model.offers, workload.storing))):
         return f"the target does not declare {factory}"
     if not runner.target.scheduler:
@@ -132,7 +134,7 @@ class Faults:
             runner.left_out["leaked descriptors"] = "this system has no /proc"
         if kind.name == "turns":
             for calls, doubt in self._survey.workload.doubts():
-                runner.target.remarks += [doubt] * bool(Judge(runner.oracle, runner.target.scheduler).play(calls)[1])
+                runner.target.remarks += [doubt] * bool(judge_of(runner).play(supported(runner.model, calls))[1])
         queue = deque(kind.plans(runner, self._survey, self._draw))
         deadline = time.monotonic() + (_FIRST_TURN_SECONDS if kind.share else math.inf)
         self._play(kind, queue, kind.first if kind.share else math.inf, deadline)
@@ -163,10 +165,10 @@ class Faults:
             plans = self._next(queue, most)
             most -= len(plans)
             self._survey.workload.begin()
-            scenes = [calls for plan in plans if runner.model.admits(calls := plan.make()) and calls]
+            scenes = list(runner.suitable(plan.make() for plan in plans))
             scenes = [calls for calls in scenes if hash(repr(calls)) not in self._played]
             self._played.update(hash(repr(calls)) for calls in scenes if not plans[0].follow and kind.strikes)
-            run = runner.schedule(joined(scenes), scenes) if scenes else None
+            run = schedule(runner, joined(scenes), scenes) if scenes else None
             if scenes and not run:
                 runner.left_out[f"{kind.title} after the first failure"] = "they would mostly show it again"
                 self._ended.add(kind)
@@ -190,7 +192,7 @@ class Faults:
         deadline = time.monotonic() + seconds + (self._spare if seconds > _RANDOM_SHARE * SEARCH_SECONDS else 0)
         while time.monotonic() < deadline and not (runner.done or runner.anomalies or runner.has_news):
             if calls := random_trace(runner, self._draw):
-                runner.schedule(calls)
+                schedule(runner, calls)
 
 
 def leave_to_check(runner: Runner) -> None:

@@ -6,13 +6,13 @@ None restarts a server, which would disturb whatever else runs beside it.
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from leaseproof_fuzz.faults.scheduler import Point
+from leaseproof_fuzz.faults.running import points_of
 from leaseproof_fuzz.faults.sweeps import fault_at, stampede
 from leaseproof_fuzz.generation import Scene
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.draw import Draw
-from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, MOMENT, MOMENTS, PAUSE, POWER_CUTS, REOPEN, STRIKES
+from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, PAUSE, POWER_CUTS, REOPEN, STRIKES
 
 
 def random_trace(runner: Runner, draw: Draw) -> Sequence[Call] | None:
@@ -28,8 +28,7 @@ def random_trace(runner: Runner, draw: Draw) -> Sequence[Call] | None:
         makers.append(partial(_overlapped, scene, draw))
     if model.has("crossProcessSafe"):
         makers += [partial(_raced, runner, scene, draw), partial(stampede, workload.scene, start, moves[:2])]
-    calls = draw.pick(makers)()
-    return calls if calls and model.admits(calls) else None
+    return next(runner.suitable([draw.pick(makers)() or ()]), None)
 
 
 def _overlapped(scene: Scene, draw: Draw) -> list[Call]:
@@ -38,17 +37,9 @@ def _overlapped(scene: Scene, draw: Draw) -> list[Call]:
     return [*scene.setup, scene.calls[0], *rest, *scene.look]
 
 
-def _points(runner: Runner, calls: Sequence[Call]) -> dict[int, list[Point]]:
-    assert runner.target.scheduler
-    if runner.target.scheduler.why_blind:
-        return {step: [Point(MOMENT, nth) for nth in range(1, MOMENTS)] for step in range(len(calls))}
-    run = runner.schedule(calls)
-    return run.points if run else {}
-
-
 def _raced(runner: Runner, scene: Scene, draw: Draw) -> list[Call]:
     """Up to three processes, of which two may be paused."""
-    points, calls = _points(runner, [*scene.setup, *scene.calls]), list(scene.setup)
+    points, calls = points_of(runner, [*scene.setup, *scene.calls]), list(scene.setup)
     for name, call in zip("PQR", scene.calls, strict=False):
         own = points.get(len(calls))
         fault = fault_at(PAUSE, draw.pick(own)) if own and name != "R" else None
@@ -62,7 +53,7 @@ def _injected(runner: Runner, scene: Scene, draw: Draw) -> list[Call] | None:
     kinds = [*CUTS, *([KILL, *ERRORS] * model.has("durable")), *(POWER_CUTS * model.has("powerSafe"))]
     chances = [
         (step, point, kind)
-        for step, points in _points(runner, calls).items()
+        for step, points in points_of(runner, calls).items()
         for point in points
         for kind in kinds
         if point.name in STRIKES[kind] and (point.where or kind in (KILL, *CUTS))

@@ -6,11 +6,12 @@ from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
+from leaseproof_fuzz.faults.running import points_of
 from leaseproof_fuzz.faults.scheduler import Point
 from leaseproof_fuzz.generation import Scene, Workload
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.core.calls import Call
-from leaseproof_spec.core.faults import MOMENT, MOMENTS, REOPEN
+from leaseproof_spec.core.faults import REOPEN
 
 T = TypeVar("T")
 _CYCLES = 60
@@ -71,15 +72,9 @@ class Survey:
         pairs = sorted(self.workload.pairs(), key=lambda pair: pair[1] != pair[2])
         return pairs[: _BRIEF_PAIRS if self.is_brief else None]
 
-    def _points(self, calls: Sequence[Call]) -> dict[int, list[Point]]:
-        if self.why_blind:
-            return {step: [Point(MOMENT, nth) for nth in range(1, MOMENTS)] for step in range(len(calls))}
-        run = self._runner.schedule(calls)
-        return run.points if run else {}
-
     def _site(self, scene: Callable[..., Scene], *, is_alone: bool = False) -> Site:
         sample = scene()
-        points = self._points([*sample.setup, sample.calls[0]]).get(len(sample.setup), [])
+        points = points_of(self._runner, [*sample.setup, sample.calls[0]]).get(len(sample.setup), [])
         return Site(scene, sample.calls[0].op, points, is_alone)
 
     def site(self, start: str, move: str) -> Site:
@@ -138,7 +133,7 @@ class Survey:
             return whole._replace(setup=[*whole.setup, *whole.calls[:index]], calls=whole.calls[index:])
 
         long = self.workload.scene("cycling", *moves)
-        points, found = self._points([*long.setup, *long.calls]), list[Site]()
+        points, found = points_of(self._runner, [*long.setup, *long.calls]), list[Site]()
         for index, call in enumerate(long.calls):
             site = Site(partial(scene, index), call.op, points.get(len(long.setup) + index, []), is_alone=True)
             if site.signature not in usual and index >= 2 * len(self.workload.cycle):

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, groupby, pairwise, product, zip_longest
+from itertools import groupby, pairwise, product
 from typing import NamedTuple
 
+from leaseproof_fuzz.faults.running import schedule
 from leaseproof_fuzz.faults.scheduler import Point, Run
 from leaseproof_fuzz.faults.survey import Site, Survey, novel_first
 from leaseproof_fuzz.generation import Scene
 from leaseproof_fuzz.runner import Runner
-from leaseproof_fuzz.shrink import joined, without
+from leaseproof_fuzz.shrink import joined, supported, without
 from leaseproof_fuzz.walker import walk_number
 from leaseproof_spec.core.calls import WAIT, Call, Fault
 from leaseproof_spec.core.draw import Draw
@@ -53,14 +54,14 @@ def fault_at(kind: str, point: Point | None, *, lasting: bool = False) -> Fault:
     return Fault(kind, point.name, point.nth, lasting) if point else Fault(kind)
 
 
-def _interleaved(*lists: Sequence[Plan]) -> list[Plan]:
-    return list(filter(None, chain.from_iterable(zip_longest(*lists))))
-
-
 def _in_rounds(*lists: tuple[Sequence[Plan], int]) -> list[Plan]:
     """Each list comes with how many of its plans a round has."""
     rounds = range(max(len(plans) for plans, _ in lists))
     return [plan for nth in rounds for plans, size in lists for plan in plans[nth * size : (nth + 1) * size]]
+
+
+def _interleaved(*lists: Sequence[Plan]) -> list[Plan]:
+    return _in_rounds(*((plans, 1) for plans in lists))
 
 
 def _struck(site: Site, fault: Fault, ending: Callable[[Scene], Iterable[Call]]) -> Plan:
@@ -101,7 +102,7 @@ def overlap(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
     handovers.insert(0, plan(start, [workload.singles[0][1]] * 6, 0, 0, *["return"] * 3))
     lengths = {}
     for start, move in {move: (start, move) for start, move, _ in pairs}.values():
-        run = runner.schedule(together(start, [move, move], [_MOST_TURNS]))
+        run = schedule(runner, supported(runner.model, together(start, [move, move], [_MOST_TURNS])))
         lengths[move] = min(run.turns.values(), default=12) if run else 0
     staggers = [
         (start, moves, turn) for start, *moves in pairs for turn in range(1, min(lengths[moves[0]], _MOST_TURNS) + 1)

@@ -87,8 +87,8 @@ class MailboxGenerator(Generator[World]):
                 self._receipts.setdefault(call.args[:2], []).append(receipt)
 
     def offers(self, move: str) -> bool:
-        if move == "reap":
-            return self._own_clock or not self._undated
+        if move == "reap" and self._undated and not self._own_clock:
+            return False
         return self._undated if move == "outwait" else super().offers(move)
 
     def append(self) -> None:

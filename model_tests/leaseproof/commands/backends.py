@@ -38,6 +38,7 @@ from leaseproof.commands.options import (
     seed_or_random,
 )
 from leaseproof.commands.workers import workers_for
+from leaseproof.reports.cases import cases
 from leaseproof.reports.comparison import Comparison, comparison_lines
 from leaseproof.reports.html.reports import comparison_page, report_page
 from leaseproof.reports.junit import junit
@@ -64,11 +65,15 @@ Budget = Annotated[
 ]
 
 
+def _as_json_with_cases(report: Report) -> str:
+    return as_json(report, cases=[{"name": name, **case._asdict()} for name, case in cases(report).items()])
+
+
 @contextmanager
 def _giving_verdict(
     report: Report, json_file: Path | None, junit_file: Path | None, html_file: Path | None, *inputs: Path | None
 ) -> Iterator[None]:
-    files = (json_file, as_json), (junit_file, junit), (html_file, report_page)
+    files = (json_file, _as_json_with_cases), (junit_file, junit), (html_file, report_page)
     with giving_verdict(
         report, report_lines, *files, inputs=[*filter(None, inputs), *files_of(report.target, report.old)]
     ):

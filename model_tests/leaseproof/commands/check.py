@@ -11,6 +11,7 @@ from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.faults.phases import NAMES, Faults
+from leaseproof_fuzz.faults.running import replay_scheduled
 from leaseproof_fuzz.phases import ENDED_EARLY, FIXED, LONG_CASE, Phase, run_phases, saved, tour, walker
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import Target, TargetError
@@ -113,7 +114,7 @@ def replay(report: Report, target: Target, paths: Sequence[Path], variants: Vari
         runner, found = runners[trace.contract], list[Violation | HistoryViolation]()
         try:
             if is_scheduled(trace.calls):
-                found += [HistoryViolation(each, path) for each in runner.replay_scheduled(trace.calls)]
+                found += [HistoryViolation(each, path) for each in replay_scheduled(runner, trace.calls)]
             elif finding := runner.replay(trace.calls, trace.clause):
                 found.append(Violation(finding, path))
         except UnfitTraceError as error:

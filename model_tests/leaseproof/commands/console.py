@@ -61,9 +61,9 @@ def status(first: str, every: float = math.inf) -> Iterator[Callable[[str], None
         yield show
 
 
-def as_json(report: Ruling) -> str:
+def as_json(report: Ruling, **more: object) -> str:
     # The same value, but no command to a CI runner that is shown the file.
-    return json.dumps(report.to_json(), indent=2).replace("##", r"#\u0023") + "\n"
+    return json.dumps(report.to_json() | more, indent=2).replace("##", r"#\u0023") + "\n"
 
 
 @contextmanager

@@ -19,7 +19,8 @@ class Backend:
     def __init__(self, names: Mapping[str, Any], interfaces: Mapping[str, Interface]) -> None:
         self.exports, self._interfaces = Exports(names), interfaces
         found = {contract: self._new(contract).capabilities() for contract in interfaces}
-        self.contracts = {contract: offered for contract, offered in found.items() if offered is not None}
+        partly = {"unsupported": self.exports.unsupported} if self.exports.unsupported else {}
+        self.contracts = {contract: offered | partly for contract, offered in found.items() if offered is not None}
         if not self.contracts:
             wanted = "".join(f"\n  {contract}: {self._new(contract).expects()}" for contract in interfaces)
             raise TargetError(f"it exports nothing that leaseproof knows. Define, at the top level:{wanted}")

@@ -29,7 +29,8 @@ export class Driver {
   }
 
   reachedAs(reach) {
-    return Object.keys(this.table.operations).filter((op) => this.table.operations[op].reach === reach);
+    const { operations } = this.table;
+    return Object.keys(operations).filter((op) => operations[op].reach === reach && !this.exports.unsupported?.includes(op));
   }
 
   expects() {

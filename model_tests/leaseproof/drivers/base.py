@@ -51,6 +51,16 @@ class Exports:
     def get(self, declared: str | None) -> Any:
         return self.names.get(python_name(declared)) if declared else None
 
+    @property
+    def unsupported(self) -> list[str]:
+        names = self.get("unsupported") or []
+        if not isinstance(names, list | tuple | set | frozenset) or not all(type(name) is str for name in names):
+            raise TargetError(f'unsupported must be a list of names, such as ["reap"], not {names!r:.60}')
+        return sorted(names)
+
+    def supports(self, op: str) -> bool:
+        return {op, python_name(op)}.isdisjoint(self.unsupported)
+
     def present(self, *declared: str) -> dict[str, bool]:
         return {name: True for name in declared if self.get(name) is not None}
 
@@ -87,7 +97,8 @@ class Driver:
         self.exports, self.interface, self.directory = exports, interface, directory
 
     def reached_as(self, reach: str) -> list[str]:
-        return [op for op, signature in self.interface["operations"].items() if signature["reach"] == reach]
+        operations = self.interface["operations"].items()
+        return [op for op, signature in operations if signature["reach"] == reach and self.exports.supports(op)]
 
     def expects(self) -> str:
         """What to export, for the message when a target exports nothing that we know."""

@@ -57,7 +57,8 @@ export default class ClearanceDriver extends Driver {
 
   capabilities() {
     const found = super.capabilities();
-    return found && { ...found, readSpoiled: true, markAndRead: true, promises: true };
+    const [reads, marks] = ["readOriginClearances", "markOriginClearanceTombstoned"].map((op) => this.reachedAs("function").includes(op));
+    return found && { ...found, readSpoiled: reads, markAndRead: reads && marks, promises: true };
   }
 
   call(op, args) {

@@ -20,7 +20,8 @@ class ClearanceDriver(Driver):
 
     def capabilities(self) -> dict[str, object] | None:
         found = super().capabilities()
-        return None if found is None else found | {READ_SPOILED: True, MARK_AND_READ: True}
+        reads, marks = self.exports.supports(READ), self.exports.supports(MARK)
+        return None if found is None else found | {READ_SPOILED: reads, MARK_AND_READ: reads and marks}
 
     def call(self, op: str, args: list[Any]) -> object:
         export = self.exports.get(op)

@@ -53,8 +53,13 @@ async function load() {
 }
 
 function contractsOf(exports) {
+  const { unsupported } = exports;
+  if (unsupported !== undefined && !(Array.isArray(unsupported) && unsupported.every((name) => typeof name === "string"))) {
+    throw new Unusable('unsupported must be an array of names, such as ["reap"]');
+  }
   const found = Object.entries(drivers).map(([contract, driver]) => [contract, driver(exports).capabilities()]);
-  const contracts = Object.fromEntries(found.filter(([, capabilities]) => capabilities));
+  const offered = found.filter(([, capabilities]) => capabilities);
+  const contracts = Object.fromEntries(offered.map(([contract, capabilities]) => [contract, { ...capabilities, unsupported }]));
   if (!Object.keys(contracts).length) {
     const wanted = Object.entries(drivers).map(([contract, driver]) => `\n  ${contract}: ${driver(exports).expects()}`);
     throw new Unusable(`it exports nothing that leaseproof knows. Export, by name:${wanted.join("")}`);

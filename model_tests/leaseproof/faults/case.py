@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -278,9 +277,9 @@ class Case:
                 run.history[-1] = unknown
             elif self._is_troubled:
                 # An earlier attempt may have taken effect, so the spec can explain even a second error like the first.
-                is_repeat = self._errors.get(step) == (error := re.sub(r"[0-9a-f]{6,}|\d+", "", outcome.message))
+                is_repeat = self._errors.get(step) == outcome.gist
                 is_refusal = call.op != REOPEN and not is_repeat and self._explains(run)
-                run.history[-1], self._errors[step] = unknown, error
+                run.history[-1], self._errors[step] = unknown, outcome.gist
                 return is_refusal
         return True
 

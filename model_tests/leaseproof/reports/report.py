@@ -97,6 +97,10 @@ class Coverage:
     left_out: Sequence[str] = ()
     """The keys of `not_checked` that are parts of the search, and not clauses."""
     is_partial: bool = False
+    unsupported: Sequence[str] = ()
+    """The operations that the target leaves out."""
+    gone: Sequence[Clause] = ()
+    """The clauses that went with those."""
 
     @staticmethod
     def of(runner: Runner, *, is_partial: bool = False) -> "Coverage":
@@ -116,6 +120,11 @@ class Coverage:
             why = "the chosen phases did not reach this" if is_partial else "the changed design never reaches this"
             unreached = [c for c in terms.clauses if not runner.exercised[c] and c not in runner.findings]
             unchecked = dict.fromkeys([c for c in unreached if is_partial or c not in terms.added], why) | unchecked
+        unsupported, gone = sorted(runner.model.unsupported), []
+        if unsupported and runner.traces["fixed"] and not runner.has_news and not is_partial:
+            gone = [c for c in terms.clauses if not (runner.exercised[c] or c in runner.findings or c in unchecked)]
+        subjects: list[Clause | str] = [*unsupported, *gone]
+        unchecked |= dict.fromkeys(subjects, f"the target lists {', '.join(unsupported)} as unsupported")
         cautions = [point.caution for point, option in shown.items() if option in point.strained]
         cautions += consequences.of(shown)
         if oracle.mixed:
@@ -140,6 +149,8 @@ class Coverage:
             processes=dict(sorted(runner.processes.items())),
             left_out=left_out,
             is_partial=is_partial,
+            unsupported=unsupported,
+            gone=gone,
         )
 
     @property
@@ -156,6 +167,7 @@ class Coverage:
             "limits": [point.name for point in self.limits],
             "exercised": {clause.name: times for clause, times in self.exercised.items()},
             "notChecked": self.not_checked,
+            "unsupported": self.unsupported,
             "cautions": self.cautions,
         }
 
@@ -273,6 +285,8 @@ class Report(Ruling):
         exempt |= set(filter(None, runner.masked))
         if runner.stops >= MOST_STOPS:
             self.undecided = f"checking {coverage.contract} ended early, as too many calls hung"
+        if len(coverage.gone) > len(coverage.exercised):
+            self.undecided = f"most clauses of {coverage.contract} went with the operations that are unsupported"
         listed = [name for name in self.known if name.startswith(f"{coverage.contract}.") and name not in exempt]
         self.stale += listed if is_complete and not runner.done else []
 

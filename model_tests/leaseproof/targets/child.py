@@ -5,13 +5,14 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from leaseproof.targets.channel import NoAnswerError
+from leaseproof.targets.declarations import capabilities_of
 from leaseproof.targets.description import Description
 from leaseproof.targets.peer import Peer
 from leaseproof.targets.scratch import Scratch
 from leaseproof_fuzz.faults.scheduler import Scheduler
 from leaseproof_fuzz.target import CloseHungError, Origin, TargetError, add_remark
 from leaseproof_spec.core.calls import Call, Outcome, Stopped, seconds_allowed
-from leaseproof_spec.core.values import Record, freeze
+from leaseproof_spec.core.values import Record
 
 
 class ChildTarget:
@@ -39,7 +40,7 @@ class ChildTarget:
                 self.remarks += description.cautions(contract, declared, peer.greet())
             else:
                 peer.caution_about(contract, self._shown)
-            return Record({key: freeze(value) for key, value in declared.items()})
+            return capabilities_of(contract, declared)
 
     def _describe(self, peer: Peer) -> Any:
         try:

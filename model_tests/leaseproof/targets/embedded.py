@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from leaseproof.drivers.backend import Backend
+from leaseproof.targets.declarations import capabilities_of
 from leaseproof.targets.description import Description
 from leaseproof.targets.interfaces import interfaces
 from leaseproof.targets.scratch import Scratch
 from leaseproof_fuzz.faults.scheduler import Scheduler
 from leaseproof_fuzz.target import Origin, add_remark
 from leaseproof_spec.core.calls import Call, Outcome, Stopped, seconds_allowed
-from leaseproof_spec.core.values import Record, freeze
+from leaseproof_spec.core.values import Record
 from leaseproof_spec.review.variants import Variants
 
 
@@ -47,7 +48,7 @@ class EmbeddedTarget:
             )
             self.origins[contract] = description.origins(contract)
             self.remarks += description.cautions(contract, declared, self.backend.contracts)
-            return Record({key: freeze(value) for key, value in declared.items()})
+            return capabilities_of(contract, declared)
 
     @contextmanager
     def open(self, contract: str) -> Iterator["EmbeddedTarget"]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -73,6 +74,11 @@ class Call(NamedTuple):
 class Raised:
     code: str | None
     message: str = field(default="", compare=False)
+
+    @property
+    def gist(self) -> str:
+        """Without the numbers and hashes that differ from one time to the next."""
+        return re.sub(r"[0-9a-f]{6,}|\d+", "", self.message)
 
 
 @dataclass(frozen=True)

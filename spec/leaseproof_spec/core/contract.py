@@ -222,7 +222,7 @@ class Contract(Generic[State]):
         exports, operations = self.exports, self.operations.values()
         functions = [each.name for each in operations if each.reach == "function"]
         names = [exports.factory, exports.destroy, *functions, *(each.needs for each in operations)]
-        names.append(RESTART if self.terms.sharing else None)
+        names += [RESTART if self.terms.sharing else None, "unsupported"]
         return list(dict.fromkeys([*filter(None, names), *exports.flags, *exports.others]))
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -7,7 +7,7 @@ from leaseproof_spec.core import faults
 from leaseproof_spec.core.calls import Call, Invocation, Outcome, Raised, Ref, Stopped, show_outcome
 from leaseproof_spec.core.contract import Capabilities, Context, Contract, Mismatch, Successor, UnfitTraceError
 from leaseproof_spec.core.terms import Clause, Point, Reading, State, Step
-from leaseproof_spec.core.values import PROMISE, TRUE, UNDEFINED, Record, defined, first_difference, show
+from leaseproof_spec.core.values import PROMISE, TRUE, UNDEFINED, Record, defined, first_difference, show, strings_in
 
 LONG_TRACE = 2_000
 """A path keeps no earlier state than its last beyond this many steps: those of a burst would fill gigabytes."""
@@ -23,6 +23,8 @@ class Model(Generic[State]):
     def __init__(self, contract: Contract[State], capabilities: Record) -> None:
         self.contract = contract
         self.capabilities = Capabilities({"scribbles": TRUE} | capabilities)
+        self.unsupported = frozenset(strings_in(capabilities.get("unsupported")))
+        """The operations that the target leaves out."""
 
     @staticmethod
     def fullest(contract: Contract[State], capabilities: Record | None = None) -> "Model[State]":
@@ -35,7 +37,9 @@ class Model(Generic[State]):
 
     def offers(self, op: str) -> bool:
         operation = self.contract.operations.get(op)
-        return operation is not None and (operation.needs is None or self.has(operation.needs))
+        if operation is None or op in self.unsupported:
+            return False
+        return operation.needs is None or self.has(operation.needs)
 
     # The relation.
 
@@ -129,6 +133,8 @@ class Model(Generic[State]):
         if call.op not in operations:
             return f"{self.contract.name} has no operation {show(call.op)}; it has {', '.join(operations)}"
         operation = operations[call.op]
+        if call.op in self.unsupported:
+            return f"the target lists {call.op} as unsupported"
         if not self.offers(call.op):
             return f"{call.op} needs a target that exports {operation.needs}"
         if len(call.args) > len(operation.parameters):

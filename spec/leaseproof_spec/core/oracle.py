@@ -159,4 +159,6 @@ class Oracle:
 
     def shown_readings(self) -> dict[Point, str]:
         points = self.model.points()
+        if self.model.unsupported:  # no trace can have asked about some
+            points = [p for p in points if any(each[p] != p.options for each in self._candidates)]
         return {p: self.reading[p] for p in points if not p.only_if or self.reading[p.only_if[0]] == p.only_if[1]}

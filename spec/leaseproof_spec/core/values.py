@@ -140,10 +140,10 @@ def defined(value: Value) -> Value:
     return value
 
 
-def strings_in(value: Value) -> Iterator[str]:
+def strings_in(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, Record | tuple):
+    elif isinstance(value, Record | tuple | frozenset):
         for part in (*value, *value.values()) if isinstance(value, Record) else value:
             yield from strings_in(part)
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from leaseproof_spec.core.model import AnyContract
@@ -35,19 +36,23 @@ class _Wrapped:
     def __name__(self) -> str:
         return self.base.function.__name__
 
-    def __post_init__(self) -> None:
-        own = tuple(inspect.signature(self.function).parameters)[1:]
-        vars(self).update(own=own, variables=tuple(dict.fromkeys([*self.base.parameters, *own])))
+    @cached_property
+    def _own(self) -> tuple[str, ...]:
+        return tuple(inspect.signature(self.function).parameters)[1:]
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.base.parameters, *self._own]))
 
     def __call__(self, *values: object) -> Moves:
-        scope = dict(zip(vars(self)["variables"], values, strict=True))
+        scope = dict(zip(self.variables, values, strict=True))
 
         def original(**arguments: object) -> list[Any]:
             with self.variants.current.given({**self.variants.current.values, **arguments}):
                 return list(self.base.call(scope))
 
         self.variants.note_called(self.replacement)
-        yield from self.function(original, *(scope[name] for name in vars(self)["own"]))
+        yield from self.function(original, *(scope[name] for name in self._own))
 
 
 class Design:

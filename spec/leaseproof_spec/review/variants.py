@@ -86,9 +86,6 @@ class Variants:
         """Its names, as they work from any folder."""
         return tuple(str(Path(name).resolve()) if _is_a_file(name) else name for name in self.names)
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return loaded, (self.anywhere,)
-
     def _stand_in(self, replacement: Replacement) -> Callable[..., object]:
         own = () if isinstance(replacement.target, Rule) else inspect.signature(replacement.target).parameters
         taken = inspect.signature(replacement.function).parameters

@@ -1,0 +1,108 @@
+"""Traces with faults on a runner: play one, and if it fails, minimise it and keep what it shows."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from leaseproof_fuzz.faults.judging import Judge
+from leaseproof_fuzz.faults.minimise import FaultMinimiser
+from leaseproof_fuzz.faults.scheduler import Point, Run
+from leaseproof_fuzz.findings import Anomaly
+from leaseproof_fuzz.runner import Runner
+from leaseproof_fuzz.shrink import joined, supported, without
+from leaseproof_fuzz.target import CloseHungError
+from leaseproof_spec.core.calls import Call
+from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
+from leaseproof_spec.core.faults import CLOSE, MOMENT, MOMENTS, unscheduled
+from leaseproof_spec.core.history_oracle import UndecidedError
+
+
+def judge_of(runner: Runner) -> Judge:
+    assert runner.target.scheduler
+    return Judge(runner.oracle, runner.target.scheduler)
+
+
+def replay_scheduled(runner: Runner, calls: Sequence[Call]) -> list[Anomaly]:
+    runner.model.admit(calls)
+    try:
+        run, found = judge_of(runner).repeat(calls)
+    except (UndecidedError, UndefinedUseError) as error:
+        raise UnfitTraceError(str(error) or "its history takes too long to judge") from error
+    runner.note_history(len(run.history))
+    if idle := [str(step + 1) for step, call in enumerate(calls) if call.fault and step not in run.struck]:
+        runner.left_out[f"the fault of step {', '.join(idle)} of a saved trace"] = "the call never reached its point"
+    return found
+
+
+def schedule(runner: Runner, calls: Sequence[Call], scenes: Sequence[Sequence[Call]] = ()) -> Run | None:
+    """Play and judge a trace with faults. None if it failed. `scenes` are the parts that it was joined from."""
+    judge = judge_of(runner)
+    if not calls:
+        return Run()
+    try:
+        run, found = judge.play(calls)
+    except (UndecidedError, UndefinedUseError):
+        runner.left_out["some traces with faults"] = "their histories were undefined, or took too long to judge"
+        return Run()
+    runner.note_history(len(run.history))
+    runner.exercised.update(judge.exercised(calls, run))
+    runner.processes.update(run.tally(calls))
+    failures = [anomaly for anomaly in found if _stands(runner, anomaly, run, scenes)]
+    return None if any(each.clause not in runner.contract.terms.cautions for each in failures) else run
+
+
+def points_of(runner: Runner, calls: Sequence[Call]) -> dict[int, list[Point]]:
+    """Where a fault can strike in each step, as a clean run shows."""
+    steps = [step for step, call in enumerate(calls) if call.op not in runner.model.unsupported]
+    if judge_of(runner).scheduler.why_blind:
+        return {step: [Point(MOMENT, nth) for nth in range(1, MOMENTS)] for step in steps}
+    run = schedule(runner, supported(runner.model, calls))
+    return {step: run.points[at] for at, step in enumerate(steps) if run and at in run.points}
+
+
+def blame_hung_close(runner: Runner, error: CloseHungError) -> None:
+    """With `close` as a step of its own, the hang has a trace. Any later trace could hang too, so none runs."""
+    lone = {at for at, call in enumerate(error.calls) if call.op in runner.contract.unscheduled}
+    calls = (*without(error.calls, lone), Call(CLOSE))
+    if not (runner.target.scheduler and runner.model.admits(calls)) or schedule(runner, calls):
+        raise error
+    runner.ended_by = "closing an instance hangs"
+
+
+def _stands(runner: Runner, found: Anomaly, run: Run, scenes: Sequence[Sequence[Call]]) -> bool:
+    judge = judge_of(runner)
+    if any(each.clause is found.clause for each in (*runner.anomalies, *runner.cautions)):
+        return True
+    if not found.is_caution and _fails_unscheduled(runner, found.calls):
+        return True
+    if judge.is_old_alone_at_fault(found):
+        runner.left_out["some traces of an upgrade"] = "the older version fails them by itself"
+        return False
+    if minimal := FaultMinimiser(judge, found, runner.generators.plain_words).run(_own_scenes(found, scenes)):
+        runner.keep_anomaly(minimal)
+    elif found.is_caution or run.is_tainted:
+        runner.left_out[f"a failure of {found.clause.name}"] = "it did not repeat in fresh processes"
+        return False
+    else:
+        runner.keep_anomaly(judge.as_history(found, run))
+    return True
+
+
+def _own_scenes(found: Anomaly, scenes: Sequence[Sequence[Call]]) -> list[Sequence[Call]]:
+    """The one with the culprit. An earlier one may have been needed too, say to fill a pool with connections."""
+    step, ends = found.culprit.step or 0, accumulate(map(len, scenes))
+    own = [scene for scene, end in zip(scenes, ends, strict=True) if end - len(scene) <= step < end and scenes[1:]]
+    return [*own, *(joined([first, own[0]]) for first in (*own, *scenes[:2]) if own)]
+
+
+def _fails_unscheduled(runner: Runner, calls: Sequence[Call]) -> bool:
+    """Then it is an ordinary failure, and says nothing about faults."""
+    plain = without(unscheduled(calls), {at for at, call in enumerate(calls) if not runner.model.offers(call.op)})
+    if not (plain and runner.model.admits(plain)):
+        return False
+    try:
+        if runner.oracle.breach(plain, seen := runner.run(plain)):
+            runner.assess(runner.walk(plain, observe=False), seen)
+            return True
+    except CloseHungError:
+        pass
+    return False
