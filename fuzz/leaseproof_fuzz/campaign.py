@@ -68,8 +68,7 @@ class Progress:
         chosen = random.choices(list(weights), list(weights.values()), k=_PARENTS_A_JOB) if weights else []
         parents = [calls for feature in chosen if (calls := self._parents[feature])]
         notes, known, seed = self.runner.notes(counts=False), set(self._parents), random.getrandbits(48)
-        contract, tolerated = self.runner.contract, self.runner.known
-        return Job(factory, contract, notes, tolerated, known, given, parents, seed, seconds, seconds_left)
+        return Job(factory, self.runner.contract, notes, known, given, parents, seed, seconds, seconds_left)
 
     def take(self, result: JobResult, keep: Callable[[Trace], None]) -> None:
         self.runner.absorb(result.notes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ class Finding:
     roundabout: bool = False
     """An earlier call had already left the target's usual readings, so the fault is likely there."""
     is_minimal: bool = False
+    is_known: bool = False
 
     @property
     def obscurity(self) -> tuple[bool, bool, int]:
@@ -82,6 +83,7 @@ class Anomaly(NamedTuple):
     is_stuck: bool = False
     """The culprit was not served, as opposed to served wrongly."""
     is_caution: bool = False
+    is_known: bool = False
 
 
 def run_trace(target: Target, contract: str, calls: Sequence[Call]) -> list[Outcome]:
@@ -108,8 +110,16 @@ def describe(oracle: Oracle, calls: Sequence[Call], breach: Breach, *, minimal: 
 
 class Minimiser:
     def __init__(
-        self, generators: Generators, target: Target, oracle: Oracle, calls: Sequence[Call], breach: Breach
+        self,
+        generators: Generators,
+        target: Target,
+        oracle: Oracle,
+        calls: Sequence[Call],
+        breach: Breach,
+        avoids: Callable[[Breach], object] = lambda breach: False,
     ) -> None:
+        """`avoids` says which failures it must not shrink to, such as known ones."""
+        self._avoids = avoids
         self._generators, self._target, self._oracle = generators, target, oracle
         self._breach = breach
         self._manner = manner_of(oracle.model, breach)
@@ -148,7 +158,8 @@ class Minimiser:
     def _fails_alike(self, calls: Calls) -> Breach | None:
         """A failure in another manner may have another cause, even under the same clause."""
         breach = self._oracle.breach(calls, run_trace(self._target, self._oracle.model.contract.name, calls))
-        return breach if breach and self._manner.includes(manner_of(self._oracle.model, breach)) else None
+        is_alike = breach and self._manner.includes(manner_of(self._oracle.model, breach)) and not self._avoids(breach)
+        return breach if is_alike else None
 
     def _in_fresh_process(self, calls: Calls) -> Breach | None:
         """That is where `replay` will run it. What fails only after other traces comes from state that they leaked."""

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Container, Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,7 +34,6 @@ class Job(NamedTuple):
     factory: Factory
     contract: AnyContract
     notes: Notes
-    tolerated: Container[str]
     known: Set[Feature]
     given: Sequence[tuple[Path | None, Sequence[Call]]]
     """Traces to run as they are, each with its file in the corpus if it has one. With none, the job searches."""
@@ -65,7 +64,7 @@ class JobResult:
 
 def run_job(job: Job) -> JobResult:
     with job.factory() as target:
-        runner = Runner(job.contract, target, known=job.tolerated, notes=job.notes)
+        runner = Runner(job.contract, target, notes=job.notes)
         result = JobResult(job.notes, unplayed=list(job.given))
         try:
             _Worker(job, runner, result).run()

@@ -3,14 +3,16 @@
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
 from leaseproof_fuzz.findings import Anomaly, Finding, Minimiser, describe, run_trace
 from leaseproof_fuzz.generation import AnyWalk, Walk, generators_for
+from leaseproof_fuzz.known import Known, cause_of, circumstances, triggers
 from leaseproof_fuzz.leaks import LEAK, leaks
+from leaseproof_fuzz.oddities import calmed
 from leaseproof_fuzz.shrink import supported, without
 from leaseproof_fuzz.target import Target, add_remark
 from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped, waits
@@ -34,6 +36,7 @@ class Notes(NamedTuple):
     """What a runner knows, as data that can go to another process."""
 
     oracle: Oracle
+    known: Known
     findings: dict[Clause, Finding]
     symptoms: Counter[tuple[object, ...]]
     effort: Counter[Clause]
@@ -55,12 +58,11 @@ class Runner:
         seed: int = 0,
         on_progress: Callable[["Runner"], None] = lambda runner: None,
         fail_on_caution: bool = False,
-        known: Container[str] = (),
+        known: Known | None = None,
         notes: Notes | None = None,
     ) -> None:
-        """`known` names the clauses whose failures are tolerated."""
         self.contract, self.generators = contract, generators_for(contract)
-        self.known, self.seed, self.target = known, seed, target
+        self.known, self.seed, self.target = known or (notes.known if notes else Known()), seed, target
         self.oracle = (
             notes.oracle if notes else Oracle(Model(contract, target.capabilities(contract.name)), strict=strict)
         )
@@ -96,13 +98,17 @@ class Runner:
             self.absorb(notes)
 
     def notes(self, *, counts: bool = True) -> Notes:
-        known = self.oracle, dict(self.findings), self._symptoms.copy(), self._effort.copy(), self.target.timeout
+        learnt = self.oracle, Known(self.known.causes, is_listing=self.known.is_listing), dict(self.findings)
+        efforts = self._symptoms.copy(), self._effort.copy(), self.target.timeout
         tallies = (self.exercised, self.calls, self.stops) if counts else (Counter[Clause](), 0, 0)
-        return Notes(*known, *tallies, [*self.anomalies, *self.cautions])
+        return Notes(*learnt, *efforts, *tallies, [*self.anomalies, *self.cautions])
 
     def absorb(self, notes: Notes) -> None:
         notes.oracle.mixed |= self.oracle.mixed
         self.oracle = notes.oracle
+        for clause, causes in list(notes.known.causes.items()):
+            for cause in list(causes):
+                self.known.add(clause, cause)
         for finding in notes.findings.values():
             self._keep(finding)
         for anomaly in notes.anomalies:
@@ -121,11 +127,11 @@ class Runner:
     @property
     def is_broken(self) -> bool:
         anomalies = [*self.anomalies, *(self.cautions if self._fail_on_caution else ())]
-        return self.has_news or any(each.clause.name not in self.known for each in anomalies)
+        return self.has_news or any(not each.is_known for each in anomalies)
 
     @property
     def has_news(self) -> bool:
-        return any(clause.name not in self.known for clause in self.findings)
+        return any(not finding.is_known for finding in self.findings.values())
 
     def distinct_findings(self) -> list[Finding]:
         """A roundabout finding tends to be a second view of a direct one, under a clause that would mislead."""
@@ -156,21 +162,27 @@ class Runner:
         seen = self.run(walk.calls, deadline)
         path = self.assess(walk, seen)
         if self.known:
-            self._go_round(walk, len(path), len(seen), deadline)
+            self._go_round(walk, seen, len(path), deadline)
         return seen, path
 
-    def _go_round(self, walk: AnyWalk, allowed: int, made: int, deadline: float) -> None:
-        """Judging stops at a failure, so a known one would hide all behind it. Try again without such calls."""
+    def _go_round(self, walk: AnyWalk, seen: Sequence[Outcome], allowed: int, deadline: float) -> None:
+        """Judging stops at a failure, so a known one would hide all behind it. Try again without what sets it off."""
         for _ in range(_DETOURS):
-            if allowed >= min(made, len(walk.calls) - 1) or self.done or time.monotonic() >= deadline:
+            if allowed >= len(seen) or self.done or time.monotonic() >= deadline:
                 return
-            kinds = [(call.op, step.clause) for call, step in zip(walk.calls, walk.path, strict=True)]
-            rest = without(walk.calls, {at for at in range(allowed, len(kinds)) if kinds[at] == kinds[allowed]})
-            if len(rest) == allowed or not self.model.admits(rest):
-                return
+            breach = self.oracle.breach(walk.calls, seen)
+            rest: Sequence[Call] = calmed(walk.calls, sorted(triggers(self.known.suspects(breach) if breach else ())))
+            if rest == walk.calls or not self._can_stand_for(rest, walk.calls):
+                kinds = [(call.op, step.clause) for call, step in zip(walk.calls, walk.path, strict=True)]
+                rest = without(walk.calls, {at for at in range(allowed, len(kinds)) if kinds[at] == kinds[allowed]})
+                if len(rest) == allowed or not self.model.admits(rest):
+                    return
             walk = self.walk(rest, observe=False)
             seen = self.run(rest, deadline)
-            allowed, made = len(self.assess(walk, seen)), len(seen)
+            allowed = len(self.assess(walk, seen))
+
+    def _can_stand_for(self, calls: Sequence[Call], original: Sequence[Call]) -> bool:
+        return self.model.admits(calls) and self.contract.real_times(calls) <= self.contract.real_times(original)
 
     def assess(self, walk: AnyWalk, seen: Sequence[Outcome]) -> Sequence[AnySuccessor]:
         """Judge what the target did with as much of a walk as there was time for. Gives the steps that were allowed."""
@@ -203,7 +215,7 @@ class Runner:
         finding = breach and describe(self.oracle, trace.calls, breach, minimal=True)
         if breach and finding and (finding.clause.name, finding.found_at) == (trace.clause, len(trace.calls)):
             self._keep(replace(finding, roundabout=False))
-            self._symptoms[signature_of(breach)] += 1
+            self._symptoms[self._signature(breach)] += 1
             self.note_history(len(seen))
             self._seek_leak(finding)
         elif len(self.assess(walk, seen)) < len(trace.calls) - 1:
@@ -222,7 +234,11 @@ class Runner:
         return finding if finding.clause.name == saved_as else describe(self.oracle, calls, breach, minimal=False)
 
     def keep_anomaly(self, anomaly: Anomaly) -> None:
+        if self.known.is_listing and not (anomaly.is_caution or self.known.tolerates(anomaly)):
+            self.known.add(anomaly.clause.name, circumstances(anomaly))
+        anomaly = anomaly._replace(is_known=self.known.is_listing or self.known.tolerates(anomaly))
         kept = self.cautions if anomaly.is_caution else self.anomalies
+        kept[:] = [each for each in kept if each.clause is not anomaly.clause or each.is_known <= anomaly.is_known]
         if all(each.clause is not anomaly.clause for each in kept):
             kept.append(anomaly)
 
@@ -231,10 +247,20 @@ class Runner:
         self.calls += calls
         self._on_progress(self)
 
-    def _keep(self, finding: Finding) -> None:
-        known = self.findings.get(finding.clause)
-        if known is None or finding.obscurity < known.obscurity:
-            self.findings[finding.clause] = finding
+    def _keep(self, finding: Finding) -> bool:
+        """One for each clause, and a new failure before a known one. Says whether it has listed another cause."""
+
+        def passes(calls: Sequence[Call]) -> bool:
+            return self._can_stand_for(calls, finding.calls) and not self.oracle.breach(calls, self.run(calls))
+
+        is_known = bool(self.known) and self.known.tolerates(finding)
+        if is_listed := self.known.is_listing and not (is_known or finding.roundabout):
+            self.known.add(finding.clause.name, cause_of(finding, passes))
+        finding = replace(finding, is_known=is_known or self.known.is_listing)
+        both = self.findings.get(finding.clause, finding), finding
+        news = [each for each in both if not (each.is_known or each.roundabout)] if self.known else []
+        self.findings[finding.clause] = min(news or both, key=lambda each: each.obscurity)
+        return is_listed
 
     def run(self, calls: Sequence[Call], deadline: float = math.inf) -> list[Outcome]:
         seen: list[Outcome] = []
@@ -269,9 +295,8 @@ class Runner:
 
     def _consult(self, calls: Sequence[Call], seen: Sequence[Outcome]) -> None:
         # A death that is known costs only a restart, and must not end the search for other faults.
-        self.stops += isinstance(last := seen[-1], Stopped) and (
-            last.hung or self.contract.terms.returns.name not in self.known
-        )
+        may_die = self.known.is_listing or self.contract.terms.returns.name in self.known.causes
+        self.stops += isinstance(last := seen[-1], Stopped) and (last.hung or not may_die)
         breach = self.oracle.breach(calls, seen)
         if breach is None and not self._learn(calls, seen):
             breach = self.oracle.breach(calls, seen, note_mixing=True)
@@ -280,18 +305,25 @@ class Runner:
         if len(breach.mismatch.calls) <= _SAMPLE_LENGTH and len(self.failing) < _SAMPLES:
             self.failing.append(tuple(calls[: len(breach.mismatch.calls)]))
         if self._worth_shrinking(breach):
-            quick_timeout = max(0.2, 2 * self._slowest_trace)
-            minimiser = Minimiser(self.generators, self.target, self.oracle, calls, breach)
-            began = time.monotonic()
-            finding = minimiser.run(quick_timeout)
-            self._shrinking_seconds += time.monotonic() - began
-            self._seek_leak(finding)
-            self._effort[breach.symptom] += minimiser.effort
-            # Only shrinking to the end names a clause surely, and a known failure must not return under a new name.
-            if finding.is_minimal or not self.known or self._symptoms[signature_of(breach)] == 1:
-                self._keep(finding)
-            if isinstance(last := finding.mismatch.seen[-1], Stopped) and last.hung:
-                self.target.timeout = min(self.target.timeout, quick_timeout)
+            self._shrink(calls, breach)
+
+    def _shrink(self, calls: Sequence[Call], breach: Breach) -> None:
+        quick_timeout, signature = max(0.2, 2 * self._slowest_trace), self._signature(breach)
+        is_suspect = bool(self.known and self.known.suspects(breach))
+        avoids = self.known.suspects if self.known and not is_suspect else lambda smaller: False
+        minimiser = Minimiser(self.generators, self.target, self.oracle, calls, breach, avoids)
+        began = time.monotonic()
+        finding = minimiser.run(quick_timeout)
+        self._shrinking_seconds += time.monotonic() - began
+        self._seek_leak(finding)
+        is_first = not self._effort[breach.symptom]
+        self._effort[breach.symptom] += minimiser.effort
+        # Only shrinking to the end names a clause surely, and a known failure must not return under a new name.
+        is_doubtful = not finding.is_minimal and (is_suspect or (self.known.has_whole_clause and not is_first))
+        if (not is_doubtful or self.known.tolerates(finding)) and self._keep(finding):
+            del self._symptoms[signature]  # the next one that is still unexplained has yet another cause
+        if isinstance(last := finding.mismatch.seen[-1], Stopped) and last.hung:
+            self.target.timeout = min(self.target.timeout, quick_timeout)
 
     def _seek_leak(self, finding: Finding) -> None:
         """Only a target that fails is worth the experiment, and one that hangs would make it slow."""
@@ -302,17 +334,19 @@ class Runner:
 
     def _worth_shrinking(self, breach: Breach) -> bool:
         """One bug fails many traces. A symptom is looked into ever more rarely, as it may yet have a second cause."""
-        last, signature = breach.mismatch.seen[-1], signature_of(breach)
+        last, signature = breach.mismatch.seen[-1], self._signature(breach)
         self._symptoms[signature] += 1
         count = self._symptoms[signature]
         if isinstance(last, Stopped):
-            return self.contract.terms.returns not in self.findings
+            kept = self.findings.get(self.contract.terms.returns)
+            return kept is None or (kept.is_known and count == 1 and not self.known.suspects(breach))
         is_dear = len(breach.mismatch.calls) > 200 or self._effort[breach.symptom] > _ENOUGH_EFFORT
         has_had_its_share = self._shrinking_seconds > (time.monotonic() - self._began) / 2
         if self.known and (has_had_its_share or waits(breach.mismatch.calls)):
             is_dear = True
         return count == 1 or (count & (count - 1) == 0 and not is_dear)
 
-
-def signature_of(breach: Breach) -> tuple[object, ...]:
-    return breach.symptom, breach.mismatch.calls[-1].op, type(breach.mismatch.seen[-1])
+    def _signature(self, breach: Breach) -> tuple[object, ...]:
+        """Failures that a known cause may explain are counted apart, lest they drown one that none does."""
+        is_suspect = bool(self.known and self.known.suspects(breach))
+        return breach.symptom, breach.mismatch.calls[-1].op, type(breach.mismatch.seen[-1]), is_suspect

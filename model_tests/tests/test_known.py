@@ -12,6 +12,7 @@ import pytest
 
 from leaseproof.commands.known import read_known, update_known
 from leaseproof.reports.report import Report
+from leaseproof_fuzz.known import Cause
 from leaseproof_spec.core.files import BadFileError
 
 QUICK = ("--budget", "0", "--seed", "1")
@@ -56,6 +57,55 @@ def test_a_known_failure_is_tolerated_hides_no_other_and_must_not_go_stale(lease
     assert cases()["mailbox.peek.counts"] == "failure"
     assert leaseproof("fuzz", "store.py", *known, "--update-known").status == 0
     assert list(read_known(Path("known.toml"))) == ["mailbox.drop.ends-box"]
+
+
+def altering(*changes):
+    lines = "".join(f"\n    if type(msg.get({key!r})) in (str, int): msg[{key!r}] = {to}" for key, to in changes)
+    return f"def append(self, a, b, msg):\n    msg = {{**msg}}{lines}\n    return super().append(a, b, msg)"
+
+
+STRIPS_NUL = "content", "msg['content'].replace(chr(0), '')"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "wrong"),
+    [
+        (STRIPS_NUL, ("from", "msg['from'] + '!'"), "messages.from"),
+        pytest.param(STRIPS_NUL, ("content", "msg['content'].strip()"), "messages.content", marks=pytest.mark.long),
+        pytest.param(("content", "msg['content'] + '!'"), ("from", "'!'"), "messages.from", marks=pytest.mark.long),
+    ],
+)
+def test_a_known_cause_hides_no_other_under_its_clause(leaseproof, python_store, write, first, second, wrong):
+    known = ("--known", "known.toml", "--phase", "fixed", "--phase", "tour")
+    old = write("known.toml", 'format = 1\n["mailbox.message.verbatim"]\nreason = "Ours."\n\n# about the next\n')
+    assert leaseproof("check", python_store(altering(first, second)), *known).status == 0
+
+    assert leaseproof("check", python_store(altering(first)), *known, "--update-known").status == 0
+    [cause] = read_known(Path(old))["mailbox.message.verbatim"].causes
+    assert (cause.wrong, "NUL" in cause.needs) == ({"messages.content"}, first == STRIPS_NUL)
+    assert re.fullmatch(r'format = 2\n.*reason = "Ours."\ncauses = .*# about the next\n.*', Path(old).read_text(), re.S)
+    assert leaseproof("check", "store.py", *known).status == 0
+
+    worse = leaseproof("check", python_store(altering(first, second)), *known, "--fail-fast")
+    assert worse.clauses == ["mailbox.message.verbatim"]
+    assert re.search(rf"no listed cause fits. Wrong: .*{wrong}", worse.text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"mailbox.ack.fenced" = "why"',
+        '[mailbox]\nack.fenced = "why"',
+        'mailbox.ack.fenced.reason = "why"',
+        '"mailbox.ack.fenced" = {reason = "why"}',
+        '[mailbox.ack.fenced]\nreason = "why"\n[[mailbox.ack.fenced.causes]]\nwrong = ["x"]',
+    ],
+)
+def test_an_entry_is_narrowed_however_it_was_typed(text):
+    (path := Path("known.toml")).write_text(text)
+    cause = Cause(frozenset(["ack"]), frozenset(["acked"]))
+    update_known(path, Report(passed=[path], known=read_known(path), causes={"mailbox.ack.fenced": [cause]}))
+    assert read_known(path) == {"mailbox.ack.fenced": ("why", None, (cause,))}
 
 
 def test_known_failures_that_hide_most_clauses_are_no_pass(leaseproof, python_store):
@@ -113,7 +163,7 @@ def test_a_report_does_not_overwrite_the_backend(leaseproof, python_store):
 )
 def test_a_known_file_may_be_typed_in_any_plain_way(text):
     Path("known.toml").write_bytes(text.encode())
-    assert read_known(Path("known.toml")) == {"mailbox.ack.fenced": ("why", None)}
+    assert read_known(Path("known.toml")) == {"mailbox.ack.fenced": ("why", None, ())}
 
 
 @pytest.mark.parametrize(
@@ -124,7 +174,10 @@ def test_a_known_file_may_be_typed_in_any_plain_way(text):
         ('["mailbox.ack.fenced"]', "say why"),
         ('["mailbox.ack.fenced"]\nreson = "why"', 'no "reson"'),
         ('["mailbox.ack.fenced"]\nreason = "why"\ntrace = "{"', "its trace is damaged"),
-        ("format = 2", "upgrade leaseproof"),
+        ("format = 3", "upgrade leaseproof"),
+        ('["mailbox.ack.fenced"]\nreason = "why"\ncauses = []', "one or more"),
+        ('["mailbox.ack.fenced"]\nreason = "why"\ncauses = [{needs = ["ack"]}]', "a cause is written"),
+        ('["mailbox.ack.fenced"]\nreason = "why"\ncauses = [{needs = ["nul"], wrong = ["x"]}]', 'cannot need "nul"'),
         ("mailbox.ack.fenced: why", "not TOML"),
         pytest.param("a = " + "[" * 9_000, "nested|not TOML", id="deep"),
     ],

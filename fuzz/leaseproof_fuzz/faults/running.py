@@ -7,6 +7,7 @@ from leaseproof_fuzz.faults.judging import Judge
 from leaseproof_fuzz.faults.minimise import FaultMinimiser
 from leaseproof_fuzz.faults.scheduler import Point, Run
 from leaseproof_fuzz.findings import Anomaly
+from leaseproof_fuzz.known import WHOLE_CLAUSE
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import joined, supported, without
 from leaseproof_fuzz.target import CloseHungError
@@ -47,7 +48,11 @@ def schedule(runner: Runner, calls: Sequence[Call], scenes: Sequence[Sequence[Ca
     runner.exercised.update(judge.exercised(calls, run))
     runner.processes.update(run.tally(calls))
     failures = [anomaly for anomaly in found if _stands(runner, anomaly, run, scenes)]
-    return None if any(each.clause not in runner.contract.terms.cautions for each in failures) else run
+    if not (failures := [each for each in failures if each.clause not in runner.contract.terms.cautions]):
+        return run
+    # Another cause may lie behind a known one. A store that is stuck would cost its recovery bound each time.
+    is_narrow = all(WHOLE_CLAUSE not in runner.known.causes.get(each.clause.name, ()) for each in failures)
+    return Run() if is_narrow and all(runner.known.tolerates(each) and not each.is_stuck for each in failures) else None
 
 
 def points_of(runner: Runner, calls: Sequence[Call]) -> dict[int, list[Point]]:
@@ -70,7 +75,8 @@ def blame_hung_close(runner: Runner, error: CloseHungError) -> None:
 
 def _stands(runner: Runner, found: Anomaly, run: Run, scenes: Sequence[Sequence[Call]]) -> bool:
     judge = judge_of(runner)
-    if any(each.clause is found.clause for each in (*runner.anomalies, *runner.cautions)):
+    kept = next((each for each in (*runner.anomalies, *runner.cautions) if each.clause is found.clause), None)
+    if kept and (kept.is_caution or not kept.is_known or runner.known.tolerates(found)):
         return True
     if not found.is_caution and _fails_unscheduled(runner, found.calls):
         return True

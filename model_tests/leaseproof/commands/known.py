@@ -1,25 +1,28 @@
-"""The file of known failures: TOML, with a table for each clause. `docs/ci.md` describes it."""
+"""The file of known failures: TOML, with a table for each clause. `docs/known.md` describes it."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import Table, Whitespace
+from tomlkit.items import Array, Table, Whitespace
 
 from leaseproof.reports.outputs import write_file
-from leaseproof.reports.report import Known, Report
+from leaseproof.reports.report import Listing, Report
 from leaseproof_fuzz.corpus import require_sound
+from leaseproof_fuzz.known import CONDITIONS, WHOLE_CLAUSE, Cause
 from leaseproof_spec.core.files import parse_json, reading
 from leaseproof_spec.core.trace import Trace, dump_trace, parse_trace
 from leaseproof_spec.core.values import show
 from leaseproof_spec.registry import checkable
 from leaseproof_spec.review.variants import Variants
 
-FORMAT = 1
+FORMAT = 2
+"""It adds causes."""
+_FIELDS = {"reason", "causes", "trace"}
 _LONGEST_EVIDENCE = 4_000
 """A longer trace would drown the file. It is among the saved failures."""
 _HEAD = f"# Failures that `leaseproof check --known` tolerates. Say why for each.\nformat = {FORMAT}\n"
@@ -37,7 +40,7 @@ class _Entry(NamedTuple):
 def _entries(table: Mapping[str, Any], keys: tuple[str, ...] = ()) -> Iterator[_Entry]:
     """To TOML, a clause's name without quotes is a path of tables."""
     for key, value in table.items():
-        if isinstance(value, Mapping) and value and not value.keys() & {"reason", "trace"}:
+        if isinstance(value, Mapping) and value and not value.keys() & _FIELDS:
             yield from _entries(value, (*keys, key))
         elif keys or key != "format":
             yield _Entry((*keys, key), value)
@@ -50,12 +53,12 @@ def _parse(content: bytes) -> tomlkit.TOMLDocument:
         raise ValueError(f"it is not TOML: {error}") from error
     if type(version := document.unwrap().get("format", FORMAT)) is not int:
         raise ValueError(f"format must be a plain number: format = {FORMAT}")
-    if version != FORMAT:
-        raise ValueError(f"this release reads format {FORMAT}, not {version}; upgrade leaseproof")
+    if not 1 <= version <= FORMAT:
+        raise ValueError(f"this release reads formats 1 and {FORMAT}, not {version}; upgrade leaseproof")
     return document
 
 
-def read_known(path: Path, variants: Variants | None = None) -> dict[str, Known]:
+def read_known(path: Path, variants: Variants | None = None) -> dict[str, Listing]:
     # Under --strict, an open point is a clause too.
     names = [term.name for each in checkable(variants).values() for term in (*each.terms.clauses, *each.terms.points)]
     found = {}
@@ -66,7 +69,7 @@ def read_known(path: Path, variants: Variants | None = None) -> dict[str, Known]
             if entry.clause in found:
                 raise ValueError(f"{entry.clause} is listed twice")
             try:
-                found[entry.clause] = _known(entry)
+                found[entry.clause] = _known(entry, checkable(variants)[entry.clause.partition(".")[0]].operations)
             except ValueError as error:
                 raise ValueError(f"{entry.clause}: {error}") from error
     return found
@@ -75,53 +78,103 @@ def read_known(path: Path, variants: Variants | None = None) -> dict[str, Known]
 def _suggestion(typed: str, names: list[str]) -> str:
     stem, _, last = typed.rpartition(".")
     if stem in names:
-        return f"An entry has a reason and perhaps a trace, but no {show(last)}."
+        return f"An entry has a reason, and perhaps causes and a trace, but no {show(last)}."
     whole = {name.partition(".")[2]: name for name in reversed(names)} | {name: name for name in names}
     close = difflib.get_close_matches(typed[:100].lower(), whole, n=1)
     return f"Did you mean {whole[close[0]]}?" if close else "`leaseproof explain` lists them."
 
 
-def _known(entry: _Entry) -> Known:
+def _cause(fields: Any, operations: Iterable[str]) -> Cause:
+    is_table = isinstance(fields, dict) and fields.keys() <= {"needs", "wrong"} and fields.get("wrong")
+    lists = [fields.get("needs", []), fields["wrong"]] if is_table else [None]
+    if not all(isinstance(each, list) and all(isinstance(word, str) for word in each) for each in lists):
+        raise ValueError('a cause is written {needs = ["append", "NUL"], wrong = ["messages.content"]}')
+    if unknown := set(fields.get("needs", ())).difference(operations, CONDITIONS):
+        raise ValueError(f"a cause cannot need {show(min(unknown))}; it needs operations, or {', '.join(CONDITIONS)}")
+    return Cause(frozenset(fields.get("needs", ())), frozenset(fields["wrong"]))
+
+
+def _known(entry: _Entry, operations: Iterable[str]) -> Listing:
     fields = entry.value if isinstance(entry.value, dict) else {"reason": entry.value}
-    if unknown := fields.keys() - {"reason", "trace"}:
-        raise ValueError(f"an entry has a reason and perhaps a trace, but no {show(min(unknown))}")
+    if unknown := fields.keys() - _FIELDS:
+        raise ValueError(f"an entry has a reason, and perhaps causes and a trace, but no {show(min(unknown))}")
     if not isinstance(reason := fields.get("reason"), str) or not reason.strip():
         raise ValueError('say why it is tolerated, as reason = "..."')
+    if not isinstance(listed := fields.get("causes", []), list) or (not listed and "causes" in fields):
+        raise ValueError("causes must be a list of one or more. Without that key, the whole clause is tolerated")
+    causes = tuple(_cause(each, operations) for each in listed)
     if "trace" not in fields:
-        return Known(reason.strip())
+        return Listing(reason.strip(), None, causes)
     try:
         trace = require_sound(parse_trace(parse_json(str(fields["trace"])), f"The trace of {entry.clause}"))
     except ValueError as error:
         raise ValueError(f"its trace is damaged: {error}") from error
-    return Known(reason.strip(), trace._replace(clause=entry.clause))
+    return Listing(reason.strip(), trace._replace(clause=entry.clause), causes)
 
 
 def update_known(path: Path, report: Report) -> None:
-    """Add each violation and remove each stale entry, in the file and in the report. Reasons and comments stay."""
+    """Add each violation and cause, and remove each stale entry, here and in the report. Reasons and comments stay."""
     document = _parse(path.read_bytes() if path.exists() else _HEAD.encode())
     for entry in list(_entries(document)):
         if entry.clause in report.stale:
             _remove(document, entry.keys)
             document = tomlkit.parse(tomlkit.dumps(document))
+    changed = 0
+    for entry in list(_entries(document)):
+        if (causes := report.causes.get(entry.clause)) and causes != list(
+            report.known[entry.clause].causes or [WHOLE_CLAUSE]
+        ):
+            _set_causes(document, entry.keys, causes)
+            changed += 1
     added = {violation.finding.clause.name: violation for violation in report.violations}
     for name, violation in sorted(added.items()):
         table = tomlkit.table()
         table["reason"] = reason = f"Not yet explained. The promise: {violation.finding.clause.promise}"
+        if causes := report.causes.get(name):
+            table["causes"] = _written(causes)
         if violation.finding.calls:
             evidence = dump_trace(Trace(name.partition(".")[0], violation.finding.calls, name))
             if len(evidence) <= _LONGEST_EVIDENCE:
                 table["trace"] = tomlkit.string(evidence.replace("'", r"\u0027"), literal=True, multiline=True)
         document[name] = table
-        report.known[name] = Known(reason)
+        report.known[name] = Listing(reason)
+    if added or changed:
+        document["format"] = FORMAT
     removed = len(report.stale)
     report.tolerated += report.violations
     report.violations.clear()
     report.stale.clear()
     if report.is_conclusive:
+        recaused = f", {changed} given other causes" if changed else ""
         write_file(path, tomlkit.dumps(document))
-        report.cautions.append(f"{path} is updated: {len(added)} added, {removed} removed.")
+        report.cautions.append(f"{path} is updated: {len(added)} added, {removed} removed{recaused}.")
     else:
         report.cautions.append(f"{path} is left as it was, since this run has shown too little.")
+
+
+def _written(causes: Sequence[Cause]) -> Array:
+    array = tomlkit.array().multiline(True)
+    for needs, wrong in causes:
+        array.append(row := tomlkit.inline_table())
+        row.update(needs=sorted(needs), wrong=sorted(wrong))
+    return array
+
+
+def _set_causes(table: Any, keys: tuple[str, ...], causes: Sequence[Cause]) -> None:
+    for key in keys[:-1]:
+        table = table[key]
+    entry = table[keys[-1]]
+    if not isinstance(entry, Table):
+        whole = tomlkit.inline_table()
+        whole.update({"reason": str(entry)} if isinstance(entry, str) else entry.unwrap())
+        whole["causes"] = _written(causes).multiline(False)
+        table[keys[-1]] = whole
+        return
+    # The comments that end a table are about the next one.
+    body = entry.value.body
+    tail = [body.pop() for _ in list(takewhile(lambda item: item[0] is None, reversed(body)))]
+    entry["causes"] = _written(causes)
+    body.extend(reversed(tail))
 
 
 def _remove(table: Any, keys: tuple[str, ...]) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from leaseproof.reports.verdict import Ruling
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.findings import Anomaly, Finding
+from leaseproof_fuzz.known import WHOLE_CLAUSE, Cause, Known
 from leaseproof_fuzz.phases import ENDED_EARLY
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
 from leaseproof_fuzz.target import Target
@@ -22,15 +23,14 @@ FAILURES = Path(".leaseproof", "failures")
 CORPUS = Path(".leaseproof", "corpus")
 
 
-class Known(NamedTuple):
+class Listing(NamedTuple):
+    """An entry of the file of known failures."""
+
     reason: str
     trace: Trace | None = None
     """What shows it, so that whether it still fails does not depend on a search."""
-
-
-class _Everything:
-    def __contains__(self, name: object) -> bool:
-        return True
+    causes: Sequence[Cause] = ()
+    """With none, the whole clause is tolerated."""
 
 
 @dataclass(frozen=True)
@@ -183,9 +183,11 @@ class Report(Ruling):
     """Replayed traces that broke nothing."""
     undecided: str | None = None
     """Why there is no verdict, if a search ran out of time."""
-    known: dict[str, Known] = field(default_factory=dict)
+    known: dict[str, Listing] = field(default_factory=dict)
     is_listing: bool = False
     """Whatever fails is about to be listed as known."""
+    causes: dict[str, list[Cause]] = field(default_factory=dict)
+    """By clause: those that were listed, and those that such a run has found."""
     tolerated: list[Violation | HistoryViolation] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
     """Clauses that are listed as known, and did not fail."""
@@ -249,7 +251,8 @@ class Report(Ruling):
         on_progress: Callable[[Runner], None] = lambda runner: None,
     ) -> Runner:
         """One that searches as this report asks."""
-        known = _Everything() if self.is_listing else set(self.known)
+        whole = [] if self.is_listing else [WHOLE_CLAUSE]  # a run that lists is to narrow those
+        own = {name: each.causes or whole for name, each in self.known.items() if name.startswith(f"{contract.name}.")}
         return Runner(
             contract,
             target,
@@ -258,7 +261,7 @@ class Report(Ruling):
             fail_on_caution=self.fail_on_caution,
             seed=self.seed or 0,
             on_progress=on_progress,
-            known=known,
+            known=Known(own, is_listing=self.is_listing),
         )
 
     def expect(self, contracts: Sequence[str]) -> None:
@@ -271,9 +274,10 @@ class Report(Ruling):
         """Take in one contract's result. Only a run that was not cut short can call a known failure gone."""
         self.contracts.append(coverage)
         self.skipped.pop(coverage.contract, None)
+        self.causes |= runner.known.causes
         distinct = runner.distinct_findings()
         for finding in sorted(runner.findings.values(), key=lambda each: each.obscurity):
-            if finding in distinct or finding.clause.name in self.known:
+            if finding in distinct or (finding.is_known and finding.clause.name in self.known):
                 self.add(finding)
         for anomaly in (*runner.anomalies, *runner.cautions):
             self.add_anomaly(anomaly)
@@ -294,7 +298,8 @@ class Report(Ruling):
         if isinstance(violation, HistoryViolation) and violation.finding.is_caution:
             self.traced_cautions.append(violation)
             return
-        (self.tolerated if violation.finding.clause.name in self.known else self.violations).append(violation)
+        is_known = violation.finding.is_known and violation.finding.clause.name in self.known
+        (self.tolerated if is_known else self.violations).append(violation)
 
     def add(self, finding: Finding) -> None:
         text = dump_trace(Trace(finding.contract, finding.calls, finding.clause.name))

@@ -14,6 +14,7 @@ from leaseproof.reports.steps import Steps, shown_steps
 from leaseproof.reports.verdict import Ruling, Verdict
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.findings import Anomaly, Finding
+from leaseproof_fuzz.known import circumstances
 from leaseproof_spec.core.calls import Stopped, show_call
 from leaseproof_spec.core.model import tell
 from leaseproof_spec.registry import installed
@@ -172,6 +173,9 @@ def violation_lines(violation: Violation | HistoryViolation, report: Report) -> 
     size = plural(steps, "step") + (f", shrunk from {finding.found_at:,}" if finding.found_at > steps else "")
     yield line(f"{finding.clause.name} is violated ({size})", "bold red")
     yield from map(wrapped, remarks_on(finding))
+    if finding.clause.name in report.known and not finding.is_known:
+        present, wrong = (", ".join(sorted(each)) for each in circumstances(finding))
+        yield wrapped(f"The clause is listed as known, but no listed cause fits. Wrong: {wrong}. Present: {present}.")
     yield line()
     rows = trace_steps(finding)
     margin = " " * (max(len(row.label) for row in rows if row.cells) + 4)

@@ -29,7 +29,7 @@ _MOST_SPANS = 40
 
 def failure(violation: Violation | HistoryViolation, report: Report) -> Failure:
     shown = _history(violation, report) if isinstance(violation, HistoryViolation) else _trace(violation, report)
-    if known := report.known.get(violation.finding.clause.name):
+    if violation.finding.is_known and (known := report.known.get(violation.finding.clause.name)):
         return shown._replace(remarks=[f"Known: {known.reason}", *shown.remarks], tone="odd")
     return shown
 
