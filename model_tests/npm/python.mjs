@@ -1,0 +1,102 @@
+// Finds the Python side of leaseproof, or sets it up.
+
+import { spawnSync } from "node:child_process";
+import fs from "node:fs";
+import { homedir } from "node:os";
+import { basename, delimiter, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+
+import { run } from "./child.mjs";
+
+const SOURCE = fileURLToPath(new URL("python", import.meta.url));
+const { version } = JSON.parse(fs.readFileSync(new URL("package.json", import.meta.url)));
+const PYTHONS = ["python3", "python3.14", "python3.13", "python3.12", "python3.11"];
+const CAN_MAKE_A_VENV = "import ensurepip, sys; print(sys.version_info >= (3, 11))";
+
+/** Its message is the signal. */
+export class Interrupted extends Error {}
+
+// Without -P, a file in the working folder could stand in for one of our modules.
+const commandIn = (python) => [python, "-P", "-m", "leaseproof"];
+
+function output(program, ...args) {
+  // An npm launcher, behind whatever link or shim, sees this variable and stops. So none ever finds itself.
+  const env = { ...process.env, LEASEPROOF_PROBE: "1" };
+  const { status, stdout } = spawnSync(program, args, { env, encoding: "utf8", timeout: 60_000 });
+  return status === 0 ? stdout.trim() : undefined;
+}
+
+export async function findCommand() {
+  const { LEASEPROOF_PYTHON: chosen, PATH = "" } = process.env;
+  if (chosen) {
+    if (output(chosen, "-P", "-c", "import leaseproof; print(True)") === "True") return commandIn(chosen);
+    throw new Error(`LEASEPROOF_PYTHON is ${chosen}, which is no Python with leaseproof. Install it there, or unset this`);
+  }
+  const candidates = new Set(PATH.split(delimiter).filter(Boolean).map((folder) => resolve(folder, "leaseproof")));
+  const installed = [...candidates].find((path) => fs.existsSync(path) && output(path, "--version") === version);
+  return installed ? [installed] : commandIn(await cachedPython());
+}
+
+// Each run builds in a folder of its own, and links it only when it is whole. No lock is held, so none can go stale.
+async function cachedPython() {
+  if (!fs.existsSync(SOURCE)) throw new Error("this copy has no Python source. Install the tarball that `npm pack` makes");
+  const cache = resolve(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "leaseproof");
+  const link = join(cache, `${version}-${fs.readFileSync(join(SOURCE, "digest"), "utf8")}`);
+  const python = join(link, "venv/bin/python");
+  if (fs.existsSync(python)) return python;
+
+  const steps = installer();
+  fs.mkdirSync(cache, { recursive: true });
+  const folder = fs.mkdtempSync(`${link}.`);
+  let isLinked = false;
+  try {
+    console.error(`Setting up leaseproof's Python side in ${cache}. Later runs reuse it.`);
+    await build(folder, steps);
+    isLinked = publish(folder, link, python);
+  } finally {
+    if (!isLinked) fs.rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+  }
+  return python;
+}
+
+function installer() {
+  if (output("uv", "--version")) {
+    return (venv, source) => [
+      ["uv", "venv", "--quiet", "--no-project", "--python", ">=3.11", venv],
+      ["uv", "pip", "install", "--quiet", "--python", join(venv, "bin/python"), source],
+    ];
+  }
+  const python = PYTHONS.find((name) => output(name, "-I", "-c", CAN_MAKE_A_VENV) === "True");
+  if (!python) throw new Error("leaseproof needs Python. Install uv, or Python 3.11 or later with its venv module");
+  return (venv, source) => [
+    [python, "-I", "-m", "venv", venv],
+    [join(venv, "bin/python"), "-I", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", source],
+  ];
+}
+
+async function build(folder, steps) {
+  // The build leaves out what the nearest .gitignore names, and a project's may well name reports/ or *.mjs.
+  const source = join(folder, "source");
+  fs.cpSync(SOURCE, source, { recursive: true });
+  fs.writeFileSync(join(source, ".gitignore"), "");
+  for (const step of steps(join(folder, "venv"), source)) {
+    const { status, received } = await run(step, ["ignore", 2, 2]); // stdout is the command's
+    if (received) throw new Interrupted(received);
+    if (status !== 0) throw new Error("the set-up failed. Try again, or set LEASEPROOF_PYTHON to a Python with leaseproof");
+  }
+  fs.rmSync(source, { recursive: true });
+}
+
+// False if another run came first.
+function publish(folder, link, python) {
+  try {
+    fs.symlinkSync(basename(folder), link);
+  } catch (error) {
+    if (error.code !== "EEXIST") throw error;
+    if (fs.existsSync(python)) return false;
+    // The linked environment has lost its Python, as after an upgrade of the system.
+    fs.symlinkSync(basename(folder), `${folder}.link`);
+    fs.renameSync(`${folder}.link`, link);
+  }
+  return true;
+}

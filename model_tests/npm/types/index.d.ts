@@ -1,0 +1,52 @@
+export type { FaultExports, Place } from "./common.js";
+export * from "./clearance.js";
+export * from "./holds.js";
+export * from "./landing.js";
+export * from "./mailbox.js";
+export * from "./target.js";
+
+/** A string is taken from the working folder. The other is a `URL`, whose type not every project has. */
+type Path = string | { readonly href: string };
+type Some<T> = T | readonly T[];
+
+/** The command's options, in camelCase. Times are in seconds. */
+export interface ReplayOptions {
+  strict?: boolean;
+  timeout?: number;
+  recovery?: number;
+  from?: Path;
+  failOnCaution?: boolean;
+  variant?: Some<Path>;
+  spec?: Some<Path>;
+  junit?: Path;
+  html?: Path;
+}
+
+export interface CheckOptions extends ReplayOptions {
+  contract?: Some<string>;
+  phase?: Some<string>;
+  budget?: number;
+  seed?: number;
+  failFast?: boolean;
+  known?: Path;
+  updateKnown?: boolean;
+}
+
+export interface Case {
+  name: string;
+  status: "passed" | "skipped" | "failure" | "error";
+  /** The promise that broke, or the reason for a skip or an error. */
+  message: string;
+  /** A violation's trace. */
+  text: string;
+  /** The body of a test, for vitest or node:test. It passes, skips or throws. */
+  run: (context: { skip(reason: string): unknown }) => void;
+}
+
+/** Runs `leaseproof check`, and gives a case for each clause. A run with no verdict gives one that fails. */
+export function check(target: Path, options?: CheckOptions): Promise<Case[]>;
+
+/** Runs `leaseproof replay` on trace files, or folders of them. */
+export function replay(traces: Some<Path>, target: Path, options?: ReplayOptions): Promise<Case[]>;
+
+export {}; // or a .d.ts file exports every name
