@@ -1,0 +1,1 @@
+"""Real libraries from PyPI and npm, held to small contracts. See docs/libraries.md."""
