@@ -60,7 +60,7 @@ def check(contract: str, run: Table, budget: float) -> tuple[str, str]:
     with tempfile.TemporaryDirectory() as folder:
         output = "".join(execute(command, folder))
         file = Path(folder, "report.json")
-        report = json.loads(file.read_text()) if file.exists() else {"verdict": "error"}
+        report: Table = json.loads(file.read_text()) if file.exists() else {"verdict": "error"}
     broken = sorted({violation["clause"] for violation in report.get("violations", [])})
     return ", ".join(broken) or report["verdict"], output
 
