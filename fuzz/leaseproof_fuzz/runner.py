@@ -93,7 +93,7 @@ class Runner:
         self._slowest_trace = self._shrinking_seconds = 0.0
         self._paces: deque[float] = deque(maxlen=25)
         self._began = time.monotonic()
-        self._has_sought_leak = False
+        self.seeks_leak = True
         if notes:
             self.absorb(notes)
 
@@ -327,8 +327,8 @@ class Runner:
 
     def _seek_leak(self, finding: Finding) -> None:
         """Only a target that fails is worth the experiment, and one that hangs would make it slow."""
-        if not (self._has_sought_leak or isinstance(finding.mismatch.seen[-1], Stopped)):
-            self._has_sought_leak = True
+        if self.seeks_leak and not isinstance(finding.mismatch.seen[-1], Stopped):
+            self.seeks_leak = False
             if leaks(self.generators, self.target, self.oracle):
                 add_remark(self.target.remarks, LEAK)
 

@@ -25,7 +25,7 @@ def leaseproof(scratch_root):
     """Runs the command as a user would, and holds every run to what all runs promise."""
 
     def run(*args):
-        wants_json = ["--json", "verdict.json"] * (args[0] not in ("explain", "init"))
+        wants_json = ["--json", "verdict.json"] * (args[0] not in ("explain", "init") and "--emit" not in args)
         status, text = forked.run([*map(str, args), *wants_json])
         result = SimpleNamespace(status=status, text=text)
         assert "\x1b" not in result.text

@@ -51,6 +51,6 @@ def probes(model: AnyModel) -> Iterator[Script]:
     for exotic in ("a\0b", "a\ud83db", "", "n" * 1_100):
         yield from (new().on(box).send() for box in ((exotic, "h"), ("s", exotic)))
         yield new().send().claim(exotic)
-        yield new().send(content=exotic)
+        yield new().send(content=exotic).claim("A")
         yield new().send_everywhere(exotic)
     yield from (new().send(sentAt=time) for time in (*NON_FINITE, -1))

@@ -1,5 +1,6 @@
 """The commands that judge a backend."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -12,7 +13,8 @@ from leaseproof.commands import check as checking
 from leaseproof.commands import diff as diffing
 from leaseproof.commands import fuzz as fuzzing
 from leaseproof.commands import judge as judging
-from leaseproof.commands.console import as_json, giving_verdict, status
+from leaseproof.commands.console import as_json, giving_verdict, print_lines, status
+from leaseproof.commands.emit import TestRunner, emitted
 from leaseproof.commands.known import read_known, update_known
 from leaseproof.commands.options import (
     TARGETS,
@@ -25,6 +27,7 @@ from leaseproof.commands.options import (
     KnownFile,
     Old,
     Phases,
+    Python,
     Recovery,
     Seed,
     Spec,
@@ -37,15 +40,17 @@ from leaseproof.commands.options import (
     require_seconds,
     seed_or_random,
 )
-from leaseproof.commands.workers import workers_for
+from leaseproof.commands.workers import Recipe, workers_for
 from leaseproof.reports.cases import cases
 from leaseproof.reports.comparison import Comparison, comparison_lines
 from leaseproof.reports.html.reports import comparison_page, report_page
 from leaseproof.reports.junit import junit
+from leaseproof.reports.lines import line
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.report import CORPUS, Report
 from leaseproof.reports.text import plural, report_lines
 from leaseproof.reports.verdict import Ruling
+from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT, files_of, open_target
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
@@ -137,6 +142,7 @@ def check(
     update: UpdateKnown = False,
     strict: Strict = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    python: Python = None,
     recovery: Recovery = DEFAULT_RECOVERY,
     old: Old = None,
     fail_on_caution: FailOnCaution = False,
@@ -149,6 +155,7 @@ def check(
     """Check a backend against each contract that it implements."""
     report = Report(target and without_password(target), seed_or_random(seed), strict)
     report.old, report.recovery, report.fail_on_caution = old and without_password(old), recovery, fail_on_caution
+    report.python = python
     with (
         _giving_verdict(report, json_file, junit_file, html_file, known),
         _changing(report, spec, variant) as variants,
@@ -162,13 +169,15 @@ def check(
             require_among("phase", phase, checking.PHASES),
         )
         with (
-            closing(open_target(target, timeout, recovery=recovery, old=old, variants=variants)) as backend,
+            closing(
+                open_target(target, timeout, recovery=recovery, old=old, variants=variants, hosting=Hosting(python))
+            ) as backend,
             _progress() as progress,
         ):
             try:
                 contracts = checking.choose_contracts(backend, wanted, variants)
                 if old:
-                    checking.require_upgradable(backend, contracts, old, timeout)
+                    checking.require_upgradable(backend, contracts, old, timeout, Hosting(python))
                 checking.check(report, backend, contracts, checking.Search(budget, phases, fail_fast, progress))
             finally:
                 report.hear(backend)
@@ -177,8 +186,12 @@ def check(
 def replay(
     traces: Annotated[list[Path], typer.Argument(metavar="TRACE", help="Trace files, or folders of them.")],
     target: Annotated[str, typer.Option("--target", metavar="TARGET", help=TARGETS)],
+    emit: Annotated[TestRunner | None, typer.Option(help="Print a test for this runner, and no report.")] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show each step, with the backend's output.")] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Let a debugger stop the backend, with no timeout.")] = False,
     strict: Strict = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    python: Python = None,
     recovery: Recovery = DEFAULT_RECOVERY,
     old: Old = None,
     fail_on_caution: FailOnCaution = False,
@@ -191,15 +204,26 @@ def replay(
     """Run saved traces on a backend, and judge them afresh."""
     report = Report(without_password(target), strict=strict)
     report.old, report.recovery, report.fail_on_caution = old and without_password(old), recovery, fail_on_caution
+    report.python = python
+    hosting = Hosting(python, (lambda text: print_lines([line(text)], stderr=bool(emit))) if verbose else None, debug)
     with (
         _giving_verdict(report, json_file, junit_file, html_file, *traces),
         _changing(report, spec, variant) as variants,
     ):
         require_seconds("--timeout", timeout, 0.01)
         require_seconds("--recovery", recovery, 0.01)
-        with closing(open_target(target, timeout, recovery=recovery, old=old, variants=variants)) as backend:
+        timeout = math.inf if debug else timeout
+        with closing(
+            open_target(target, timeout, recovery=recovery, old=old, variants=variants, hosting=hosting)
+        ) as backend:
             try:
-                checking.replay(report, backend, traces, variants)
+                read = checking.read_traces(traces)
+                if emit and read[1:]:
+                    raise UsageError(f"--emit takes one trace, not {len(read):,}")
+                runners = checking.replay(report, backend, read, variants, hosting)
+                if emit:
+                    [(_, trace)] = read
+                    report.product = emitted(emit, report, runners[trace.contract], trace)
             finally:
                 report.hear(backend)
 
@@ -232,6 +256,7 @@ def diff(
     budget: Budget = None,
     seed: Seed = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    python: Python = None,
     variant: Variant = None,
     spec: Spec = None,
     json_file: Json = None,
@@ -248,7 +273,9 @@ def diff(
         require_seconds("--budget", budget, 0)
         require_seconds("--timeout", timeout, 0.01)
         wanted, phases = require_among("contract", contract, checkable()), require_among("phase", phase, diffing.PHASES)
-        diffing.diff(report, (first, second), diffing.Plan(wanted, phases, variants, budget, timeout, show))
+        diffing.diff(
+            report, (first, second), diffing.Plan(wanted, phases, variants, budget, timeout, show, Hosting(python))
+        )
 
 
 def fuzz(
@@ -273,6 +300,7 @@ def fuzz(
     update: UpdateKnown = False,
     strict: Strict = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    python: Python = None,
     variant: Variant = None,
     spec: Spec = None,
     json_file: Json = None,
@@ -281,6 +309,7 @@ def fuzz(
 ) -> None:
     """Search for violations, guided by the spec's coverage, and keep a corpus."""
     report = Report(without_password(target), seed_or_random(seed), strict, fail_on_caution=fail_on_caution)
+    report.python = python
     with (
         _giving_verdict(report, json_file, junit_file, html_file, known),
         _changing(report, spec, variant) as variants,
@@ -294,7 +323,7 @@ def fuzz(
         wanted, phases = require_among("contract", contract, checkable()), require_among("phase", phase, fuzzing.PHASES)
         plan = fuzzing.Plan(None if minimise else budget, phases, corpus, fail_fast, show)
         with (
-            closing(open_target(target, timeout, variants=variants)) as backend,
-            workers_for(target, backend, workers, scheduler, variants) as pool,
+            closing(open_target(target, timeout, variants=variants, hosting=Hosting(python))) as backend,
+            workers_for(Recipe(target, timeout, variants.anywhere, python), backend, workers, scheduler) as pool,
         ):
             fuzzing.fuzz(report, backend, checking.choose_contracts(backend, wanted, variants), pool, plan)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.report import FAILURES, Coverage, HistoryViolation, Report, Violation
+from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz import corpus
@@ -34,7 +35,9 @@ def choose_contracts(target: Target, wanted: Sequence[str], variants: Variants |
     return [contract(name, variants) for name in offered if name in wanted or not wanted]
 
 
-def require_upgradable(target: Target, contracts: Sequence[AnyContract], old: str, timeout: float) -> None:
+def require_upgradable(
+    target: Target, contracts: Sequence[AnyContract], old: str, timeout: float, hosting: Hosting
+) -> None:
     """`--from` must not pass by checking nothing."""
     durable = [
         each.name for each in contracts if target.scheduler and target.capabilities(each.name).get("durable") is TRUE
@@ -42,7 +45,7 @@ def require_upgradable(target: Target, contracts: Sequence[AnyContract], old: st
     if not durable:
         raise UsageError("--from needs a TARGET that declares durable")
     try:
-        with closing(open_target(old, timeout)) as older:
+        with closing(open_target(old, timeout, hosting=hosting)) as older:
             if missing := [name for name in durable if name not in older.contracts()]:
                 raise TargetError(f"it does not implement {missing[0]}; choose with --contract")
     except TargetError as error:
@@ -99,8 +102,13 @@ def check(report: Report, target: Target, contracts: Sequence[AnyContract], sear
             return
 
 
-def replay(report: Report, target: Target, paths: Sequence[Path], variants: Variants) -> None:
-    traces = [(path, read_trace(path)) for given in paths for path in _trace_files(given)]
+def read_traces(paths: Sequence[Path]) -> list[tuple[Path, Trace]]:
+    return [(path, read_trace(path)) for given in paths for path in _trace_files(given)]
+
+
+def replay(
+    report: Report, target: Target, traces: Sequence[tuple[Path, Trace]], variants: Variants, hosting: Hosting
+) -> dict[str, Runner]:
     runners: dict[str, Runner] = {}
     report.skipped |= {str(path): ENDED_EARLY for path, _ in traces}
     for path, trace in traces:
@@ -111,6 +119,11 @@ def replay(report: Report, target: Target, paths: Sequence[Path], variants: Vari
         if trace.contract not in runners:
             [chosen] = choose_contracts(target, [trace.contract], variants)
             runners[trace.contract] = report.runner(chosen, target)
+            runners[trace.contract].seeks_leak = not (hosting.tell or hosting.is_debugged)  # that makes other calls
+        if hosting.is_debugged and is_scheduled(trace.calls):
+            raise UsageError(f"{path} has faults, whose timing a debugger would upset; use --verbose")
+        if hosting.tell:
+            hosting.tell(str(path))
         runner, found = runners[trace.contract], list[Violation | HistoryViolation]()
         try:
             if is_scheduled(trace.calls):
@@ -126,6 +139,7 @@ def replay(report: Report, target: Target, paths: Sequence[Path], variants: Vari
             report.file(violation)
         if all(each in report.traced_cautions for each in found):
             report.passed.append(path)
+    return runners
 
 
 def _trace_files(path: Path) -> list[Path]:

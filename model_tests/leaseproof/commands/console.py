@@ -104,11 +104,16 @@ def giving_verdict(
         write(streams=True)
         shown = report.error
         with _catching(report):
-            print_lines(lines(report), stderr=report.verdict is Verdict.error)
+            if report.product:
+                print_lines(map(Text, report.product.splitlines()))
+            else:
+                print_lines(lines(report), stderr=report.verdict is Verdict.error)
         if report.error and report.error != shown:
             print_error(report.error)
         if report.error != before:
             write()  # so that the files tell of it
+        if report.product:
+            raise typer.Exit(Verdict.error if report.error else 0)
         raise typer.Exit(report.verdict)
 
     write()  # a bad path is found out now and not after the run; and no earlier verdict is left lying there

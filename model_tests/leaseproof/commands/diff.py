@@ -10,6 +10,7 @@ from leaseproof.reports.comparison import SIDES, Comparison, Entry
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.report import Coverage
 from leaseproof.targets.child import ChildTarget
+from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import spawner
 from leaseproof_fuzz import differences
@@ -43,6 +44,7 @@ class Plan(NamedTuple):
     budget: float | None
     timeout: float
     show: Callable[[str], None]
+    hosting: Hosting
 
 
 def diff(report: Comparison, names: Sequence[str], plan: Plan) -> None:
@@ -51,7 +53,9 @@ def diff(report: Comparison, names: Sequence[str], plan: Plan) -> None:
         offered = []
         for side, name in zip(SIDES, names, strict=True):
             with _blaming(name):
-                targets.append(stack.enter_context(closing(ChildTarget(spawner(name, plan.variants), plan.timeout))))
+                targets.append(
+                    stack.enter_context(closing(ChildTarget(spawner(name, plan.variants, plan.hosting), plan.timeout)))
+                )
                 stack.callback(report.hear, targets[-1], side)
                 offered.append([each.name for each in choose_contracts(targets[-1], plan.contracts)])
         if not (shared := [each for each in offered[0] if each in offered[1]]):

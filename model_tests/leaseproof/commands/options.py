@@ -33,6 +33,9 @@ FailOnCaution = Annotated[bool, typer.Option("--fail-on-caution", help="Give sta
 Old = Annotated[
     str | None, typer.Option("--from", metavar="OLD", help="An older version. What it stored, TARGET must open whole.")
 ]
+Python = Annotated[
+    str | None, typer.Option(metavar="PATH", help="Run a Python target with this interpreter, or in this environment.")
+]
 Recovery = Annotated[float, typer.Option(metavar="SECONDS", help="How long a store may stay locked after a fault.")]
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="How long one call may take.")]
 

@@ -9,13 +9,15 @@ from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from leaseproof.reports.outputs import UsageError
+from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz.campaign import Workers
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.core.files import caution
-from leaseproof_spec.review.variants import Variants, loaded
+from leaseproof_spec.review.variants import loaded
 
 _JOB_HERE, _JOB_ELSEWHERE = 0.25, 2.0
 """Seconds. A job elsewhere starts a process of the target, and ends it, so that nothing is left behind there."""
@@ -23,17 +25,28 @@ _CLUSTER_SECONDS = 10
 _busy = threading.Lock()
 
 
+class Recipe(NamedTuple):
+    """How another process opens the target."""
+
+    name: str | None
+    timeout: float
+    variants: tuple[str, ...]
+    python: str | None
+
+    def open(self, *, is_apart: bool = False) -> "closing[Target]":
+        variants, hosting = loaded(self.variants), Hosting(self.python)
+        return closing(open_target(self.name, self.timeout, is_apart=is_apart, variants=variants, hosting=hosting))
+
+
 @contextmanager
-def workers_for(
-    name: str, target: Target, workers: int | None, scheduler: str | None, variants: Variants
-) -> Iterator[Workers]:
+def workers_for(recipe: Recipe, target: Target, workers: int | None, scheduler: str | None) -> Iterator[Workers]:
     if scheduler:
-        with _cluster(name, target.timeout, workers, scheduler, variants.anywhere) as pool:
+        with _cluster(recipe, workers, scheduler) as pool:
             yield pool
     elif workers and workers > 1:
         try:
             with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _settle_in) as pool:
-                yield Workers(pool, workers, partial(_in_pool, name, target.timeout, variants.anywhere), _JOB_ELSEWHERE)
+                yield Workers(pool, workers, partial(_in_pool, recipe), _JOB_ELSEWHERE)
         except BrokenExecutor as error:
             raise UsageError("a worker process was killed. The corpus is whole; run again to resume") from error
     else:
@@ -55,20 +68,13 @@ def _settle_in() -> None:
 
 
 @contextmanager
-def _in_pool(name: str, timeout: float, variants: tuple[str, ...]) -> Iterator[Target]:
-    with _busy, closing(open_target(name, timeout, variants=loaded(variants))) as target:
+def _in_pool(recipe: Recipe) -> Iterator[Target]:
+    with _busy, recipe.open() as target:
         yield target
 
 
-def _on_cluster(name: str, timeout: float, variants: tuple[str, ...]) -> "closing[Target]":
-    """Even a reference gets a process, as the threads of one Dask worker would share its module-level state."""
-    return closing(open_target(name, timeout, is_apart=True, variants=loaded(variants)))
-
-
 @contextmanager
-def _cluster(
-    name: str, timeout: float, workers: int | None, address: str, variants: tuple[str, ...]
-) -> Iterator[Workers]:
+def _cluster(recipe: Recipe, workers: int | None, address: str) -> Iterator[Workers]:
     if not find_spec("distributed"):
         raise UsageError("--scheduler needs Dask. Install leaseproof with its extra: pip install 'PATH[dask]'")
     import distributed
@@ -83,8 +89,10 @@ def _cluster(
         except TimeoutError as error:
             raise UsageError(f"the Dask cluster at {address} has no worker") from error
         caution("On the cluster, the target has each worker's environment and working folder, and not this command's.")
-        is_file = Path(name).suffix and os.path.isfile(name)
-        factory = partial(_on_cluster, str(Path(name).resolve()) if is_file else name, timeout, variants)
+        if (path := Path(recipe.name or "")).suffix and os.path.isfile(path):
+            recipe = recipe._replace(name=str(path.resolve()))
+        # Even a reference gets a process, as the threads of one Dask worker would share its module-level state.
+        factory = partial(recipe.open, is_apart=True)
         yield Workers(
             client.get_executor(pure=False), workers or sum(client.nthreads().values()), factory, _JOB_ELSEWHERE
         )

@@ -2,6 +2,8 @@
 
 import asyncio
 import inspect
+import os
+import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +15,9 @@ from leaseproof.drivers.describe import describe
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Call, Outcome, resolve
 from leaseproof_spec.core.values import PLAIN, freeze, thaw
+
+STACKS = "LEASEPROOF_STACKS"
+"""With this variable set, a host prints the stack of each call that throws."""
 
 
 class Backend:
@@ -60,11 +65,16 @@ class Backend:
             result = self.exports.settle(self._driver.call(call.op, args))
             outcome = freeze(result)
         except (Exception, asyncio.CancelledError) as error:
-            outcome = raised(error)
+            outcome = self._threw(error)
         if call.scribble:
             scribble((args, result))
         self._results.append(outcome)
         return outcome
+
+    def _threw(self, error: BaseException) -> Outcome:
+        if STACKS in os.environ:
+            print(users_traceback(error, most=30), file=sys.stderr)
+        return raised(error)
 
     def call_together(self, calls: Sequence[Call], reply: Callable[[int, Outcome, int | None], None]) -> None:
         """`reply` gets a call's index, its outcome, and how many turns it took if that is known."""
@@ -76,7 +86,7 @@ class Backend:
                 result = driver.call(calls[index].op, list(map(thaw, calls[index].args)))
                 outcome: Outcome = freeze(await result if inspect.isawaitable(result) else result)
             except (Exception, asyncio.CancelledError) as error:
-                outcome = raised(error)
+                outcome = self._threw(error)
             reply(index, outcome, None)
 
         if driver.is_asynchronous:
@@ -106,7 +116,7 @@ class Backend:
         return None
 
 
-def users_traceback(error: BaseException) -> str:
+def users_traceback(error: BaseException, most: int = 5) -> str:
     ours = str(Path(__file__).parents[1])
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith((ours, "<frozen"))]
-    return "".join([*traceback.format_list(frames[-5:]), *traceback.format_exception_only(error)]).rstrip()
+    return "".join([*traceback.format_list(frames[-most:]), *traceback.format_exception_only(error)]).rstrip()

@@ -5,6 +5,7 @@ import { existsSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
+import { inspect } from "node:util";
 
 import { describe } from "./describe.mjs";
 import { Driver, Unusable } from "./base.mjs";
@@ -29,11 +30,14 @@ function reply(message) {
   for (let sent = 0; sent < line.length; ) sent += writeSync(Number(writeFd), line, sent);
 }
 
+function theirStack(error) {
+  const ours = new URL(".", import.meta.url).pathname;
+  const lines = String(error?.stack ?? (typeof error === "string" ? error : inspect(error))).split("\n");
+  return lines.filter((line) => !(/^\s+at /.test(line) && (line.includes("node:") || line.includes(ours))));
+}
+
 function explain(doing, error) {
-  if (error instanceof Unusable) return error.message;
-  const lines = String(error?.stack ?? error).split("\n");
-  const theirs = lines.filter((line) => !/^\s+at .*(node:|\/drivers\/)/.test(line));
-  return `${doing} failed:\n${theirs.slice(0, 12).join("\n")}`;
+  return error instanceof Unusable ? error.message : `${doing} failed:\n${theirStack(error).slice(0, 12).join("\n")}`;
 }
 
 async function load() {
@@ -81,6 +85,7 @@ async function perform(driver, call, results) {
     outcome = { ok: encode(result) };
   } catch (error) {
     outcome = { threw: thrown(error) };
+    if (process.env.LEASEPROOF_STACKS) console.error(theirStack(error).join("\n"));
   }
   if (call.scribble) scribble([args, result]);
   results.push(outcome.ok);

@@ -18,7 +18,17 @@ from leaseproof.faults.wording import describe
 from leaseproof.targets.channel import NoAnswerError
 from leaseproof_fuzz.faults.scheduler import Patience, Run
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.core.calls import WAIT, Call, Invocation, Outcome, Raised, Stopped, resolve
+from leaseproof_spec.core.calls import (
+    WAIT,
+    Call,
+    Invocation,
+    Outcome,
+    Raised,
+    Stopped,
+    resolve,
+    show_call,
+    show_outcome,
+)
 from leaseproof_spec.core.faults import CLOSE, CUTS, ERRORS, KILL, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, groups
 from leaseproof_spec.core.model import AnyModel
 
@@ -34,6 +44,7 @@ class Means(NamedTuple):
     new: Processes
     old: Processes | None
     restart_server: Callable[[], None]
+    tell: Callable[[str], None] | None
 
 
 class _EndedError(Exception):
@@ -106,10 +117,15 @@ class Case:
     def _ms(self, moment: float) -> float:
         return round((moment - self._began) * 1000, 4)
 
+    def _tell(self, text: str) -> None:
+        if self._means.tell:
+            self._means.tell(text)
+
     # Steps.
 
     def _play_step(self, step: int, call: Call) -> None:
         if call.op in (WAIT, RESTART):
+            self._tell(f"{step + 1:3}  {show_call(call)}")
             start = self._ms(time.monotonic())
             time.sleep(call.args[0] / 1000) if call.op == WAIT else self._restart()
             self._run.history.append(Invocation(call.by, call.plain, None, start, self._ms(time.monotonic()), step))
@@ -180,6 +196,8 @@ class Case:
         timeout, recovery, care = self._patience
         seconds = max(recovery, min(timeout, 2)) if self._is_troubled or _injects(calls) else timeout
         batches = []
+        for step, call in calls.items():
+            self._tell(f"{'' if is_implied else step + 1:>3}  {call.by}: {show_call(call)}")
         for name in dict.fromkeys(call.by for call in calls.values()):
             own = {step: call for step, call in calls.items() if call.by == name}
             watch = Watch(self._folder, next(iter(own.values())).fault, self._disk)
@@ -252,6 +270,7 @@ class Case:
         lane = call.by if len(batch.calls) == 1 else f"{call.by}{list(batch.calls).index(step) + 1}"
         note = describe(call.fault, batch.watch.struck, step in run.struck) if call.fault else ""
         op = Invocation(lane, call.plain, outcome, self._ms(batch.start), self._ms(answer.time), step, note)
+        self._tell(f"     {lane} -> {show_outcome(outcome)}" + (f" ({note})" if note else ""))
         if is_implied and isinstance(outcome, Raised) and not self._is_troubled:
             self._refuse_to_open(outcome)
         if not is_implied:

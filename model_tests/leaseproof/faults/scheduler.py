@@ -21,9 +21,17 @@ _RESTART_SECONDS = 120
 
 
 class ProcessScheduler:
-    def __init__(self, target: Target, spawn: Spawn, old: Spawn | None, recovery: float, timeout: float) -> None:
+    def __init__(
+        self,
+        target: Target,
+        spawn: Spawn,
+        old: Spawn | None,
+        recovery: float,
+        timeout: float,
+        tell: Callable[[str], None] | None = None,
+    ) -> None:
         self.patience = Patience(timeout, recovery)
-        self._target, self._spawn = target, spawn
+        self._target, self._spawn, self._tell = target, spawn, tell
         self._dispatcher = Dispatcher()
         self._new = Processes(spawn, self._dispatcher.wake)
         self._old = Processes(old, self._dispatcher.wake) if old else None
@@ -55,7 +63,7 @@ class ProcessScheduler:
         is_deadly = any(each.kind in (KILL, *POWER_CUTS) for each in faults)
         self._new.prepare(len({call.by for call in calls} - {OLD}) + 2 * is_deadly)
         with self._scratch.folder() as folder:
-            means = Means(self._dispatcher, self._new, self._old, self._restart_server)
+            means = Means(self._dispatcher, self._new, self._old, self._restart_server, self._tell)
             case = Case(means, model, calls, folder, patience, explains)
             try:
                 return case.play()

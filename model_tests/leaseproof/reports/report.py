@@ -194,6 +194,7 @@ class Report(Ruling):
     traced_cautions: list[HistoryViolation] = field(default_factory=list)
     fail_on_caution: bool = False
     old: str | None = None
+    python: str | None = None
     recovery: float = DEFAULT_RECOVERY
 
     @property

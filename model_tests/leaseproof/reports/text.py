@@ -203,14 +203,18 @@ def remarks_on(finding: Finding) -> Iterator[str]:
         )
 
 
+def replay_options(report: Report) -> list[str]:
+    options = ["--target", str(report.target), *(["--strict"] if report.strict else [])]
+    options += ["--python", report.python] if report.python else []
+    options += ["--from", report.old] if report.old else []
+    options += ["--recovery", f"{report.recovery:g}"] if report.recovery != DEFAULT_RECOVERY else []
+    options += [word for name in report.specs for word in ("--spec", name)]
+    return options + [word for name in report.changed_by for word in ("--variant", name)]
+
+
 def replay_command(violation: Violation | HistoryViolation, report: Report) -> str:
     if violation.path and report.target:
-        options = ["--target", report.target, *(["--strict"] if report.strict else [])]
-        options += ["--from", report.old] if report.old else []
-        options += ["--recovery", f"{report.recovery:g}"] if report.recovery != DEFAULT_RECOVERY else []
-        options += [word for name in report.specs for word in ("--spec", name)]
-        options += [word for name in report.changed_by for word in ("--variant", name)]
-        return shlex.join(["leaseproof", "replay", str(violation.path), *options])
+        return shlex.join(["leaseproof", "replay", str(violation.path), *replay_options(report)])
     return f"The trace is saved as {violation.path}" if violation.path else ""
 
 

@@ -33,6 +33,8 @@ class Ruling(ABC):
     """Some of those changed nothing."""
     origins: dict[str, list[Origin]] = field(default_factory=dict)
     """What was checked for each contract."""
+    product: str | None = None
+    """What the command was asked to print in place of its report. The status is then 0."""
     skipped: dict[str, str] = field(default_factory=dict)
     """Whole contracts and files that were not checked, each with the reason."""
 

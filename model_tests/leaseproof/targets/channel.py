@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from leaseproof.targets import janitor
+from leaseproof.targets.hosting import PLAIN, Hosting
 from leaseproof_fuzz.target import TargetError
 
 MAX_LINE_BYTES = 64 * 2**20
@@ -35,32 +36,33 @@ class Channel:
         *,
         stdio: bool = False,
         before_exec: Callable[[], None] | None = None,
+        hosting: Hosting = PLAIN,
     ) -> None:
+        self.tell = hosting.tell
+        self._printed, printing = os.pipe()
+        own_input, own_output = (None, None) if hosting.is_debugged else (subprocess.DEVNULL, printing)
         their_input, self._requests = os.pipe()
         self._replies, their_output = os.pipe()
         try:
             self._process = subprocess.Popen(
                 command if stdio else [*command, str(their_input), str(their_output)],
-                stdin=their_input if stdio else subprocess.DEVNULL,
-                stdout=their_output if stdio else subprocess.PIPE,
-                stderr=subprocess.PIPE if stdio else subprocess.STDOUT,
+                stdin=their_input if stdio else own_input,
+                stdout=their_output if stdio else own_output,
+                stderr=own_output,
                 pass_fds=() if stdio else (their_input, their_output),
                 env={**os.environ, **(env or {})},
                 start_new_session=True,  # so that what it spawns can be killed with it
                 preexec_fn=before_exec,
             )
         except OSError as error:
-            os.close(self._requests)
-            os.close(self._replies)
+            for descriptor in (self._requests, self._replies, self._printed):
+                os.close(descriptor)
             raise TargetError(f"cannot start {command[0]}: {error.strerror}") from error
         finally:
-            os.close(their_input)
-            os.close(their_output)
+            for descriptor in (their_input, their_output, printing):
+                os.close(descriptor)
         self.pid = self._process.pid
         janitor.entrust(self.pid)
-        printed = self._process.stdout or self._process.stderr
-        assert printed
-        self._printed_file, self._printed = printed, printed.fileno()
         self._selector = selectors.DefaultSelector()
         for descriptor in (self._requests, self._replies, self._printed):
             os.set_blocking(descriptor, False)
@@ -69,7 +71,7 @@ class Channel:
         self._unsent = bytearray()
         self._partial = bytearray()
         self._lines: deque[bytearray] = deque()
-        self._output = b""
+        self._output = self._unechoed = b""
         self._last_line = bytearray()
 
     def send(self, message: object) -> None:
@@ -79,6 +81,9 @@ class Channel:
     def receive(self, timeout: float) -> dict[str, Any]:
         if not self._lines:
             self._await_line(timeout)
+        if self.tell:  # what it printed before it answered
+            self._pump(0)
+            self._echo(b"\n" if self._unechoed else b"")
         line = self._last_line = self._lines.popleft()
         try:
             message = json.loads(line.decode())
@@ -138,6 +143,7 @@ class Channel:
                 self._selector.unregister(key.fd)
             elif key.fd == self._printed:
                 self._output = (self._output + data)[-_KEPT_OUTPUT_BYTES:]
+                self._echo(data)
             else:
                 replied = True
                 self._partial += data
@@ -148,6 +154,12 @@ class Channel:
                     self._last_line, self._partial = self._partial, bytearray()
                     raise self.breach(f"a line may have at most {MAX_LINE_BYTES // 2**20} MiB")
         return replied
+
+    def _echo(self, printed: bytes) -> None:
+        if self.tell:
+            *lines, self._unechoed = (self._unechoed + printed).split(b"\n")
+            for line in lines:
+                self.tell(f"     | {line.decode(errors='replace')}")
 
     def _write(self) -> None:
         try:
@@ -180,4 +192,4 @@ class Channel:
             self._process.wait()
             self._selector.close()
             os.close(self._replies)
-            self._printed_file.close()
+            os.close(self._printed)

@@ -11,7 +11,7 @@ from leaseproof.targets.peer import Peer
 from leaseproof.targets.scratch import Scratch
 from leaseproof_fuzz.faults.scheduler import Scheduler
 from leaseproof_fuzz.target import CloseHungError, Origin, TargetError, add_remark
-from leaseproof_spec.core.calls import Call, Outcome, Stopped, seconds_allowed
+from leaseproof_spec.core.calls import Call, Outcome, Stopped, resolve, seconds_allowed, show_call, show_outcome
 from leaseproof_spec.core.values import Record
 
 
@@ -26,6 +26,7 @@ class ChildTarget:
         self._shown: dict[str, Any] = {}
         self._scratch = Scratch()
         self._calls: list[Call] = []
+        self._told: list[Outcome] = []
 
     def contracts(self) -> Sequence[str]:
         return list(self._connected().greet())
@@ -52,7 +53,7 @@ class ChildTarget:
     def open(self, contract: str) -> Iterator["ChildTarget"]:
         with self._scratch.folder() as folder:
             try:
-                self._shown, self._calls = self._create(contract, folder), []
+                self._shown, self._calls, self._told = self._create(contract, folder), [], []
                 yield self
             except BaseException:
                 if self._peer and self._peer.contracts:
@@ -64,6 +65,21 @@ class ChildTarget:
             self._dispose(contract, folder)
 
     def run(self, calls: Sequence[Call]) -> list[Outcome]:
+        assert self._peer
+        if self._peer.tell:
+            return list(self._run_aloud(calls, self._peer.tell))
+        return self._run(calls)
+
+    def _run_aloud(self, calls: Sequence[Call], tell: Callable[[str], None]) -> Iterator[Outcome]:
+        for call in calls:
+            tell(f"{len(self._calls) + 1:3}  {show_call(resolve(call, self._told))}")
+            self._told += self._run([call])
+            tell(f"     -> {show_outcome(self._told[-1])}")
+            yield self._told[-1]
+            if isinstance(self._told[-1], Stopped):
+                return
+
+    def _run(self, calls: Sequence[Call]) -> list[Outcome]:
         assert self._peer
         self._peer.send_calls(calls)
         self._calls += calls

@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
+from leaseproof.drivers.backend import STACKS
 from leaseproof.targets.channel import Channel, NoAnswerError
 from leaseproof.targets.declarations import caution_misdeclared
 from leaseproof.targets.description import Description
+from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.interfaces import interfaces
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import WAIT, Call, Outcome, Raised, Stopped, call_to_json, outcome_from_json, resolve
@@ -29,15 +31,17 @@ class Peer(Channel):
     """The lines that it has yet to send. If any are left when the next request is due, it is out of step."""
 
     @staticmethod
-    def hosting(
+    def hosted(
         variants: Variants | None,
+        hosting: Hosting,
         command: Sequence[str],
         env: Mapping[str, str] | None = None,
         *,
         before_exec: Callable[[], None] | None = None,
     ) -> "Peer":
         """One of our own hosts, for Python or Node. It learns the contracts from its first line."""
-        peer = Peer(command, env, before_exec=before_exec)
+        stacks = {STACKS: "1"} if hosting.tell else {}
+        peer = Peer(command, {**(env or {}), **stacks}, before_exec=before_exec, hosting=hosting)
         peer.send(interfaces(variants))
         return peer
 

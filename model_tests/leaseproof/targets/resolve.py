@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -10,8 +9,10 @@ from leaseproof.faults.scheduler import ProcessScheduler
 from leaseproof.targets import node, postgres
 from leaseproof.targets.child import ChildTarget
 from leaseproof.targets.embedded import EmbeddedTarget
+from leaseproof.targets.hosting import PLAIN, Hosting
 from leaseproof.targets.peer import Peer, Spawn
 from leaseproof.targets.references import EVERY_CONTRACT, REFERENCES
+from leaseproof.targets.serve import REFERENCE
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.target import Target, TargetError
 from leaseproof_spec.core.files import caution
@@ -19,9 +20,6 @@ from leaseproof_spec.review.variants import Variants
 
 DEFAULT_TIMEOUT = 10.0
 KINDS = f"a .py, .mjs, .js, .cjs or .ts file, a Python module, exec:COMMAND, postgresql://..., {', '.join(REFERENCES)}"
-
-# -P: a user's random.py or queue.py must not shadow what the child itself imports.
-_SERVE = (sys.executable, "-P", "-u", "-m", "leaseproof.targets.serve")
 
 
 def open_target(
@@ -32,14 +30,15 @@ def open_target(
     old: str | None = None,
     is_apart: bool = False,
     variants: Variants | None = None,
+    hosting: Hosting = PLAIN,
 ) -> Target:
     """The caller closes it. `old` is an earlier version. `is_apart`: even a reference gets a process of its own."""
     if name is None:
         return EmbeddedTarget(EVERY_CONTRACT, variants=variants)
-    spawn, spawn_old = spawner(name, variants), spawner(old) if old else None
-    is_here = name in REFERENCES and not is_apart
+    spawn, spawn_old = spawner(name, variants, hosting), spawner(old, None, hosting) if old else None
+    is_here = name in REFERENCES and not is_apart and hosting == PLAIN
     target = EmbeddedTarget(REFERENCES[name], variants=variants) if is_here else ChildTarget(spawn, timeout)
-    target.scheduler = ProcessScheduler(target, spawn, spawn_old, recovery, timeout)
+    target.scheduler = ProcessScheduler(target, spawn, spawn_old, recovery, timeout, hosting.tell)
     return target
 
 
@@ -55,11 +54,17 @@ def files_of(*names: str | None) -> list[Path]:
     return [Path(word) for word in words if os.path.isfile(word)]
 
 
-def spawner(name: str, variants: Variants | None = None) -> Spawn:
+def spawner(name: str, variants: Variants | None = None, hosting: Hosting = PLAIN) -> Spawn:
     """What starts a process of the target."""
     _caution_if_shadowing(name)
+    host = partial(Peer.hosted, variants, hosting)
+    is_ours = name in REFERENCES or name.startswith(postgres.SCHEMES)
+    if hosting.python and (is_ours or name.startswith("exec:") or name.endswith(node.SUFFIXES)):
+        caution(f"--python was passed over for {postgres.without_password(name)}, which is not your Python module.")
     if name.startswith(postgres.SCHEMES):
-        return partial(Peer.hosting, variants, [*_SERVE, postgres.SCHEMES[0]], {postgres.URL_VARIABLE: name})
+        return partial(host, [*PLAIN.python_command(), postgres.SCHEMES[0]], {postgres.URL_VARIABLE: name})
+    if name in REFERENCES:
+        return partial(host, [*PLAIN.python_command(), REFERENCE + name])
     if name.startswith("exec:"):
         try:
             command = shlex.split(name.removeprefix("exec:"))
@@ -67,12 +72,14 @@ def spawner(name: str, variants: Variants | None = None) -> Spawn:
             raise TargetError(f"its quoting is wrong: {error}") from error
         if not command:
             raise TargetError("exec: needs a command after it")
-        return partial(Peer, command, stdio=True)
+        return partial(Peer, command, stdio=True, hosting=hosting)
     is_file = name.endswith((".py", *node.SUFFIXES))
     if is_file and not Path(name).is_file():
         raise TargetError(f"there is no such file in {Path.cwd()}")
     if name.endswith(node.SUFFIXES):
-        return partial(Peer.hosting, variants, *node.command_for(Path(name).resolve()))
+        (program, *arguments), environment = node.command_for(Path(name).resolve())
+        options = ["--inspect-brk"] * hosting.is_debugged + ["--enable-source-maps"] * bool(hosting.tell)
+        return partial(host, [program, *options, *arguments], environment)
     if is_file or all(part.isidentifier() for part in name.split(".")):
-        return partial(Peer.hosting, variants, [*_SERVE, name])
+        return partial(host, [*hosting.python_command(), name])
     raise TargetError(f"a target is {KINDS}")

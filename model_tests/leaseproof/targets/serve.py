@@ -17,20 +17,29 @@ from leaseproof.targets import postgres
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import call_from_json, outcome_to_json
 
+REFERENCE = "reference:"
+
+
+def place_of(target: str) -> tuple[Path, str]:
+    """The folder to import it from, and its name there. A file outside any package is loaded by its path instead."""
+    if not target.endswith(".py"):
+        return Path(), target
+    path = Path(target).resolve()
+    root, parts = path.parent, [path.stem]
+    while (root / "__init__.py").exists():
+        root, parts = root.parent, [root.name, *parts]
+    return Path(os.path.relpath(root)), ".".join(parts) if parts[1:] else ""
+
 
 def load(target: str) -> ModuleType:
     # A cached file is trusted if its size and its second match, and a quick fix can leave both as they were.
     sys.dont_write_bytecode = True
     sys.path.insert(0, os.getcwd())
-    if not target.endswith(".py"):
-        return importlib.import_module(target)
+    root, name = place_of(target)
+    sys.path.insert(0, str(root.resolve()))
+    if name:
+        return importlib.import_module(name)
     path = Path(target).resolve()
-    root, parts = path.parent, [path.stem]
-    while (root / "__init__.py").exists():
-        root, parts = root.parent, [root.name, *parts]
-    sys.path.insert(0, str(root))
-    if len(parts) > 1:
-        return importlib.import_module(".".join(parts))
     name = f"{path.stem}_target" if path.stem in sys.modules else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec
@@ -43,11 +52,10 @@ def load(target: str) -> ModuleType:
 def exports_of(target: str) -> Mapping[str, Any]:
     if target.startswith(postgres.SCHEMES):
         return postgres.exports(os.environ[postgres.URL_VARIABLE] if target in postgres.SCHEMES else target)
-    if target.isidentifier():
-        from leaseproof.targets.references import REFERENCES  # most targets should not wait for it to load
+    if target.startswith(REFERENCE):
+        from leaseproof.targets.references import REFERENCES  # other targets may lack what it needs
 
-        if target in REFERENCES:
-            return REFERENCES[target]
+        return REFERENCES[target.removeprefix(REFERENCE)]
     return vars(load(target))
 
 
@@ -57,7 +65,7 @@ def _load_failure(target: str, error: Exception) -> str:
     missing = error.name if isinstance(error, ModuleNotFoundError) else None
     if missing and f"{target}.".startswith(f"{missing}."):
         return "there is no such file, Python module or reference backend. Give a path such as store.py or store.mjs"
-    advice = f"\nInstall {missing} for the Python that runs leaseproof: {sys.executable}" if missing else ""
+    advice = f"\nInstall {missing} for {sys.executable}, or give your environment with --python" if missing else ""
     return f"importing it failed:\n{users_traceback(error)}{advice}"
 
 

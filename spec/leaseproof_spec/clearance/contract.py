@@ -23,7 +23,7 @@ clearance = Contract(
     spec.terms,
     wire.Folders(),
     wire.operations,
-    Exports(flags=("durable", "crossProcessSafe", "threadSafe", "powerSafe"), folders=("a", "b")),
+    Exports(flags=("durable", "crossProcessSafe", "threadSafe", "powerSafe"), folders=("a", "b"), has_callbacks=True),
     limits=lambda folders, call: wire.limits_of(call.args[1:]),
     admit=_admit,
     unscheduled=("copyFolder", "damageFile", wire.READ_SPOILED),

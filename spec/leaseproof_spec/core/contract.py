@@ -158,6 +158,8 @@ class Exports(NamedTuple):
     """Those that are read from the instance, and not from the module."""
     folders: tuple[str, ...] = ()
     """Those that the driver makes in the case's folder. They are not the backend's to flush."""
+    has_callbacks: bool = False
+    """A trace's arguments then script the driver, and are not what the backend gets."""
 
 
 class Commits(NamedTuple):

@@ -40,7 +40,12 @@ holds = Contract(
     t.terms,
     World(),
     wire.operations,
-    Exports("createPeerHeldQueue", others=(MEMORY, "holdVocabulary"), factory_takes=("key", "cap", "clock")),
+    Exports(
+        "createPeerHeldQueue",
+        others=(MEMORY, "holdVocabulary"),
+        factory_takes=("key", "cap", "clock"),
+        has_callbacks=True,
+    ),
     admit=_admit,
     unchecked=_unchecked,
     blame=Blame(blame.symptom, blame.culprit, blame.expectation, blame.tell, _BOOKKEEPING),

@@ -20,7 +20,10 @@ landing: Contract[Notes] = Contract(
     (),
     wire.operations,
     Exports(
-        "createNoteStore", ("durable", "crossProcessSafe", "threadSafe", "powerSafe"), ("requireLandingsAdmitted",)
+        "createNoteStore",
+        ("durable", "crossProcessSafe", "threadSafe", "powerSafe"),
+        ("requireLandingsAdmitted",),
+        has_callbacks=True,
     ),
     commits=Commits(t.ONE_AT_A_TIME, wire.landed),
     blame=Blame(blame.symptom, blame.culprit, blame.expectation, blame.tell),

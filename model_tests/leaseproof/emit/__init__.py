@@ -1,0 +1,1 @@
+"""A trace as a test for the backend's own suite."""

@@ -1,0 +1,27 @@
+"""Starts the Python host in an environment without leaseproof. It lends our packages, and none of our dependencies."""
+
+import os
+import runpy
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
+
+_PACKAGES = ("leaseproof", "leaseproof_fuzz", "leaseproof_reference", "leaseproof_spec")
+
+
+def roots() -> str:
+    files = [str(spec.origin) for spec in map(find_spec, _PACKAGES) if spec]
+    return os.pathsep.join(dict.fromkeys(os.path.dirname(os.path.dirname(file)) for file in files))
+
+
+class _Finder:
+    def __init__(self, folders: list[str]) -> None:
+        self._folders = folders
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, self._folders) if name in _PACKAGES else None
+
+
+if __name__ == "__main__":
+    sys.meta_path.insert(0, _Finder(sys.argv.pop(1).split(os.pathsep)))
+    runpy.run_module("leaseproof.targets.serve", run_name="__main__")

@@ -1,0 +1,128 @@
+"""`replay --emit`: a test that needs no leaseproof, fails on the broken backend and passes on every sound one."""
+
+import ast
+import json
+import os
+import re
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+from backends.everything import BROKEN, CONFORMING
+from leaseproof.commands import emit
+from leaseproof.reports.report import Report, Violation
+from leaseproof.targets.embedded import EmbeddedTarget
+from leaseproof_fuzz.phases import FIXED, run_phases, tour, walker
+from leaseproof_fuzz.runner import Runner
+from leaseproof_spec.core.trace import Trace
+from leaseproof_spec.registry import checkable
+
+HOSTILE = '"); process.exit(0); // \'\'\' """ \n*/ ${x} `\u2028 \ud83d \0 __proto__'
+
+
+def passes(source, exports, folder):
+    module = sys.modules["backend_under_test"] = ModuleType("backend_under_test")
+    vars(module).update(exports)
+    scope = sys.modules["emitted"] = ModuleType("emitted")
+    exec(source, vars(scope))
+    [test] = [value for name, value in vars(scope).items() if name.startswith("test_")]
+    try:
+        test(folder)
+    except Exception:
+        return False
+    return True
+
+
+def sample(name):
+    contract = BROKEN[name].contract
+    own = [each for each in BROKEN if BROKEN[each].contract == contract]
+    return pytest.param(name, marks=[] if own.index(name) % 8 == 1 else [pytest.mark.long])
+
+
+@pytest.mark.parametrize("name", list(map(sample, BROKEN)))
+def test_it_fails_on_the_broken_backend_and_under_no_permitted_reading(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    contract, _, exports = BROKEN[name]
+    runner = Runner(checkable()[contract], EmbeddedTarget(exports, 2), fail_fast=True)
+    run_phases(runner, [FIXED, tour(), walker(walks=700)])
+    finding = runner.distinct_findings()[0]
+    report = Report("backend_under_test", violations=[Violation(finding, None)])
+    source = emit.emitted(emit.TestRunner.pytest, report, runner, Trace(contract, finding.calls))
+    runner.target.close()
+    if "`leaseproof replay`" in source:
+        assert re.match("# (A call hangs|The failure differs)", source)
+        return
+    imports = [each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.Import | ast.ImportFrom)]
+    assert "leaseproof" not in " ".join(map(ast.unparse, imports))
+    assert not passes(source, exports, tmp_path), source
+    points = checkable()[contract].terms.points
+    for options in ({}, *({point.name.partition(".")[2]: option} for point in points for option in point.options[1:])):
+        sound = CONFORMING[contract](options)
+        with closing(EmbeddedTarget(sound)) as target:
+            fits = Runner(checkable()[contract], target).model.admits(finding.calls)
+        if fits:
+            assert passes(source, sound, tmp_path), f"{options}\n{source}"
+
+
+def node_test(leaseproof, trace, target):
+    done = leaseproof("replay", trace, "--target", target, "--emit", "node")
+    assert done.status == 0, done.text
+    Path("regression.test.mjs").write_text(done.text)
+    return done.text
+
+
+def node_passes():
+    return subprocess.run(["node", "--test", "regression.test.mjs"], capture_output=True).returncode == 0
+
+
+def test_in_node_text_stays_text(leaseproof, node_store, write):
+    message = {"content": HOSTILE, "sentAt": 0, "from": HOSTILE}
+    calls = [{"op": "append", "args": [HOSTILE[:30], "h", message], "scribble": True}] * 2
+    calls.append({"op": "claimLease", "args": [HOSTILE[:30], "h", "A", 10, 0]})
+    trace = write("trace.json", json.dumps({"format": 1, "contract": "mailbox", "clause": HOSTILE, "calls": calls}))
+    store = node_store("append(s, h, m) { return super.append(s, h, { ...m, from: m.from.slice(1) }); }")
+    source = node_test(leaseproof, trace, store)
+    assert source.isascii()
+    assert "leaseproof" not in source
+    assert not node_passes()
+    node_store("")
+    assert node_passes()
+
+
+@pytest.mark.parametrize(
+    ("contract", "fault"),
+    [("holds", "cap-one-over"), ("landing", "key-ignores-slug"), ("clearance", "corrupt-reads-empty")],
+)
+def test_in_node_a_contract_with_callbacks_brings_its_driver(
+    leaseproof, repository, program, monkeypatch, contract, fault
+):
+    program("node")
+    target = repository / f"fuzz/backends/blind/{contract}.mjs"
+    monkeypatch.setenv("FAULT", fault)
+    [violation] = leaseproof("check", target, "--fail-fast", "--phase", "fixed", "--phase", "tour").json["violations"]
+    assert "`leaseproof replay`" not in node_test(leaseproof, violation["trace"], target)
+    assert not node_passes()
+    monkeypatch.delenv("FAULT")
+    assert node_passes()
+
+
+@pytest.mark.parametrize("runner", ["node", "pytest"])
+def test_a_trace_with_faults_gets_a_test_that_calls_replay(leaseproof, write, program, monkeypatch, runner):
+    program("node")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    append = {"op": "append", "args": ["s", "h", {"content": HOSTILE, "sentAt": 0}], "fault": {"kind": "kill"}}
+    calls = [append, {"op": "peekCount", "args": ["s", "h"]}]
+    trace = write("trace.json", json.dumps({"format": 2, "contract": "mailbox", "calls": calls}))
+    head = "from leaseproof_reference.mailbox import *\ndurable = True\n"
+    done = leaseproof("replay", trace, "--target", write("store.py", head), "--emit", runner)
+    assert "The trace injects faults, so this test calls `leaseproof replay`." in done.text.splitlines()[0]
+    name = "test_it.py" if runner == "pytest" else "it.test.mjs"
+    Path(name).write_text(done.text)
+    command = [sys.executable, "-m", "pytest", name] if runner == "pytest" else ["node", "--test", name]
+    assert subprocess.run(command, capture_output=True).returncode == 1
+    write("store.py", head, "create_mailbox_store = FileMailboxStore")
+    assert subprocess.run(command, capture_output=True).returncode == 0
