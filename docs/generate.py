@@ -46,7 +46,7 @@ def _review(contract: AnyContract) -> Iterator[str]:
     explorer = Explorer(design, design.setup(_DIAGRAM_BOUNDS[contract.name]), [], draws=True)
     explorer.run()
     about = f"{stage} " if (stage := design.outline.function.__doc__) else ""
-    yield f"\n## States\n\n{about}Drawn by [`explore`](../explore.md).\n\n"
+    yield f"\n## States\n\n{about}Drawn by [`explore`](../explorer.md).\n\n"
     yield f"```mermaid\n{mermaid(explorer.sketch(), explorer.arrows)}```\n"
     yield _table(
         "Assumptions", "Assumption | `explore` takes it that", [(f"`{a}`", b) for a, b in design.assumptions.values()]

@@ -3,6 +3,7 @@
 import json
 import os
 import runpy
+import shutil
 import statistics
 import subprocess
 import sys
@@ -80,10 +81,11 @@ def measure(store: Store, seed: int, replays: int, options: list[str]) -> dict[s
         row |= {"clause": found.get("clause"), "steps": found.get("steps")}
         if replays and found.get("repeats"):
             old = store.options[store.options.index("--from") :] if "--from" in store.options else ()
-            replay = ("replay", found["trace"], "--target", store.target, "--recovery", "3", "--timeout", "3", *old)
-            row["replays"] = sum(bool(_findings(_run(folder, broken, *replay))) for _ in range(replays))
+            replay = ("replay", "--target", store.target, "--recovery", "3", "--timeout", "3", *old)
+            copies = [shutil.copy(Path(folder, found["trace"]), f"{folder}/copy{n}.json") for n in range(replays)]
+            row["replays"] = len({each["trace"] for each in _findings(_run(folder, broken, *replay, *copies))})
             if store.fault not in SHARED:  # those have no one mended form
-                row["passes mended"] = not _findings(_run(folder, mended, *replay))
+                row["passes mended"] = not _findings(_run(folder, mended, *replay, copies[0]))
         return row
 
 

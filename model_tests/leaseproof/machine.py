@@ -41,7 +41,7 @@ from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.readings import Explanations, permitted
 
 T = TypeVar("T")
-_BURSTS = (11, 11, 11, 11, 11, 11, 101, 101, 101, 1_001)
+_BURSTS = (11, 101, 101, 101, 101, 101, 101, 101, 11, 1_001)
 _EXAMPLES_A_BATCH = 12
 _SHRUNK = 8
 """In a longer trace, an earlier call may be there by chance, so none is blamed."""

@@ -12,7 +12,7 @@ from leaseproof_spec.review.language import Each
 from leaseproof_spec.review.variants import SHIPPED, Variants
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE = (DOCS / "explore.md").read_text()
+PAGE = (DOCS / "variants.md").read_text()
 MISTAKES = re.findall(r"\| (\w+) \| `(.+)` \| `(.+)` \| (\d+) \|", PAGE)
 HEAD = "from leaseproof_spec.mailbox import spec\nfrom leaseproof_spec.review import *\n"
 SMALL = ("mailbox", "--bound", "messages=2")

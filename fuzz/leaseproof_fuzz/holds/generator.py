@@ -22,6 +22,8 @@ class HoldsGenerator(Generator[World]):
     refinements = {  # noqa: RUF012
         "hold": Move("hold", 7),
         "hold_again": Move("hold"),
+        "hold_twice": Move("hold"),
+        "park": Move("detachLeg"),
         "rejudge": Move("rejudge", 4),
         "approve": Move("settle", 3),
         "deny": Move("settle"),
@@ -91,6 +93,29 @@ class HoldsGenerator(Generator[World]):
             self.walk.do("forgetDecisions", (seq,))
             self._hold(seq)
 
+    def hold_twice(self) -> None:
+        """The first entry leaves early, and its deadline passes while the second has its seq."""
+        self.hold()
+        seq = self._used[-1]
+        self.walk.do("settle", seq, self.draw.pick(("deny", "approve")), Record())
+        if not self._queue.find(seq):
+            self.walk.do("advance", 1)
+            self.walk.do("forgetDecisions", (seq,))
+            self._hold(seq)
+
+    def park(self) -> None:
+        """Approve entries that have no lane to go down, so that they wait, and then end their wait."""
+        self.hold()
+        self.hold()
+        self.detach()
+        for entry in self._queue.entries[-2:]:
+            self.walk.do("settle", entry.seq, "approve", Record())
+        self.draw.pick((self._flush, self._flush, self.rejudge, self._shut_down, self.advance))()
+
+    def _flush(self) -> None:
+        self.rebind()
+        self.walk.do("rejudge", Record(judge="accept"))
+
     def rejudge(self) -> None:
         self.walk.do("rejudge", self._script([entry.seq for entry in self._queue.entries[:8]], _VERDICTS))
 
@@ -139,7 +164,11 @@ class HoldsGenerator(Generator[World]):
         self.walk.do("forgetDecisions", seqs, draw.pick(("array", "set", "iterator")))
 
     def shutdown(self) -> None:
-        if self.draw.one_in(3) and not self._registered:
+        if self.draw.one_in(3):
+            self._shut_down()
+
+    def _shut_down(self) -> None:
+        if not self._registered:
             for op in ("shutdown", "list", "decisions"):
                 self.walk.do(op)
             self._open()
@@ -152,6 +181,8 @@ class HoldsGenerator(Generator[World]):
 
     def find(self) -> None:
         self.walk.do("peerHeldQueueIfAny", *filter(None, self.draw.pick(self._names)))
+        if self.draw.one_in(3):
+            self._neighbours(self.draw.fork())
 
     def reset(self) -> None:
         if self.draw.one_in(2):
@@ -168,6 +199,17 @@ class HoldsGenerator(Generator[World]):
                 leave()
         self.walk.do("decisions")
         self.draw = outer
+
+    def _neighbours(self, draw: Draw) -> None:
+        """A queue is not found under a name that only resembles its own."""
+        outer = self._names, self.draw
+        self.draw = draw
+        for _ in range(8):
+            first, second = draw.pick(_NAMES)
+            self._names = [(*first, None)]
+            self._open()
+            self.walk.do("peerHeldQueueIfAny", *second)
+        self._names, self.draw = outer
 
     @property
     def _queue(self) -> Queue:

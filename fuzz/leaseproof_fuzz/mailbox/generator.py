@@ -1,6 +1,7 @@
 """Mailbox calls chosen by the spec's state: who holds the lease, when it ends, and how old each box is."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 from leaseproof_fuzz import words
 from leaseproof_fuzz.generation import Generator, Move, Walk
@@ -13,6 +14,7 @@ from leaseproof_spec.mailbox.clocks import LONGEST_TRACE_MS, margin_ms
 from leaseproof_spec.mailbox.spec import Address, Box
 from leaseproof_spec.mailbox.wire import World
 
+T = TypeVar("T")
 PAST, FUTURE = 1_400_000_000_123, 5_000_000_000_123
 SOME_DAY = 2_000_000_000_000
 """Between the two, as is today. It stands in for `now` where a store may ignore that."""
@@ -35,6 +37,7 @@ _SHORT_TTLS = (1, 2, 100, 1_000, 1_501, 60_000)
 _LONG_TTLS = (LONG_TTL, LONG_TTL, 86_400_001, 2**31, 2**32 + 1, 10**13, MAX_SAFE_INTEGER)
 _ODD_TIMES: tuple[Value, ...] = (*NON_FINITE, *NON_FINITE, -1, -PAST, 0, 0, MAX_SAFE_INTEGER, *words.EDGES)
 _RELATED = tuple(words.related_pairs())
+_MALFORMED = tuple(metas.malformed())
 
 
 class MailboxGenerator(Generator[World]):
@@ -160,29 +163,75 @@ class MailboxGenerator(Generator[World]):
 
     def burst(self, size: int) -> None:
         outer, self.draw = self.draw, self.draw.fork()
-        address = self._address()
-        kind = "mail" if size > 5_000 else self.draw.pick(("mail", "mail", "boxes", "churn", "leases", "hops"))
-        size += self.draw.pick((0, 0, size // 4 + 3))
-        if kind == "hops":
-            self._append(address, self._message().put("hopChain", tuple(f"hop{n}" for n in range(size))))
-        elif kind == "leases":
-            self._append(address, self._message())
-        for number in range(size if kind != "hops" else 0):
-            if kind == "leases":
-                owner = self._owners[number % 2] if size % 2 else self._owners[0]
-                self._claim(address, owner)
-                if number % 3 == 0:
-                    self.walk.do("releaseLease", *address, owner)
-                continue
-            where = (address[0], f"box{number}") if kind == "boxes" else address
-            self._append(where, Record(content=f"m{number}", sentAt=self._sent_at(plain=True)))
-            if kind == "churn":
-                self._consume(address)
+        many = (self._mail, self._mail, self._boxes, self._churn, self._leases, self._hops)
+        odd = (self._neighbours, self._neighbours, self._texts, self._metas, self._times)
+        kind = self._mail if size > 5_000 else self.draw.pick(many if size > 500 else many + odd)
+        kind(self._address(), size + self.draw.pick((0, 0, size // 4 + 3)))
         if self.offers("reopen") and self.draw.one_in(2):
             self.reopen()
-        if kind == "boxes" and self.offers("reap"):
+        if kind == self._boxes and self.offers("reap"):
             self.reap()
         self.draw = outer
+
+    def _mail(self, address: Address, size: int) -> None:
+        for _ in range(size):
+            self._append(address, Record(content=f"m{len(self.walk.calls)}", sentAt=self._sent_at(plain=True)))
+
+    def _boxes(self, address: Address, size: int) -> None:
+        for number in range(size):
+            self._mail((address[0], f"box{number}"), 1)
+
+    def _churn(self, address: Address, size: int) -> None:
+        for _ in range(size):
+            self._mail(address, 1)
+            self._consume(address)
+
+    def _leases(self, address: Address, size: int) -> None:
+        self._append(address, self._message())
+        for number in range(size):
+            owner = self._owners[number % 2] if size % 2 else self._owners[0]
+            self._claim(address, owner)
+            if number % 3 == 0:
+                self.walk.do("releaseLease", *address, owner)
+
+    def _hops(self, address: Address, size: int) -> None:
+        self._append(address, self._message().put("hopChain", tuple(f"hop{n}" for n in range(size))))
+
+    # One awkward value is seldom the one that a store mishandles, so these go through a stretch of each list.
+
+    def _neighbours(self, address: Address, size: int) -> None:
+        for first, second in self._stretch(_RELATED, size):
+            if self._usable(*first, *second):
+                self._append(second, Record(content="m", sentAt=PAST))
+                self.walk.do("peekCount", *first)
+                self._reap_past(first[0])
+                self.walk.do("peekCount", *second)
+                self.walk.do("drop", *second)
+
+    def _texts(self, address: Address, size: int) -> None:
+        for text in self._stretch((*words.AWKWARD, *words.LONG[: 3 + self.draw.one_in(3)]), size):
+            if self.walk.accepts(limits.of_text(text)):
+                self._append(address, Record({"from": text}, content=text, sentAt=self._now, hopChain=(text,)))
+
+    def _metas(self, address: Address, size: int) -> None:
+        for meta in self._stretch(_MALFORMED, size):
+            self._append(address, Record(content="m", sentAt=self._now, peerMeta=meta))
+
+    def _times(self, address: Address, size: int) -> None:
+        for time in self._stretch(_ODD_TIMES, size):
+            if self.walk.accepts(limits.of_time(time)):
+                self._append(address, Record(content="m", sentAt=PAST))
+                self._append(address, Record(content="m", sentAt=time))
+                self._reap_past(address[0])
+                self.walk.do("drop", *address)
+
+    def _stretch(self, values: Sequence[T], size: int) -> Sequence[T]:
+        start = self.draw.below(len(values))
+        return [*values[start:], *values[:start]][:size]
+
+    def _reap_past(self, scope: str) -> None:
+        if self.offers("reap"):
+            self.walk.do("reap", scope, SOME_DAY, Record(maxAgeMs=1))
 
     def _consume(self, address: Address) -> None:
         lease = self._box(address).lease
