@@ -84,6 +84,8 @@ class Anomaly(NamedTuple):
     """The culprit was not served, as opposed to served wrongly."""
     is_caution: bool = False
     is_known: bool = False
+    is_midlife: bool = False
+    """Nothing that came before these calls could explain them."""
 
 
 def run_trace(target: Target, contract: str, calls: Sequence[Call]) -> list[Outcome]:

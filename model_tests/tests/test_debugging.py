@@ -38,7 +38,8 @@ def start():
 def read_until(process, pattern):
     text = ""
     while not (found := re.search(pattern, text)):
-        assert (letter := process.stdout.read(1)), text
+        letter = process.stdout.read(1)
+        assert letter, text
         text += letter
     return found
 

@@ -147,7 +147,7 @@ def unexplained(contract, root, without=None):
 
     for folder in wrecks(root, [partial(live, first), partial(live, second)], without):
         live(third, folder, Unflushed())
-        if judge_history(model, history, reference_reading(model.contract.terms.points), strict=True, cut_down=False):
+        if judge_history(model, history, reference_reading(model.contract.terms.points), strict=True):
             return history
         judged += 1
         history.clear()

@@ -11,7 +11,14 @@ from leaseproof_fuzz.findings import Anomaly
 from leaseproof_spec.core.calls import Call, Fault, Invocation, Stopped
 from leaseproof_spec.core.contract import UndefinedUseError
 from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, clause_of
-from leaseproof_spec.core.history_oracle import UndecidedError, Unexplained, allowed_instead, judge_history
+from leaseproof_spec.core.history_oracle import (
+    HistoryOracle,
+    UndecidedError,
+    Unexplained,
+    allowed_instead,
+    judge_history,
+)
+from leaseproof_spec.core.history_shrink import smallest
 from leaseproof_spec.core.model import tell
 from leaseproof_spec.core.oracle import Oracle
 from leaseproof_spec.core.terms import Clause
@@ -69,8 +76,9 @@ class Judge:
         """For a failure that does not repeat, what was seen is the evidence."""
         note = "This did not repeat, so its history is saved, and not its trace."
         with suppress(UndecidedError):
-            if not found.is_stuck and (smallest := self.unexplained(run, cut_down=True)):
-                return Anomaly(self.model, found.clause, *smallest, note)
+            if not found.is_stuck and (whole := self.unexplained(run)):
+                search = HistoryOracle(self.model, self.oracle.reading, strict=self.oracle.strict)
+                return Anomaly(self.model, found.clause, smallest(search, whole), whole.culprit, note)
         return Anomaly(
             self.model,
             found.clause,
@@ -80,10 +88,10 @@ class Judge:
             is_stuck=True,
         )
 
-    def unexplained(self, run: Run, seconds: float = _JUDGE_SECONDS, *, cut_down: bool = False) -> Unexplained | None:
+    def unexplained(self, run: Run, seconds: float = _JUDGE_SECONDS) -> Unexplained | None:
         history, oracle = run.judged(self.model), self.oracle
         deadline = time.monotonic() + seconds
-        return judge_history(self.model, history, oracle.reading, deadline, strict=oracle.strict, cut_down=cut_down)
+        return judge_history(self.model, history, oracle.reading, deadline, strict=oracle.strict)
 
     def _is_unpromised(self, calls: Sequence[Call]) -> bool:
         return not self.model.has("powerSafe") and any(c.fault and c.fault.kind in POWER_CUTS for c in calls)

@@ -47,6 +47,7 @@ class MailboxGenerator(Generator[World]):
         "forward": Move("append"),
         "claim": Move("claimLease", 6),
         "ack": Move("ack", 3),
+        "ack_in_part": Move("ack"),
         "release": Move("releaseLease"),
         "peek": Move("peekCount", 2),
         "drop": Move("drop"),
@@ -121,6 +122,13 @@ class MailboxGenerator(Generator[World]):
             up_to = Ref(receipt.index, receipt.key, self.draw.pick((0, 0, 0, 0, 1, -1)))
         self.walk.do("ack", *address, self._owner(self._box(address), holder_one_in=2), up_to)
 
+    def ack_in_part(self) -> None:
+        address = self._address()
+        self._mail(address, 2)
+        owner = self._owner(self._box(address), holder_one_in=1)
+        if self._claim(address, owner):
+            self.walk.do("ack", *address, owner, Ref(self._receipts[address][-1].index, "maxSeq", -1))
+
     def release(self) -> None:
         address = self._address()
         self.walk.do("releaseLease", *address, self._owner(self._box(address), holder_one_in=3))
@@ -164,7 +172,7 @@ class MailboxGenerator(Generator[World]):
     def burst(self, size: int) -> None:
         outer, self.draw = self.draw, self.draw.fork()
         many = (self._mail, self._mail, self._boxes, self._churn, self._leases, self._hops)
-        odd = (self._neighbours, self._neighbours, self._texts, self._metas, self._times)
+        odd = (self._neighbours, self._neighbours, self._rivals, self._texts, self._metas, self._times)
         kind = self._mail if size > 5_000 else self.draw.pick(many if size > 500 else many + odd)
         kind(self._address(), size + self.draw.pick((0, 0, size // 4 + 3)))
         if self.offers("reopen") and self.draw.one_in(2):
@@ -207,6 +215,15 @@ class MailboxGenerator(Generator[World]):
                 self._reap_past(first[0])
                 self.walk.do("peekCount", *second)
                 self.walk.do("drop", *second)
+
+    def _rivals(self, address: Address, size: int) -> None:
+        self._mail(address, 1)
+        for first, second in self._stretch(words.TWINS, size):
+            if self._usable(first, second) and self._claim(address, first):
+                self.walk.do("peekCount", *address)
+                self._claim(address, second)
+                for owner in (first, second):
+                    self.walk.do("releaseLease", *address, owner)
 
     def _texts(self, address: Address, size: int) -> None:
         for text in self._stretch((*words.AWKWARD, *words.LONG[: 3 + self.draw.one_in(3)]), size):

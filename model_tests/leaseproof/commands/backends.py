@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -68,6 +69,11 @@ Budget = Annotated[
         help=f"Seconds to search, after the fixed cases. Default: the tour, and {SEARCH_SECONDS:g} for each contract.",
     ),
 ]
+
+
+class Start(StrEnum):
+    empty = "empty"
+    unknown = "unknown"
 
 
 def _as_json_with_cases(report: Report) -> str:
@@ -230,7 +236,10 @@ def replay(
 
 def judge(
     history: Annotated[Path, typer.Argument(metavar="HISTORY", help="A JSON-lines file of calls and their outcomes.")],
-    budget: Annotated[float, typer.Option(metavar="SECONDS", help="How long to search.")] = judging.DEFAULT_BUDGET,
+    budget: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="How long to take. By default 60, and 1 for each MiB.")
+    ] = None,
+    start: Annotated[Start, typer.Option(help="Whether the store was empty when the log began.")] = Start.empty,
     strict: Strict = False,
     variant: Variant = None,
     spec: Spec = None,
@@ -243,9 +252,10 @@ def judge(
     with (
         _giving_verdict(report, json_file, junit_file, html_file, history),
         _changing(report, spec, variant) as variants,
+        status("reading") as show,
     ):
         require_seconds("--budget", budget, 0)
-        judging.judge(report, history, budget, variants)
+        judging.judge(report, history, budget, variants, show, is_midlife=start is Start.unknown)
 
 
 def diff(

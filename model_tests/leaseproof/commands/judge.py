@@ -1,71 +1,203 @@
 """`leaseproof judge`: the verdict on a recorded history."""
 
+import gc
+import math
+import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from leaseproof.reports.report import HistoryViolation, Report, Violation
 from leaseproof.targets.declarations import caution_misdeclared
-from leaseproof_fuzz.findings import Anomaly, describe
+from leaseproof_fuzz.findings import Anomaly, Finding, describe
 from leaseproof_spec.core.calls import ANY_TIME, UNKNOWN, Invocation, Raised
 from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.files import BadFileError
-from leaseproof_spec.core.history import read_history
-from leaseproof_spec.core.history_oracle import UndecidedError, judge_history
-from leaseproof_spec.core.model import AnyModel, Model
+from leaseproof_spec.core.history import History, read_history
+from leaseproof_spec.core.history_oracle import AnyPart, HistoryOracle, UndecidedError, Unexplained
+from leaseproof_spec.core.history_shrink import smallest
+from leaseproof_spec.core.model import LONG_TRACE, AnyModel, Model
 from leaseproof_spec.core.oracle import Oracle
+from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.values import show, thaw
 from leaseproof_spec.registry import checkable, contract
 from leaseproof_spec.review.variants import Variants
 
 DEFAULT_BUDGET = 60.0
+_MOST_CALLS, _MOST_COPYING = 300_000, 10**8
+"""A log with no overlap is judged whole up to here. Each call then copies a state with all the boxes, and is kept."""
 
 
-def judge(report: Report, path: Path, budget: float, variants: Variants) -> None:
+class _OutOfTime(BaseException):
+    """No handler on the way may take it for a failure of its own."""
+
+
+@contextmanager
+def _until(deadline: float) -> Iterator[None]:
+    """Whatever stage the body is in. It first gets a second of the processor, so a short log never depends on load."""
+
+    def tick(*_: object) -> None:
+        if time.monotonic() > deadline:
+            raise _OutOfTime
+
+    before = signal.signal(signal.SIGPROF, tick)
+    signal.setitimer(signal.ITIMER_PROF, 1, 0.1)
     try:
-        _judge(report, path, time.monotonic() + budget, variants)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, before)
+
+
+def judge(
+    report: Report, path: Path, budget: float | None, variants: Variants, tell: Callable[[str], None], is_midlife: bool
+) -> None:
+    if budget is None:
+        budget = DEFAULT_BUDGET + (path.stat().st_size / 2**20 if path.is_file() else 0)
+    judging = _Judging(report, path, tell)
+    deadline = time.monotonic() + budget
+    try:
+        with _until(deadline):
+            history = judging.read()
+            judging.judge(history._replace(is_midlife=is_midlife or history.is_midlife), variants)
     except (UnfitTraceError, UndefinedUseError) as error:
         raise BadFileError(f"{path}: {error}") from error
-    except UndecidedError:
-        report.undecided = "the search ran out of time or memory; raise --budget, or log fewer overlapping calls"
+    except (UndecidedError, _OutOfTime):
+        advice = "raise --budget, or log fewer overlapping calls"
+        report.undecided = f"the search ran out of time or memory after {judging.progress}; {advice}"
+    else:
+        judging.conclude(deadline)
     if not (report.violations or report.undecided):
         report.passed.append(path)
 
 
-def _judge(report: Report, path: Path, deadline: float, variants: Variants) -> None:
-    history = read_history(path)
-    if history.contract not in checkable():
-        raise UnfitTraceError(f"there is no contract {show(history.contract)}; there is {', '.join(checkable())}")
-    chosen = contract(history.contract, variants)
-    caution_misdeclared(str(path), chosen, thaw(history.capabilities))
-    model = Model.fullest(chosen, history.capabilities)
-    operations = sorted([op.timed() for op in history.operations], key=lambda op: op.start)
-    oracle = Oracle(model, strict=report.strict)
-    if stuck := _stuck(model, operations, history.clause):
-        report.violations.append(HistoryViolation(stuck, path))
-        return
-    model.admit([op.call for op in history.operations])
-    if operations[0].call.span == ANY_TIME and model.contract.real_times([op.call for op in operations]):
-        report.cautions.append('Expiry by real time was not checked: the calls need a "start" and an "end", or a now.')
-    sharing, was_cut = chosen.terms.sharing, any(op.is_unknown for op in operations)
-    saved_as = next((clause for clause in sharing or () if clause.name == history.clause), None)
+class _Failure(NamedTuple):
+    model: AnyModel
+    search: HistoryOracle
+    found: Unexplained
+    clause: Clause | None
+    was_cut: bool
 
-    if all(op.is_unknown for op in operations):
-        report.undecided = "no call has a known outcome, so there is nothing to judge"
-    elif was_cut or saved_as or _overlap(operations):
-        if not sharing:
+
+class _Judging:
+    def __init__(self, report: Report, path: Path, tell: Callable[[str], None]) -> None:
+        self._report, self._path, self._tell = report, path, tell
+        self.progress = "reading a few lines"
+        self._failure: _Failure | None = None
+
+    def _note(self, progress: str) -> None:
+        self.progress = progress
+        self._tell(progress)
+
+    def read(self) -> History:
+        # A log has no cycles, and looking for them among millions of objects would double the time.
+        gc.disable()
+        try:
+            return read_history(self._path, lambda lines: self._note(f"reading {lines:,} lines"))
+        finally:
+            gc.freeze()
+            gc.enable()
+
+    def judge(self, history: History, variants: Variants) -> None:
+        report = self._report
+        if history.contract not in checkable():
+            raise UnfitTraceError(f"there is no contract {show(history.contract)}; there is {', '.join(checkable())}")
+        chosen = contract(history.contract, variants)
+        caution_misdeclared(str(self._path), chosen, thaw(history.capabilities))
+        model, sharing = Model.fullest(chosen, history.capabilities), chosen.terms.sharing
+        operations = sorted(history.operations, key=lambda op: op.start)
+        if stuck := _stuck(model, operations, history.clause):
+            report.violations.append(HistoryViolation(stuck, self._path))
+            return
+        self._note(f"reading {len(operations):,} calls")
+        model.admit([op.call for op in history.operations])
+        if operations[0].call.span == ANY_TIME and chosen.real_times([op.call for op in operations]):
+            report.cautions.append(
+                'Expiry by real time was not checked: the calls need a "start" and an "end", or a now.'
+            )
+        if all(op.is_unknown for op in operations):
+            report.undecided = "no call has a known outcome, so there is nothing to judge"
+            return
+        oracle, was_cut = Oracle(model, strict=report.strict), any(op.is_unknown for op in operations)
+        saved_as = next((clause for clause in sharing or () if clause.name == history.clause), None)
+        is_sequential = not (was_cut or saved_as or _overlap(operations))
+        if not (is_sequential or sharing):
             raise UnfitTraceError(f"{history.contract} calls are made one at a time, and each needs its outcome")
-        if found := judge_history(model, operations, oracle.reading, deadline, strict=report.strict):
-            is_race = not was_cut or _overlap([op for op in found.operations if not op.is_unknown])
-            clause = saved_as or (sharing.linearizable if is_race else sharing.survives)
-            report.add_anomaly(Anomaly(model, clause, *found))
-    else:
-        calls, seen = [op.call for op in operations], [op.outcome for op in operations]
-        if breach := oracle.breach(calls, seen):
-            report.violations.append(Violation(describe(oracle, calls, breach, minimal=False), path))
+        if is_sequential and not history.is_midlife and _can_be_whole(model, operations):
+            self._judge_whole(oracle, operations)
+        elif failure := self._judge_parts(oracle, operations, history.is_midlife):
+            named = saved_as or (_own_clause(oracle, operations, failure[1].culprit) if is_sequential else None)
+            self._failure = _Failure(model, *failure, named, was_cut)
+        elif chosen.splitting:
+            unchecked = chosen.splitting.unchecked(operations, history.is_midlife)
+            report.skipped |= {f"{count:,} {what}": why for what, (count, why) in unchecked.items() if count}
+            if sum(count for count, _ in unchecked.values()) >= sum(not op.is_unknown for op in operations):
+                report.undecided = "every answer in the log depends on what it does not show"
+        if history.is_midlife:
+            report.skipped["the calls before the log"] = "its start is unknown"
+
+    def _judge_whole(self, oracle: Oracle, operations: Sequence[Invocation]) -> None:
+        if not (finding := _finding(oracle, operations)):
+            oracle.require_defined([op.timed().call for op in operations], [op.outcome for op in operations])
+        elif finding.found_at > LONG_TRACE and (failure := self._judge_parts(oracle, operations[: finding.found_at])):
+            self._failure = _Failure(oracle.model, *failure, finding.clause, was_cut=False)
         else:
-            oracle.require_defined(calls, seen)
+            self._report.violations.append(Violation(finding, self._path))
+
+    def _judge_parts(
+        self, oracle: Oracle, operations: Sequence[Invocation], is_midlife: bool = False
+    ) -> tuple[HistoryOracle, Unexplained] | None:
+        model, judged = oracle.model, 0
+
+        def passed(part: AnyPart) -> None:
+            nonlocal judged
+            before, judged = judged, min(judged + len(part.invocations), len(operations))
+            if judged // 1_000 > before // 1_000:
+                self._note(f"judging {judged:,} of {len(operations):,} calls")
+
+        search = HistoryOracle(model, oracle.reading, strict=oracle.strict, uses_windows=True)
+        found = search.judge(model.parts(operations, is_midlife=is_midlife), math.inf, passed)
+        return (search, found) if found else None
+
+    def conclude(self, deadline: float) -> None:
+        """A violation stands even if there is no time to shrink it."""
+        if not self._failure:
+            return
+        model, search, found, clause, was_cut = self._failure
+        self._note("shrinking a violation")
+        part, sharing = found.so_far().part, model.contract.terms.sharing
+        operations = part.invocations
+        with suppress(_OutOfTime), _until(deadline):
+            operations = smallest(search, found)
+        if not clause:
+            assert sharing
+            is_race = not was_cut or _overlap([op for op in operations if not op.is_unknown])
+            clause = sharing.linearizable if is_race else sharing.survives
+        is_midlife = part.start in part.any_starts
+        self._report.add_anomaly(Anomaly(model, clause, operations, found.culprit, is_midlife=is_midlife))
+
+
+def _can_be_whole(model: AnyModel, operations: Sequence[Invocation]) -> bool:
+    if not model.contract.splitting:
+        return True
+    subjects = len({op.call.args[: len(model.contract.focus.parameters)] for op in operations})
+    return len(operations) <= _MOST_CALLS and len(operations) * subjects <= _MOST_COPYING
+
+
+def _finding(oracle: Oracle, operations: Sequence[Invocation]) -> Finding | None:
+    calls = [op.timed().call for op in operations]
+    breach = oracle.breach(calls, [op.outcome for op in operations])
+    return describe(oracle, calls, breach, minimal=False) if breach else None
+
+
+def _own_clause(oracle: Oracle, operations: Sequence[Invocation], culprit: Invocation) -> Clause | None:
+    """Calls with no overlap break a clause of their own, if their box can be followed from an empty start."""
+    subject = culprit.call.args[: len(oracle.model.contract.focus.parameters)]
+    finding = _finding(oracle, [op for op in operations if op.call.args[: len(subject)] == subject])
+    return finding.clause if finding and finding.calls[-1] == culprit.call else None
 
 
 def _overlap(operations: Sequence[Invocation]) -> bool:

@@ -315,7 +315,7 @@ class Report(Ruling):
             self.file(HistoryViolation(anomaly, self.save(FAILURES, name, text, "json")))
             return
         capabilities = model.capabilities.only("crossProcessSafe", "ownClock")
-        text = dump_history(History(model.contract.name, anomaly.operations, capabilities, anomaly.clause.name))
+        text = dump_history(History(model.contract.name, anomaly.operations, capabilities, name, anomaly.is_midlife))
         self.file(HistoryViolation(anomaly, self.save(FAILURES, anomaly.clause.name, text, "jsonl")))
 
     def to_json(self) -> dict[str, Any]:

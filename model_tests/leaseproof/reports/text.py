@@ -225,8 +225,9 @@ def history_ending(violation: HistoryViolation) -> tuple[str, str]:
     if violation.finding.is_stuck:
         detail = culprit.outcome.detail if isinstance(culprit.outcome, Stopped) else "the marked call was not served"
         return detail, path and f"The history is saved as {path}"
+    whatever = ", whatever came before them" * violation.finding.is_midlife
     return (
-        "No order of these calls explains the marked one. Calls that make no difference are left out.",
+        f"No order of these calls explains the marked one{whatever}. Calls that make no difference are left out.",
         path and shlex.join(["leaseproof", "judge", path]),
     )
 

@@ -175,7 +175,7 @@ def call_from_json(data: Any) -> Call:
         raise ValueError('"by" is the name of a process, such as "Q"')
     if not (overlap in (None, "return") or (type(overlap) is int and overlap >= 0)):
         raise ValueError('"overlap" is a number of turns, 0 or more, or "return"')
-    args = tuple(map(_argument_from_json, data.get("args", [])))
+    args = tuple([arg if type(arg) in PLAIN else _argument_from_json(arg) for arg in data.get("args", [])])
     fault = _fault_from_json(data["fault"]) if "fault" in data else None
     return Call(data["op"], args, data.get("scribble", False), None, by, overlap, fault)
 

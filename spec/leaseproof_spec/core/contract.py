@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import ModuleType
-from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from leaseproof_spec.core.calls import Call, Invocation, Outcome
 from leaseproof_spec.core.faults import RESTART
@@ -141,6 +141,24 @@ class Part(NamedTuple, Generic[State]):
 
     invocations: Sequence[Invocation]
     after: After[State]
+    start: State
+    any_starts: tuple[State, ...] = ()
+    """Each stands for every state that earlier calls could have left. The first is the quickest, and notices least."""
+
+
+class Premises(NamedTuple):
+    is_midlife: bool
+    """The store was not empty when the history began."""
+    is_changed: bool
+    """A variant is in force, so nothing can be assumed of what a step does."""
+
+
+class Splitting(NamedTuple, Generic[State]):
+    """How a history, sorted by start, falls into parts."""
+
+    parts: Callable[[Sequence[Invocation], After[State], Premises], Iterable[Part[Any]]]
+    unchecked: Callable[[Sequence[Invocation], bool], Mapping[str, tuple[int, str]]]
+    """The outcomes that this leaves unjudged: of each kind, how many and why. The flag is `is_midlife`."""
 
 
 class Exports(NamedTuple):
@@ -198,7 +216,7 @@ class Contract(Generic[State]):
     """The clauses and topics that a pass says nothing about, with the reason. A clause's `needs` go without saying."""
     real_times: Callable[[Sequence[Call]], set[int]] = lambda calls: set()
     """The durations that run on a real clock. Were they shrunk, a failure would depend on the machine's speed."""
-    parts: Callable[[Sequence[Invocation], After[State]], Iterable[Part[State]]] = lambda *whole: [Part(*whole)]
+    splitting: Splitting[State] | None = None
     unscheduled: tuple[str, ...] = ()
     """The operations that make sense only in one healthy process."""
     lock_free: Mapping[str, Clause] = field(default_factory=dict)

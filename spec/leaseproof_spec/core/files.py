@@ -32,16 +32,26 @@ def caution_unknown(where: str, what: str, given: Iterable[str], known: Collecti
             caution(f"{where} has an unknown {what} {show(name)}, which was passed over.{advice}")
 
 
+def require_size(size: int, most: int) -> None:
+    if size > most:
+        raise ValueError(f"it may have at most {most // 2**20:,} MiB")
+
+
 @contextmanager
 def reading(path: Path, most: int | None = None) -> Iterator[bytes]:
-    """A `ValueError` from the body is put down to the file."""
     most = most or MAX_BYTES
-    try:
+    with blaming_file(path):
         with path.open("rb") as file:
             content = file.read(most + 1)
-        if len(content) > most:
-            raise ValueError(f"it may have at most {most // 2**20} MiB")
+        require_size(len(content), most)
         yield content
+
+
+@contextmanager
+def blaming_file(path: Path) -> Iterator[None]:
+    """A `ValueError` from the body is put down to the file."""
+    try:
+        yield
     except OSError as error:
         raise BadFileError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -55,10 +65,10 @@ def reading(path: Path, most: int | None = None) -> Iterator[bytes]:
 
 
 def parse_json(text: str | bytes) -> Any:
-    return json.loads(text, object_pairs_hook=_without_duplicates)
+    return json.loads(text, object_pairs_hook=without_duplicates)
 
 
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:

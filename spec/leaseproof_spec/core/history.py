@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,11 +17,20 @@ from leaseproof_spec.core.calls import (
     outcome_from_json,
     outcome_to_json,
 )
-from leaseproof_spec.core.files import caution, caution_unknown, parse_json, reading
+from leaseproof_spec.core.files import (
+    MAX_BYTES,
+    blaming_file,
+    caution,
+    caution_unknown,
+    require_size,
+    without_duplicates,
+)
 from leaseproof_spec.core.values import Record, from_json, show, to_json
 
 FORMAT = 1
-_OUTCOMES = ("ok", "threw", "unknown", "hung", "died")
+MAX_HISTORY_BYTES = 512 * 2**20
+_OUTCOMES = frozenset(("ok", "threw", "unknown", "hung", "died"))
+_KEYS = _OUTCOMES | {"process", "start", "end", "op", "args"}
 
 
 class History(NamedTuple):
@@ -30,11 +39,14 @@ class History(NamedTuple):
     capabilities: Record = Record()
     clause: str | None = None
     """The clause that it broke when it was saved."""
+    is_midlife: bool = False
 
 
 def dump_history(history: History) -> str:
     head = {"format": FORMAT, "contract": history.contract, "capabilities": to_json(history.capabilities)}
-    lines: list[dict[str, Any]] = [head | {"clause": history.clause}]
+    lines: list[dict[str, Any]] = [
+        head | {"clause": history.clause} | ({"start": "unknown"} if history.is_midlife else {})
+    ]
     for op in history.operations:
         times = {"start": op.start} | ({"end": op.end} if op.end < math.inf else {})
         outcome = {"unknown": True} if op.outcome is UNKNOWN else outcome_to_json(op.outcome)
@@ -42,20 +54,54 @@ def dump_history(history: History) -> str:
     return "".join(json.dumps(line) + "\n" for line in lines)
 
 
-def read_history(path: Path) -> History:
-    with reading(path) as content:
+class _Parser:
+    """Equal strings are shared. Otherwise the names and keys of a long log would take most of its memory."""
+
+    def __init__(self) -> None:
+        self._strings: dict[str, str] = {}
+        self._decoder = json.JSONDecoder(object_pairs_hook=self._object)
+
+    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        share = self._strings.setdefault
+        found = {share(key, key): share(value, value) if type(value) is str else value for key, value in pairs}
+        return found if len(found) == len(pairs) else without_duplicates(pairs)
+
+    def parse(self, line: str) -> dict[str, Any]:
+        if len(self._strings) > 100_000:
+            self._strings.clear()
+        data = self._decoder.decode(line)
+        if not isinstance(data, dict):
+            raise ValueError("each line is one JSON object")
+        if type(data.get("args")) is list:
+            data["args"] = [self._strings.setdefault(arg, arg) if type(arg) is str else arg for arg in data["args"]]
+        return data
+
+
+def _lines(path: Path) -> Iterator[str]:
+    require_size(path.stat().st_size, MAX_HISTORY_BYTES)
+    with path.open(encoding="utf-8-sig", newline="\n") as file:
+        size = 0  # a pipe has no size to ask for
+        while line := file.readline(MAX_BYTES + 1):
+            if len(line) > MAX_BYTES:
+                raise ValueError(f"a line may have at most {MAX_BYTES // 2**20} MiB")
+            require_size(size := size + len(line), MAX_HISTORY_BYTES)
+            yield line.removeprefix("\ufeff")  # `cat` keeps each file's mark
+
+
+def read_history(path: Path, progress: Callable[[int], None] = lambda lines: None) -> History:
+    with blaming_file(path):
         head: dict[str, Any] | None = None
         operations: list[Invocation] = []
-        timed = set()
-        for number, line in enumerate(content.decode("utf-8-sig").split("\n"), 1):
+        timed, parser = set(), _Parser()
+        for number, line in enumerate(_lines(path), 1):
+            if number % 10_000 == 0:
+                progress(number)
             try:
                 if not line.strip():
                     continue
                 if head is None and line.rstrip().endswith('"calls": ['):
                     raise ValueError("this is a trace, which has no outcomes; use `leaseproof replay`")
-                data = parse_json(line)
-                if not isinstance(data, dict):
-                    raise ValueError("each line is one JSON object")
+                data = parser.parse(line.rstrip("\n"))
                 if head is None:
                     head = _head(data)
                 elif data != head:  # logs that were joined with `cat` repeat it
@@ -69,11 +115,13 @@ def read_history(path: Path) -> History:
             raise ValueError("it holds no calls")
         if len(timed) > 1:
             raise ValueError('either every call has a "start", or none has')
-        caution_unknown(str(path), "key", head, ("format", "contract", "capabilities", "clause"))
+        caution_unknown(str(path), "key", head, ("format", "contract", "capabilities", "clause", "start"))
+        if head.get("start", "empty") not in ("empty", "unknown"):
+            raise ValueError('the "start" of its first line is "empty" or "unknown"')
         if not isinstance(head.get("clause"), str | None):
             caution(f'{path} has a "clause" that is not a string, which was passed over.')
         capabilities = Record({key: from_json(value) for key, value in head.get("capabilities", {}).items()})
-        return History(head["contract"], operations, capabilities, head.get("clause"))
+        return History(head["contract"], operations, capabilities, head.get("clause"), head.get("start") == "unknown")
 
 
 def _head(data: dict[str, Any]) -> dict[str, Any]:
@@ -88,11 +136,11 @@ def _head(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _operation(data: dict[str, Any], number: int) -> Invocation:
-    if unknown := data.keys() - {"process", "start", "end", "op", "args", *_OUTCOMES}:
-        raise ValueError(f"a call has no key {show(min(unknown))}")
-    if sum(key in data for key in _OUTCOMES) != 1 or data.get("unknown", True) is not True:
+    if not _KEYS.issuperset(data):
+        raise ValueError(f"a call has no key {show(min(data.keys() - _KEYS))}")
+    if len(_OUTCOMES.intersection(data)) != 1 or data.get("unknown", True) is not True:
         raise ValueError('a call has one of "ok" (null if it returns nothing), "threw" and "unknown": true')
-    call = call_from_json({key: data[key] for key in ("op", "args") if key in data})
+    call = call_from_json({"op": data.get("op"), "args": data.get("args", [])})
     if Ref in map(type, call.args):
         raise ValueError("a history has the real arguments, and no references")
     is_unknown = "unknown" in data
@@ -108,6 +156,6 @@ def _operation(data: dict[str, Any], number: int) -> Invocation:
     process = data.get("process", f"line {number}")
     if type(process) not in (int, str):
         raise ValueError('"process" is a string or a whole number')
-    if stop := data.keys() & {"hung", "died"}:
-        return Invocation(process, call, Stopped("hung" in stop, str(data[min(stop)])), start, end)
+    if "hung" in data or "died" in data:
+        return Invocation(process, call, Stopped("hung" in data, str(data.get("hung", data.get("died")))), start, end)
     return Invocation(process, call, UNKNOWN if is_unknown else outcome_from_json(data), start, end)

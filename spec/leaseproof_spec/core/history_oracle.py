@@ -1,27 +1,31 @@
-"""Judging a history against a contract, and cutting one that fails down to what cannot be explained."""
+"""Judging a history against a contract."""
 
 import math
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence, Set
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from itertools import product
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from leaseproof_spec.core.calls import Invocation, Outcome
 from leaseproof_spec.core.contract import Part, UndefinedUseError
-from leaseproof_spec.core.linearize import Span, linearize
+from leaseproof_spec.core.linearize import Search, Span, linearize
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.readings import Readings, branches, permitted
+from leaseproof_spec.core.readings import Readings, branches, nearest, permitted
 from leaseproof_spec.core.terms import Reading
 
-MOST_TURNS = 10_000
-"""Each turn keeps a few hundred states, so this bounds the memory of one part's search."""
-SHRINK_SECONDS = 4
-_MOST_SUSPECTS = 30
+T = TypeVar("T")
+MOST_STALLS = 10_000
+"""Turns that get no further. Each keeps a few hundred states, so this bounds the memory of one part's search."""
+_MEMORY = 2_000
+_WINDOWS = (3, 8, 20, 50, 200)
+_PATIENCE = 25
+_SHORT = 50
 
-_Part: TypeAlias = Part[Any]
-_Search: TypeAlias = Generator[None, None, int | None]
+AnyPart: TypeAlias = Part[Any]
+_Turns: TypeAlias = Generator[bool, None, T]
+"""Each turn says whether it got further."""
 
 
 class UndecidedError(Exception):
@@ -29,129 +33,156 @@ class UndecidedError(Exception):
 
 
 class Unexplained(NamedTuple):
-    operations: Sequence[Invocation]
-    culprit: Invocation
+    part: AnyPart
+    at: int
     """The first call that no order gets past."""
+    spared: Set[int] = frozenset()
+    """The calls that may have taken effect outside the part."""
+
+    @property
+    def culprit(self) -> Invocation:
+        return self.part.invocations[self.at]
+
+    def so_far(self, since: int = 0) -> "Unexplained":
+        """Without the calls that began after the culprit had ended, or that had ended before call `since` began."""
+        operations, end = self.part.invocations, self.culprit.end
+        start = operations[since].start
+        kept = [index for index, op in enumerate(operations) if op.start <= end and op.end >= start]
+        spared = {
+            position
+            for position, index in enumerate(kept)
+            if index in self.spared or operations[index].start < start or operations[index].end > end
+        }
+        part = self.part._replace(invocations=[operations[index] for index in kept])
+        return Unexplained(part, kept.index(self.at), spared)
 
 
 def _spans(operations: Sequence[Invocation], spared: Set[int] = frozenset()) -> list[Span]:
     return [Span(op.process, op.start, op.end, op.is_unknown or i in spared) for i, op in enumerate(operations)]
 
 
-def _under_any(model: AnyModel, part: _Part, readings: Readings, spared: Set[int] = frozenset()) -> _Search:
-    def successors(node: tuple[Readings, Hashable], index: int) -> Iterable[tuple[Readings, Hashable]]:
-        found = branches(node[0], lambda reading: part.after(reading, node[1], part.invocations[index]))
-        return [(narrowed, state) for narrowed, states in found for state in states]
-
-    return linearize(_spans(part.invocations, spared), (readings, model.contract.start), successors)
-
-
-def _search(model: AnyModel, part: _Part, likely: Reading, readings: Readings) -> _Search:
-    """One reading is much the quicker to follow, but only all of them can show a violation."""
-    operations = part.invocations
-    culprit = yield from linearize(
-        _spans(operations), model.contract.start, lambda state, index: part.after(likely, state, operations[index])
-    )
-    return None if culprit is None else (yield from _under_any(model, part, readings))
-
-
-def _first_failure(searches: Iterable[_Search], deadline: float) -> tuple[int, int] | None:
-    """The searches take turns, so that a hard part cannot hide an easy violation in another."""
-    waiting = deque((number, search, 0) for number, search in enumerate(searches))
-    gave_up = False
-    while waiting:
-        number, search, turns = waiting.popleft()
+def _until_stalled(search: Search, patience: int) -> _Turns[tuple[int | None, bool]]:
+    """The call that it has not got past, if any, and whether the search is over. If not, it can be taken up again."""
+    furthest, stalls = None, 0
+    while stalls < patience:
         try:
-            next(search)
+            at = next(search)
+        except StopIteration as done:
+            return done.value, True
+        stalls = stalls + 1 if at == furthest else 0
+        furthest = at
+        yield not stalls
+    return furthest, False
+
+
+def _first(searches: Iterable[_Turns[T | None]], deadline: float) -> T | None:
+    """A search goes on while it gets further, and then waits. So a hard part cannot hide an easy violation."""
+    fresh, waiting, gave_up = iter(searches), deque[tuple[_Turns[T | None], int]](), False
+    while (search := next(fresh, None)) or waiting:
+        search, stalls = (search, 0) if search else waiting.popleft()
+        try:
+            while next(search) and time.monotonic() <= deadline:
+                pass
         except StopIteration as done:
             if done.value is not None:
-                return number, done.value
+                found: T = done.value
+                return found
             continue
         if time.monotonic() > deadline:
             raise UndecidedError
-        gave_up |= turns >= MOST_TURNS
-        if turns < MOST_TURNS:
-            waiting.append((number, search, turns + 1))
+        if stalls < MOST_STALLS:
+            waiting.append((search, stalls + 1))
+        else:
+            gave_up = True
     if gave_up:
         raise UndecidedError
     return None
 
 
-def judge_history(
-    model: AnyModel,
-    history: Sequence[Invocation],
-    likely: Reading,
-    deadline: float = math.inf,
-    *,
-    strict: bool = False,
-    cut_down: bool = True,
-) -> Unexplained | None:
-    """`cut_down`: leave out the calls that make no difference."""
-    readings = permitted(model, strict=strict)
-    parts = list(model.contract.parts(sorted([op.timed() for op in history], key=lambda op: op.start), model.after))
-    failure = _first_failure([_search(model, part, likely, readings) for part in parts], deadline)
-    if not failure:
+class HistoryOracle:
+    def __init__(self, model: AnyModel, likely: Reading, *, strict: bool = False, uses_windows: bool = False) -> None:
+        self._model, self._likely, self._readings = model, likely, permitted(model, strict=strict)
+        self._uses_windows = uses_windows
+
+    def judge(
+        self, parts: Iterable[AnyPart], deadline: float = math.inf, passed: Callable[[AnyPart], None] = lambda _: None
+    ) -> Unexplained | None:
+        return _first((self._search(part, passed) for part in parts), deadline)
+
+    def explains(self, part: AnyPart, spared: Set[int], deadline: float) -> bool:
+        ending = _first([_until_stalled(self._under_any(part, spared), MOST_STALLS)], deadline)
+        if not (ending and ending[1]):
+            raise UndecidedError
+        return ending[0] is None
+
+    def _under_any(self, part: AnyPart, spared: Set[int] = frozenset(), *, learns: bool = False) -> Search:
+        latest = self._readings
+
+        def successors(node: tuple[Readings, Hashable], index: int) -> Iterable[tuple[Readings, Hashable]]:
+            nonlocal latest
+            found = branches(node[0], lambda reading: part.after(reading, node[1], part.invocations[index]))
+            latest = found[0][0] if found else latest
+            return [(narrowed, state) for narrowed, states in found for state in states]
+
+        at = yield from linearize(_spans(part.invocations, spared), (self._readings, part.start), successors)
+        if learns and at is None:
+            self._likely = nearest([latest], self._likely)
+        return at
+
+    def _search(self, part: AnyPart, passed: Callable[[AnyPart], None]) -> _Turns[Unexplained | None]:
+        """One reading is much the quicker to follow, but only all of them can show a violation."""
+        likely, operations = self._likely, [op.timed() for op in part.invocations]
+        part = part._replace(invocations=operations)
+        quick = linearize(
+            _spans(operations), part.start, lambda state, i: part.after(likely, state, operations[i]), _MEMORY
+        )
+        searches, suspects = deque([quick, self._under_any(part, learns=True)]), set[int]()
+        while True:
+            search = searches.popleft()
+            at, is_over = yield from _until_stalled(search, _PATIENCE if search is quick else _PATIENCE // 5)
+            if at is None:
+                passed(part)
+                return None
+            if at not in suspects and (window := (yield from self._window(Unexplained(part, at)))):
+                return window
+            suspects.add(at)
+            if not is_over:
+                searches.append(search)
+            elif search is not quick:
+                return Unexplained(part, at)
+
+    def _window(self, suspect: Unexplained) -> _Turns[Unexplained | None]:
+        """If no earlier state at all would explain the last few calls, there is no need to try every earlier order."""
+        if not self._uses_windows or suspect.at < _SHORT:
+            return None
+        for size, start in product([size for size in _WINDOWS if size < suspect.at], suspect.part.any_starts):
+            window = suspect.so_far(suspect.at - size)
+            window = window._replace(part=window.part._replace(start=start))
+            at, is_over = yield from _until_stalled(self._under_any(window.part, window.spared), _PATIENCE)
+            if is_over and at is not None:
+                return window._replace(at=at)
         return None
-    part, at = parts[failure[0]], failure[1]
-    return _smallest(model, part, readings, at) if cut_down else Unexplained(part.invocations, part.invocations[at])
+
+
+def judge_history(
+    model: AnyModel, history: Sequence[Invocation], likely: Reading, deadline: float = math.inf, *, strict: bool = False
+) -> Unexplained | None:
+    parts = model.parts(sorted(history, key=lambda op: op.start))
+    return HistoryOracle(model, likely, strict=strict).judge(parts, deadline)
 
 
 def allowed_instead(model: AnyModel, found: Unexplained, reading: Reading) -> list[Outcome]:
     """Some outcomes that the culprit might have had. This explains a verdict, and has no part in it."""
-    operations, allowed = found.operations, dict[Outcome, None]()
+    operations, allowed = found.part.invocations, dict[Outcome, None]()
 
     def after(state: Hashable, index: int) -> Iterable[Hashable]:
-        if operations[index] is not found.culprit:
+        if index != found.at:
             return model.after(reading, state, operations[index])
         steps = model.successors(reading, state, found.culprit.call, found.culprit.outcome)
         allowed[steps[0].outcome] = None
         return ()
 
     with suppress(UndecidedError, UndefinedUseError):
-        _first_failure([linearize(_spans(operations), model.contract.start, after)], time.monotonic() + 1)
+        search = linearize(_spans(operations), model.contract.start, after)
+        _first([_until_stalled(search, MOST_STALLS)], time.monotonic() + 1)
     return [outcome for outcome in allowed if outcome != model.view(found.culprit.call, found.culprit.outcome)]
-
-
-def _smallest(model: AnyModel, part: _Part, readings: Readings, at: int) -> Unexplained:
-    """Deleting calls can make any history wrong. So what is left must be wrong for the reason that the whole was."""
-    culprit = part.invocations[at]
-    operations = [op for op in part.invocations if op.start <= culprit.end]
-    # These may depend on calls that came after the cut.
-    unfinished = {index for index, op in enumerate(operations) if op.end > culprit.end}
-    others = set(range(len(operations))) - {at}
-
-    def is_right(kept: Set[int], forgotten: Set[int] = frozenset()) -> bool:
-        order = sorted(kept | forgotten)
-        trial = [operations[i].forgotten() if i in forgotten else operations[i] for i in order]
-        spared = {position for position, index in enumerate(order) if index in unfinished}
-        search = _under_any(model, part._replace(invocations=trial), readings, spared)
-        return _first_failure([search], time.monotonic() + SHRINK_SECONDS / 10) is None
-
-    def clash(odd: int, context: Set[int]) -> bool:
-        return is_right(context | {at}) and is_right(context | {odd}) and not is_right(context | {odd, at})
-
-    # Most often two calls clash: the history is right without either.
-    for odd in sorted(others - unfinished, reverse=True)[:_MOST_SUSPECTS]:
-        with suppress(UndecidedError):
-            if clash(odd, others - {odd}):
-                kept = {odd, at} | _fewest(others - {odd}, partial(clash, odd))
-                return Unexplained([operations[index] for index in sorted(kept)], culprit)
-    # Otherwise a call goes only if nothing that it might have done would help, and those that stay don't need it.
-    core = _fewest(others, lambda some: not is_right(some | {at}, others - some))
-    kept = core | {at} | _fewest(others - core, lambda some: is_right(core | some))
-    return Unexplained([operations[index] for index in sorted(kept)], culprit)
-
-
-def _fewest(indices: Set[int], suffices: Callable[[set[int]], bool]) -> set[int]:
-    kept, deadline = set(indices), time.monotonic() + SHRINK_SECONDS
-    size = len(kept)
-    while size:
-        order = sorted(kept, reverse=True)
-        for start in range(0, len(order), size):
-            if time.monotonic() > deadline:
-                return kept
-            with suppress(UndecidedError):
-                if suffices(trial := kept.difference(order[start : start + size])):
-                    kept = trial
-        size = size // 2
-    return kept

@@ -2,11 +2,16 @@
 
 This is Wing and Gong's search with Lowe's memo. The set of calls already placed is kept as an index and the few calls
 before it that are still out, so the memo grows with the history's length and not with its square.
+
+A stray is a call that may take effect at any later time, or never. Strays pile up, so they are kept apart: a node says
+only which have been used, and they are looked at only when nothing else fits.
 """
 
 import math
+from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 State = TypeVar("State", bound=Hashable)
 
@@ -21,50 +26,82 @@ class Span(NamedTuple):
     """It took effect within its span, or never."""
 
 
-_Node: TypeAlias = tuple[int, tuple[int, ...], State]
+Search: TypeAlias = Generator[int, None, int | None]
+_Place: TypeAlias = tuple[int, tuple[int, ...]]
+"""How many calls have been reached, and which of those are still out."""
+_Node: TypeAlias = tuple[_Place, int, State]
+"""The number has a bit for each stray that has been used."""
+
+
+class _Memo(Generic[State]):
+    def __init__(self) -> None:
+        self._first: dict[_Place, _Node[State]] = {}
+        self._all: dict[_Place, dict[State, list[int]]] = {}
+
+    def is_new(self, node: _Node[State]) -> bool:
+        """A node is no better than one like it that has used fewer strays."""
+        place, used, state = node
+        first = self._first.setdefault(place, node)
+        if first is node:  # most places are passed once, and hashing a state takes as long as it is large
+            return True
+        if place not in self._all:
+            self._all[place] = {first[2]: [first[1]]}
+        earlier = self._all[place].setdefault(state, [])
+        if any(each & used == each for each in earlier):
+            return False
+        earlier.append(used)
+        return True
 
 
 def linearize(
-    spans: Sequence[Span], start: State, successors: Callable[[State, int], Iterable[State]]
-) -> Generator[None, None, int | None]:
-    """Yields now and then, so that searches can take turns. Returns None if there is an order.
+    spans: Sequence[Span], start: State, successors: Callable[[State, int], Iterable[State]], memory: int | None = None
+) -> Search:
+    """Returns None if there is an order, and otherwise the first call that none gets past. `spans` are sorted by start.
 
-    Otherwise it returns the first call that no order gets past. `spans` are sorted by their start.
+    Now and then it yields the furthest call yet, so that searches can take turns. With a `memory` it takes back no more
+    than so many calls, so an order that it does not find may still exist.
     """
-    furthest = (-math.inf, 0)
+    strays = [index for index, span in enumerate(spans) if span.optional and span.end == math.inf]
+    is_stray, stray_starts = set(strays), [spans[index].start for index in strays]
 
-    def children(reached: int, out: tuple[int, ...], state: State, due: float) -> Iterator[_Node[State]]:
-        ready, waiting = [], set()
-        for index in _overlapping(spans, reached, out, due):
-            if spans[index].process not in waiting:
+    def candidates(place: _Place, used: int, due: float) -> Iterator[tuple[int, int]]:
+        ready, waiting = [], dict[Hashable, int]()
+        for index in _overlapping(spans, *place, due):
+            if spans[index].process not in waiting and index not in is_stray:
                 ready.append(index)
             if not spans[index].optional:
-                waiting.add(spans[index].process)
+                waiting.setdefault(spans[index].process, index)
         for index in sorted(ready, key=lambda index: (spans[index].optional, spans[index].end)):
-            began = spans[index].start
-            left = tuple([i for i in (*out, *range(reached, index)) if i != index and spans[i].end >= began])
+            yield index, used
+        for bit in reversed(range(bisect_right(stray_starts, due))):
+            if not used >> bit & 1 and strays[bit] < waiting.get(spans[strays[bit]].process, len(spans)):
+                yield strays[bit], used | 1 << bit
+
+    def children(place: _Place, used: int, state: State, due: float) -> Iterator[_Node[State]]:
+        reached, out = place
+        for index, now_used in candidates(place, used, due):
+            began, passed = spans[index].start, [i for i in range(reached, index) if i not in is_stray]
+            left = tuple([i for i in (*out, *passed) if i != index and spans[i].end >= began])
             for after in successors(state, index):
                 if not (spans[index].optional and after == state):
-                    yield max(reached, index + 1), left, after
+                    yield (max(reached, index + 1), left), now_used, after
 
-    visited: set[_Node[State]] = set()
-    stack: list[Iterator[_Node[State]]] = [iter([(0, (), start)])]
+    furthest, steps, memo, memo_from = (-math.inf, 0), 0, _Memo[State](), 0
+    stack: deque[Iterator[_Node[State]]] = deque([iter([((0, ()), 0, start)])], memory)
     while stack:
         node = next(stack[-1], None)
         if node is None:
             stack.pop()
-            continue
-        before = len(visited)
-        visited.add(node)
-        if len(visited) == before:
-            continue
-        due = _first_due(spans, node[0], node[1])
-        if due is None:
-            return None
-        furthest = max(furthest, due)
-        stack.append(children(*node, due[0]))
-        if before % STEPS_PER_TURN == 0:
-            yield
+        elif memo.is_new(node):
+            due = _first_due(spans, *node[0])
+            if due is None:
+                return None
+            furthest, steps = max(furthest, due), steps + 1
+            stack.append(children(*node, due[0]))
+            if steps % STEPS_PER_TURN == 0:
+                yield furthest[1]
+                if memory and furthest[1] > memo_from + memory:
+                    memo, memo_from = _Memo(), furthest[1]
     return furthest[1]
 
 

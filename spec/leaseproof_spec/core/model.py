@@ -5,7 +5,16 @@ from typing import Any, Generic, TypeAlias
 
 from leaseproof_spec.core import faults
 from leaseproof_spec.core.calls import Call, Invocation, Outcome, Raised, Ref, Stopped, show_outcome
-from leaseproof_spec.core.contract import Capabilities, Context, Contract, Mismatch, Successor, UnfitTraceError
+from leaseproof_spec.core.contract import (
+    Capabilities,
+    Context,
+    Contract,
+    Mismatch,
+    Part,
+    Premises,
+    Successor,
+    UnfitTraceError,
+)
 from leaseproof_spec.core.terms import Clause, Point, Reading, State, Step
 from leaseproof_spec.core.values import PROMISE, TRUE, UNDEFINED, Record, defined, first_difference, show, strings_in
 
@@ -78,6 +87,14 @@ class Model(Generic[State]):
     def after(self, reading: Reading, state: State, invocation: Invocation) -> Iterable[State]:
         find = self.successors if invocation.is_unknown else self.matching
         return [step.state for step in find(reading, state, invocation.call, invocation.outcome)]
+
+    def parts(self, history: Sequence[Invocation], *, is_midlife: bool = False) -> Iterable[Part[Any]]:
+        contract = self.contract
+        if is_midlife and (contract.variants or not contract.splitting):
+            raise UnfitTraceError("an unknown start can be judged only for the mailbox, and with no variant")
+        if not contract.splitting:
+            return [Part(history, self.after, contract.start)]
+        return contract.splitting.parts(history, self.after, Premises(is_midlife, bool(contract.variants)))
 
     # What applies to this target.
 

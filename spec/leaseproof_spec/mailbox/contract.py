@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from leaseproof_spec.core.calls import WAIT, Call
-from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, Focus, UnfitTraceError
+from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, Focus, Splitting, UnfitTraceError
 from leaseproof_spec.core.terms import Clause, Point, Reading
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Opaque, Record
 from leaseproof_spec.mailbox import blame, design, helpers, history, limits, proofs, spec, wire  # noqa: F401
@@ -33,17 +33,15 @@ def _admit(capabilities: Capabilities, calls: Sequence[Call]) -> None:
     if not capabilities.has("ownClock"):
         if len(dated) < len(claims) and (dated or reaps):
             raise UnfitTraceError("a trace whose claims leave out now cannot give now elsewhere")
-    elif dated or not all(_same_at_any_date(reap, calls) for reap in reaps):
+    elif dated or not _same_at_any_date(reaps, calls):
         raise UnfitTraceError("the trace depends on now, which a target that declares ownClock ignores")
 
 
-def _same_at_any_date(reap: Call, calls: Sequence[Call]) -> bool:
-    max_age = (reap.argument(2) or {}).get("maxAgeMs")
-    if max_age is None:
-        return True
-    times = [call.args[2]["sentAt"] for call in calls if call.op == "append"]
-    is_clear = all(not LONG_AGO <= time + max_age <= FAR_AHEAD for time in times if isinstance(time, int))
-    return is_clear and LONG_AGO <= reap.args[1] <= FAR_AHEAD
+def _same_at_any_date(reaps: Sequence[Call], calls: Sequence[Call]) -> bool:
+    aged = [(reap.args[1], age) for reap in reaps if (age := (reap.argument(2) or {}).get("maxAgeMs")) is not None]
+    times, ages = {call.args[2]["sentAt"] for call in calls if call.op == "append"}, {age for _, age in aged}
+    is_clear = all(not LONG_AGO <= time + age <= FAR_AHEAD for time in times if isinstance(time, int) for age in ages)
+    return is_clear and all(LONG_AGO <= now <= FAR_AHEAD for now, _ in aged)
 
 
 def _unchecked(capabilities: Capabilities, reading: Reading) -> dict[Clause | str, str]:
@@ -79,7 +77,7 @@ mailbox = Contract(
     admit=_admit,
     unchecked=_unchecked,
     real_times=_real_times,
-    parts=history.by_box,
+    splitting=Splitting(history.by_box, history.unchecked),
     focus=Focus(
         "box",
         {"scope": wire.SCOPE, "handle": wire.HANDLE},

@@ -1,7 +1,7 @@
 """The mailbox's table of operations: from a call to the spec's commands, and from its answers to outcomes."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 from leaseproof_spec.core.calls import WAIT, Call, Outcome, Raised, Ref, Stopped
 from leaseproof_spec.core.contract import Context, Operations, Successor, nothing
@@ -21,6 +21,7 @@ from leaseproof_spec.core.shapes import (
 from leaseproof_spec.core.terms import Clause, Step
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, NON_FINITE, UNDEFINED, Frozen, Record, Value, boolean
 from leaseproof_spec.mailbox import spec
+from leaseproof_spec.mailbox.backlog import LONG, Backlog
 from leaseproof_spec.mailbox.clocks import ACK_CLOCK, LIVE, PEEK_CLOCK, Clocks
 from leaseproof_spec.mailbox.limits import is_large_but_ordinary
 from leaseproof_spec.mailbox.spec import NO_BOX, Address, Box, Store
@@ -57,8 +58,8 @@ def address_of(call: Call) -> Address | None:
 
 
 def now_of(call: Call) -> int | None:
-    names = list(operations[call.op].parameters)
-    return call.argument(names.index("now")) if "now" in names else None
+    names = operations[call.op].parameters if call.op in operations else ()
+    return call.argument(list(names).index("now")) if "now" in names else None
 
 
 def _steps(world: World, command: spec.Command, context: Context, *also: Clause) -> Steps:
@@ -90,6 +91,12 @@ def _declared_lease(lease: Value) -> Value:
     return lease.only("maxSeq").put("messages", tuple(declared))
 
 
+def claimed(lease: Record) -> list[Record]:
+    """The messages in a claim's result, as far as it is well formed."""
+    messages = cast(Record, _declared_lease(lease)).get("messages")
+    return [each for each in messages if isinstance(each, Record)] if isinstance(messages, tuple) else []
+
+
 def _declared_ack(result: Value) -> Value:
     return result.only("acked") if isinstance(result, Record) else result
 
@@ -97,7 +104,11 @@ def _declared_ack(result: Value) -> Value:
 @operations.add(scope=SCOPE, handle=HANDLE, msg=_DRAFT)
 def append(world: World, scope: str, handle: str, msg: Record, context: Context) -> Steps:
     address, seen, sent_at = (scope, handle), context.seen, msg["sentAt"]
-    high = world.box(address).high
+    box = world.box(address)
+    high = box.high
+    if type(box.messages) is tuple and len(box.messages) > LONG:
+        backlog = cast(spec.Batch, Backlog(box.messages))
+        world = World(world.store.put(address, box._replace(messages=backlog)), world.clocks)
     gap = max(0, seen - high - 1) if type(seen) is int and seen <= MAX_SAFE_INTEGER else 0
     tested = []
     if "peerMeta" in msg:
@@ -110,7 +121,7 @@ def append(world: World, scope: str, handle: str, msg: Record, context: Context)
         tested.append(spec.TOMBSTONE_ONE)
     for is_valid in well_formed(context.reading, msg.get("peerMeta", UNDEFINED)):
         command = spec.Append(address, sent_at if type(sent_at) is int else None, msg, is_valid, gap)
-        is_taken = is_valid and not world.box(address).tombstoned
+        is_taken = is_valid and not box.tombstoned
         yield from _steps(world, command, context, *(tested if is_taken else ()))
 
 
