@@ -21,6 +21,7 @@ def program():
 @pytest.fixture(autouse=True)
 def _work_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LEASEPROOF_WORKERS", "1")  # the tests themselves fill the cores
 
 
 @pytest.fixture(scope="session")

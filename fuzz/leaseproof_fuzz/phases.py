@@ -4,10 +4,11 @@ import math
 import time
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from functools import partial
-from itertools import chain, count, zip_longest
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from leaseproof_fuzz.corpus import shipped_suite
+from leaseproof_fuzz.crew import play_numbered
 from leaseproof_fuzz.faults.running import blame_hung_close, replay_scheduled
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
 from leaseproof_fuzz.shrink import supported
@@ -187,14 +188,13 @@ def _tour(runner: Runner, budget: float | None, groups: Iterable[str] | None) ->
     seconds = math.inf if budget is None else budget * _TOUR_SHARE
     if budget and runner.seconds_for(sum(map(len, cases))) < _QUICK_TOUR_SECONDS:
         seconds = max(seconds, _QUICK_TOUR_SECONDS)
-    deadline = time.monotonic() + seconds
-    for number, calls in enumerate(cases):
-        if runner.done:
-            return
-        if time.monotonic() >= deadline:
-            runner.left_out[f"{len(cases) - number:,} cases of the tour"] = f"{NO_TIME}; without --budget, all are run"
-            return
-        runner.play(runner.walk(calls), deadline)
+    left = len(cases) - play_numbered(runner, partial(_play_case, cases), len(cases), seconds)
+    if left and not runner.done:
+        runner.left_out[f"{left:,} cases of the tour"] = f"{NO_TIME}; without --budget, all are run"
+
+
+def _play_case(cases: Sequence[Sequence[Call]], runner: Runner, number: int, deadline: float) -> None:
+    runner.play(runner.walk(cases[number]), deadline)
 
 
 def tour(groups: Iterable[str] | None = None) -> Phase:
@@ -218,16 +218,17 @@ LONG_CASE = Phase("long", "the long case", _long_case)
 # The walker.
 
 
+def _play_walk(runner: Runner, number: int, deadline: float) -> None:
+    runner.play(walk_number(runner.generators, runner.model, runner.oracle.reading, runner.seed, number), deadline)
+
+
 def walker(share: float = 0.75, walks: int | None = None) -> Phase:
     """With a count of walks it takes no notice of time, so the result can be repeated."""
 
     def play(runner: Runner, seconds: float | None) -> None:
-        deadline = math.inf if walks is not None else time.monotonic() + (seconds or 0)
-        for number in count() if walks is None else range(walks):
-            if runner.done or time.monotonic() >= deadline:
-                return
-            runner.play(
-                walk_number(runner.generators, runner.model, runner.oracle.reading, runner.seed, number), deadline
-            )
+        if walks is None:
+            play_numbered(runner, _play_walk, seconds=seconds or 0)
+        else:
+            play_numbered(runner, _play_walk, walks)
 
     return Phase("walker", "the walker", play, share)

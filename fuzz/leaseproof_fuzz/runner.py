@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import median
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from leaseproof_fuzz.findings import Anomaly, Finding, Minimiser, describe, run_trace
 from leaseproof_fuzz.generation import AnyWalk, Walk, generators_for
@@ -21,6 +21,9 @@ from leaseproof_spec.core.model import AnyContract, Model
 from leaseproof_spec.core.oracle import AnySuccessor, Breach, Follower, Oracle
 from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.trace import Trace
+
+if TYPE_CHECKING:
+    from leaseproof_fuzz.crew import Crew
 
 MOST_STOPS = 20
 """Each hang costs a timeout and each death a restart, so checking ends after this many."""
@@ -87,7 +90,8 @@ class Runner:
         self.calls = 0
         self.stops = 0
         self._fail_fast, self._fail_on_caution = fail_fast, fail_on_caution
-        self._on_progress = on_progress
+        self.on_progress = on_progress
+        self.crew: Crew | None = None
         self._symptoms: Counter[tuple[object, ...]] = Counter()
         self._effort: Counter[Clause] = Counter()
         self._slowest_trace = self._shrinking_seconds = 0.0
@@ -196,7 +200,7 @@ class Runner:
         self._count(path)
         if mismatch:
             self._consult(walk.calls, seen)
-        self._on_progress(self)
+        self.on_progress(self)
         return path
 
     def probe(self, calls: Sequence[Call], *, judge: bool = True) -> None:
@@ -245,7 +249,7 @@ class Runner:
     def note_history(self, calls: int) -> None:
         self.traces[self.phase] += 1
         self.calls += calls
-        self._on_progress(self)
+        self.on_progress(self)
 
     def _keep(self, finding: Finding) -> bool:
         """One for each clause, and a new failure before a known one. Says whether it has listed another cause."""

@@ -12,7 +12,6 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from functools import cache
-from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 import hypothesis
@@ -241,14 +240,10 @@ def examples(seed: int | None) -> Phase:
     )
 
 
-def search(runner: Runner, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
+def play_batch(runner: Runner, number: int, deadline: float) -> None:
     with tempfile.TemporaryDirectory(prefix="leaseproof-") as caches:
         set_hypothesis_home_dir(caches)  # or it leaves a folder in the user's project
         try:
-            for batch in count():
-                if runner.done or time.monotonic() >= deadline:
-                    return
-                _run_examples(runner, runner.seed * 1_000_003 + batch, _EXAMPLES_A_BATCH, deadline)
+            _run_examples(runner, runner.seed * 1_000_003 + number, _EXAMPLES_A_BATCH, deadline)
         finally:
             set_hypothesis_home_dir(None)

@@ -41,7 +41,7 @@ from leaseproof.commands.options import (
     require_seconds,
     seed_or_random,
 )
-from leaseproof.commands.workers import Recipe, workers_for
+from leaseproof.commands.workers import Recipe, crew_for, usable_cores, workers_for
 from leaseproof.reports.cases import cases
 from leaseproof.reports.comparison import Comparison, comparison_lines
 from leaseproof.reports.html.reports import comparison_page, report_page
@@ -135,6 +135,11 @@ def _progress() -> Iterator[Callable[[Runner], None]]:
         yield update
 
 
+def _require_workers(workers: int | None) -> None:
+    if workers is not None and workers < 1:
+        raise UsageError("--workers takes a number, 1 or more")
+
+
 def check(
     target: Annotated[
         str | None, typer.Argument(metavar="TARGET", help=f"{TARGETS} By default, the reference.")
@@ -142,6 +147,10 @@ def check(
     contract: Contracts = None,
     phase: Phases = None,
     budget: Budget = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(metavar="N", envvar="LEASEPROOF_WORKERS", help="Processes that search. By default, one a core."),
+    ] = None,
     seed: Seed = None,
     fail_fast: FailFast = False,
     known: KnownFile = None,
@@ -174,7 +183,9 @@ def check(
             require_among("contract", contract, checkable()),
             require_among("phase", phase, checking.PHASES),
         )
+        _require_workers(workers)
         with (
+            crew_for(Recipe(target, timeout, variants.anywhere, python), workers or usable_cores(), budget) as crew,
             closing(
                 open_target(target, timeout, recovery=recovery, old=old, variants=variants, hosting=Hosting(python))
             ) as backend,
@@ -184,7 +195,7 @@ def check(
                 contracts = checking.choose_contracts(backend, wanted, variants)
                 if old:
                     checking.require_upgradable(backend, contracts, old, timeout, Hosting(python))
-                checking.check(report, backend, contracts, checking.Search(budget, phases, fail_fast, progress))
+                checking.check(report, backend, contracts, checking.Search(budget, phases, fail_fast, progress, crew))
             finally:
                 report.hear(backend)
 
@@ -328,8 +339,7 @@ def fuzz(
     ):
         require_seconds("--budget", budget, 0)
         require_seconds("--timeout", timeout, 0.01)
-        if workers is not None and workers < 1:
-            raise UsageError("--workers takes a number, 1 or more")
+        _require_workers(workers)
         wanted, phases = require_among("contract", contract, checkable()), require_among("phase", phase, fuzzing.PHASES)
         plan = fuzzing.Plan(None if minimise else budget, phases, corpus, fail_fast, show)
         with (

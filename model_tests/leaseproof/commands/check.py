@@ -11,6 +11,7 @@ from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz import corpus
+from leaseproof_fuzz.crew import Crew, play_numbered
 from leaseproof_fuzz.faults.phases import NAMES, Faults
 from leaseproof_fuzz.faults.running import replay_scheduled
 from leaseproof_fuzz.phases import ENDED_EARLY, FIXED, LONG_CASE, Phase, run_phases, saved, tour, walker
@@ -58,13 +59,14 @@ class Search:
     phases: Sequence[str] = ()
     fail_fast: bool = False
     progress: Callable[[Runner], None] = lambda runner: None
+    crew: Crew | None = None
 
 
 def _hypothesis(runner: Runner, seconds: float | None) -> None:
     if seconds:
-        from leaseproof.machine import search  # importing Hypothesis takes longer than the fixed pass
+        from leaseproof.machine import play_batch  # importing Hypothesis takes longer than the fixed pass
 
-        search(runner, seconds)
+        play_numbered(runner, play_batch, seconds=seconds)
 
 
 HYPOTHESIS = Phase("hypothesis", "the state machine", _hypothesis, 0.25)
@@ -93,6 +95,7 @@ def check(report: Report, target: Target, contracts: Sequence[AnyContract], sear
     for each in contracts:
         target.timeout, is_complete = patient, False
         runner = report.runner(each, target, fail_fast=search.fail_fast, on_progress=search.progress)
+        runner.crew = search.crew
         try:
             run_phases(runner, _phases(runner, failures), budget, search.phases)
             is_complete = not search.phases

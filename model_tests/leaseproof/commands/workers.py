@@ -1,23 +1,29 @@
-"""Where a campaign's jobs run: in this process, in a pool of local ones, or on a Dask cluster."""
+"""Where the jobs of `fuzz` and `check` run: in this process, in a pool of local ones, or on a Dask cluster."""
 
 import multiprocessing
 import os
 import threading
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from leaseproof.reports.outputs import UsageError
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.resolve import open_target
+from leaseproof_fuzz import crew
 from leaseproof_fuzz.campaign import Workers
 from leaseproof_fuzz.target import Target
-from leaseproof_spec.core.files import caution
+from leaseproof_spec.core.files import CautionWarning, caution
 from leaseproof_spec.review.variants import loaded
+
+if TYPE_CHECKING:
+    from multiprocessing.sharedctypes import Synchronized
 
 _JOB_HERE, _JOB_ELSEWHERE = 0.25, 2.0
 """Seconds. A job elsewhere starts a process of the target, and ends it, so that nothing is left behind there."""
@@ -53,13 +59,39 @@ def workers_for(recipe: Recipe, target: Target, workers: int | None, scheduler: 
         yield Workers(None, 1, lambda: nullcontext(target), _JOB_HERE)
 
 
-def _settle_in() -> None:
+def usable_cores() -> int:
+    """More would mostly wait for the backend's disk or server."""
+    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 8)
+
+
+@contextmanager
+def crew_for(recipe: Recipe, workers: int, budget: float | None) -> Iterator[crew.Crew | None]:
+    """The default search is a certain amount of work, of which two cores need half the time. Any more do more."""
+    if workers == 1 or budget == 0:
+        yield None
+        return
+    context = multiprocessing.get_context("spawn")
+    crew.count_with(counter := context.Value("q"))
+    with ProcessPoolExecutor(workers - 1, context, _join_crew, (counter,)) as pool:
+        for _ in range(workers - 1):
+            pool.submit(import_module, "leaseproof.machine")  # while this process makes the fixed pass
+        yield crew.Crew(pool, workers - 1, partial(_in_pool, recipe), 2 if budget is None else 1)
+
+
+def _join_crew(counter: "Synchronized[int]") -> None:
+    warnings.simplefilter("ignore", CautionWarning)  # the command has had the same ones
+    crew.count_with(counter)
+    _settle_in(crew.dismiss)
+
+
+def _settle_in(cut_short: Callable[[], None] = lambda: None) -> None:
     """Ctrl-C is for the campaign, which waits for the jobs under way. If it is killed, a worker ends after its job."""
 
     def outlive_briefly() -> None:
         parent = multiprocessing.parent_process()
         assert parent
         parent.join()
+        cut_short()
         with _busy:
             os._exit(0)
 

@@ -1,0 +1,46 @@
+"""`check --workers`: the same failures as one process finds, and no others."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+SEARCH = ("--phase", "walker", "--seed", 3)
+NOTING = 'open(f"pid-{os.getpid()}", "w").close()\n'
+
+
+def test_a_seed_gives_the_same_failure_on_any_number_of_cores(leaseproof, python_store):
+    store = python_store("""
+        def peek_count(self, scope, handle):
+            return min(super().peek_count(scope, handle), 500)
+    """)
+    runs = [leaseproof("check", store, *SEARCH, "--budget", 200, "--fail-fast", "--workers", n) for n in (1, 3)]
+    assert runs[0].clauses == ["mailbox.peek.counts"]
+    assert runs[0].json["violations"] == runs[1].json["violations"]
+    assert "several" not in runs[1].text
+
+
+def test_the_tour_is_shared_out_whole_and_no_process_is_left(leaseproof, python_store):
+    store = python_store("pass", NOTING)
+    alone = leaseproof("check", store, "--phase", "tour", "--workers", 1).json["contracts"]["mailbox"]
+    copies = len(list(Path().glob("pid-*")))
+    shared = leaseproof("check", store, "--phase", "tour", "--workers", 2).json["contracts"]["mailbox"]
+    assert (shared["calls"], shared["exercised"]) == (alone["calls"], alone["exercised"])
+    assert len(list(Path().glob("pid-*"))) == 2 * copies + 1
+    for path in Path().glob("pid-*"):
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(path.name[4:]), 0)
+
+
+@pytest.mark.parametrize(
+    ("method", "told"),
+    [
+        ("def peek_count(self, *box):\n    return super().peek_count(*box) + IS_SECOND", "need --workers 1"),
+        ("def __init__(self):\n    assert not IS_SECOND, 'port in use'\n    super().__init__()", "port in use"),
+    ],
+)
+def test_copies_that_upset_each_other_raise_no_alarm(leaseproof, python_store, method, told):
+    store = python_store(method, 'IS_SECOND = os.path.exists("first")\nopen("first", "w").close()\n')
+    result = leaseproof("check", store, "--phase", "tour", "--workers", 2)
+    assert result.status == 0, result.text
+    assert told in " ".join(result.text.split())
