@@ -78,6 +78,28 @@ class Walk(Generic[State]):
             return False
         return True
 
+    def fits(self, seen: Sequence[Outcome]) -> bool:
+        """Whether these outcomes keep to the predicted states. Only a surprising one needs the spec again."""
+        if len(seen) != len(self.calls):
+            return False
+        before = self.model.contract.start
+        for call, step, outcome in zip(self.calls, self.path, seen, strict=True):
+            if (made := resolve(call, seen)) != resolve(call, self.predicted):
+                return False
+            if step.outcome not in (outcome, self.model.view(call, outcome)):
+                if before is None or step.outcome is UNPREDICTABLE:
+                    return False
+                try:
+                    allowed = self.model.matching(self.reading, before, made, outcome)
+                except UndefinedUseError:
+                    return False
+                if not any(
+                    (each.state, each.clause, each.also) == (step.state, step.clause, step.also) for each in allowed
+                ):
+                    return False
+            before = step.state
+        return True
+
     def accepts(self, limits: Iterable[Point]) -> bool:
         return all(self.reading[limit] == "accepted" for limit in limits)
 

@@ -193,7 +193,7 @@ class Runner:
         self.traces[self.phase] += 1
         self.calls += len(seen)
         path, mismatch = walk.path, None
-        if seen != walk.predicted and list(map(self.model.view, walk.calls, seen)) != walk.predicted:
+        if seen != walk.predicted and not walk.fits(seen):
             follower = Follower(self.model, self.oracle.reading)
             mismatch = follower.follow(walk.calls, seen)
             path = follower.path()

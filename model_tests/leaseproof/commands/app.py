@@ -18,6 +18,7 @@ from leaseproof.commands import backends, designs
 from leaseproof.commands.console import print_error, print_lines
 from leaseproof.commands.explain import explain as explanation
 from leaseproof.commands.options import Spec, Variant
+from leaseproof.commands.workers import collect_seldom
 from leaseproof.reports.lines import line
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.verdict import Verdict
@@ -91,6 +92,7 @@ def main() -> None:
             cleaning_until = time.monotonic() + _CLEANING_SECONDS
             raise KeyboardInterrupt
 
+    collect_seldom()
     # The last two would end the process on the spot, and leave the target's processes and folders behind.
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is not signal.SIG_IGN:

@@ -1,5 +1,6 @@
 """Where the jobs of `fuzz` and `check` run: in this process, in a pool of local ones, or on a Dask cluster."""
 
+import gc
 import multiprocessing
 import os
 import threading
@@ -59,6 +60,11 @@ def workers_for(recipe: Recipe, target: Target, workers: int | None, scheduler: 
         yield Workers(None, 1, lambda: nullcontext(target), _JOB_HERE)
 
 
+def collect_seldom() -> None:
+    """A search makes millions of small objects and almost no cycles."""
+    gc.set_threshold(50_000)
+
+
 def usable_cores() -> int:
     """More would mostly wait for the backend's disk or server."""
     return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 8)
@@ -96,6 +102,7 @@ def _settle_in(cut_short: Callable[[], None] = lambda: None) -> None:
             os._exit(0)
 
     os.setsid()
+    collect_seldom()
     threading.Thread(target=outlive_briefly, daemon=True).start()
 
 

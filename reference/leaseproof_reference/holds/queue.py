@@ -180,7 +180,7 @@ class HeldQueue:
         return filter(self._has, tuple(self._held.values()))
 
     def _crowded_out(self) -> _Held | None:
-        return next(iter(self._each()), None) if len(self._held) >= self._cap else None
+        return next(filter(self._has, self._held.values()), None) if len(self._held) >= self._cap else None
 
     def _judge(self, held: _Held) -> CrossSessionInboundVerdict:
         assert self._sink

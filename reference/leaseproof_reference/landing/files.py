@@ -86,8 +86,8 @@ class FileNoteStore(AdmittingNoteStore):
         for name, note in files.items():
             if note is not None:
                 _check_note(self._folder.path / name, note, contents.last_rev)
-                contents.files[note["scope"], note["slug"]] = note
-        if len({note["id"] for note in contents.files.values()}) != len(contents.files):
+                contents.files[note["scope"], note["slug"]] = contents.by_id[note["id"]] = note
+        if len(contents.by_id) != len(contents.files):
             raise StoredDataError(f"{self._folder.path} is damaged: two notes have one id")
         return contents
 

@@ -2,10 +2,11 @@
 
 import threading
 from abc import ABC, abstractmethod
+from collections import ChainMap
 from collections.abc import Iterator, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 from leaseproof_reference.landing.admission import admitting_landings, cut_per_landing, require_landings_admitted
 from leaseproof_spec.landing.records import AdmitLandings, Note, NotePatch, PatchLanding, PatchReport, PatchShare
@@ -18,14 +19,16 @@ FileOp: TypeAlias = tuple[Place, Note | None]
 @dataclass
 class Contents:
     files: dict[Place, Note] = field(default_factory=dict)
+    by_id: dict[str, Note] = field(default_factory=dict)
     last_rev: int = 0
     """Revs count up over the whole store, so a note that is deleted and added again never gets an old one."""
 
 
 class _Plan:
     def __init__(self, contents: Contents) -> None:
-        self._taken = set(contents.files)
-        self._notes = {note["id"]: note for note in contents.files.values()}
+        # What the batch changes lies over the contents, which are neither copied nor touched.
+        self._files = ChainMap[Place, Note | None]({}, cast(Any, contents.files))
+        self._notes = ChainMap[str, Note | None]({}, cast(Any, contents.by_id))
         self.last_rev = contents.last_rev
         self.ops: list[FileOp] = []
         self.shares: list[PatchShare[int]] = []
@@ -39,13 +42,12 @@ class _Plan:
             return
         touched: dict[Place, Note | None] = {}
         if old:
-            touched[old["scope"], old["slug"]] = None
-            self._taken.remove((old["scope"], old["slug"]))
-            del self._notes[old["id"]]
+            touched[old["scope"], old["slug"]] = self._notes[old["id"]] = None
+            self._files.update(touched)
         new = None if patch["op"] == "delete" else self._spell(patch, old)
         if new:
             touched[new["scope"], new["slug"]] = self._notes[new["id"]] = new
-            self._taken.add((new["scope"], new["slug"]))
+            self._files.update(touched)
         self.ops += touched.items()
         self.landings += [{"id": patch["id"], "scope": scope, "slug": slug} for scope, slug in touched]
         self.shares.append({"opsEnd": len(self.ops), "evidenceEnd": 0, "landed": self.last_rev})
@@ -53,7 +55,7 @@ class _Plan:
 
     def _spell(self, patch: NotePatch, old: Note | None) -> Note:
         slug, suffix = patch["slug"], 1
-        while (patch["scope"], slug) in self._taken:
+        while self._files.get((patch["scope"], slug)):
             suffix += 1
             slug = f"{patch['slug']}-{suffix}"
         self.last_rev += 1
@@ -120,8 +122,9 @@ class InMemoryNoteStore(AdmittingNoteStore):
 
     def _commit(self, ops: list[FileOp], last_rev: int) -> None:
         self._contents.last_rev = last_rev
+        for place, _ in ops:
+            if old := self._contents.files.pop(place, None):
+                del self._contents.by_id[old["id"]]
         for place, note in ops:
-            if note is None:
-                del self._contents.files[place]
-            else:
-                self._contents.files[place] = note
+            if note:
+                self._contents.files[place] = self._contents.by_id[note["id"]] = note

@@ -23,11 +23,12 @@ from dataclasses import asdict, dataclass, fields
 from leaseproof_reference.clock import wall_clock_ms
 from leaseproof_reference.disk import Disk, Folder
 from leaseproof_reference.formats import StoredDataError, decoding, require_format
-from leaseproof_reference.mailbox.helpers import accept_message, load_messages, newest_sent_at
+from leaseproof_reference.mailbox.helpers import accept_message, is_stale, load_messages
 from leaseproof_spec.mailbox.records import MailboxAckResult, MailboxAppendMessage, MailboxLease, MailboxMessage
 
 FORMAT = 1
 _HEAD = "head.json"
+_BLOCK = 4096
 _LOCKS = 32
 """Boxes share these. A lock of a box's own could never be removed safely, since someone may be waiting on it."""
 
@@ -101,13 +102,28 @@ class _Box:
             raise self._damaged(f"it should hold messages {head.first_seq} to {head.last_seq}")
 
     def lines(self) -> list[bytes]:
-        head = self.head
-        if not head.count:
-            return []
-        lines = self._read(head.start, head.end - head.start).splitlines(keepends=True)
-        if len(lines) != head.count:
-            raise self._damaged(f"it should hold {head.count} messages")
-        return lines
+        return self.first_lines(self.head.count)
+
+    def first_lines(self, count: int) -> list[bytes]:
+        """It reads little more than those."""
+        head, size = self.head, (self.head.end - self.head.start) * count // max(self.head.count, 1) + _BLOCK
+        while count:
+            lines = self._read(head.start, min(size, head.end - head.start)).splitlines(keepends=True)
+            if size >= head.end - head.start and len(lines) != head.count:
+                raise self._damaged(f"it should hold {head.count} messages")
+            if len(lines) > count or size >= head.end - head.start:
+                return lines[:count]
+            size *= 2
+        return []
+
+    def last_message(self) -> MailboxMessage:
+        head, size = self.head, _BLOCK
+        while True:
+            start = max(head.start, head.end - size)
+            lines = self._read(start, head.end - start).splitlines()
+            if len(lines) > 1 or start == head.start:
+                return load_messages(self.folder.path / str(head.log), lines[-1:], head.last_seq)[0]
+            size *= 2
 
     def messages(self, lines: list[bytes]) -> list[MailboxMessage]:
         """Those on some of the first lines."""
@@ -204,15 +220,13 @@ class FileMailboxStore:
             head = box.head
             if head.owner is None or head.owner != owner:
                 return {"acked": False}
-            kept = max(0, min(head.count, head.last_seq - up_to_seq))
-            lines = box.lines()
-            acked, rest = lines[: head.count - kept], lines[head.count - kept :]
+            acked = box.first_lines(min(head.count, max(0, up_to_seq - head.first_seq + 1)))
             box.messages(acked)  # to delete a damaged message would hide the damage
-            head.start, head.count = head.end - sum(map(len, rest)), kept
+            head.start, head.count = head.start + sum(map(len, acked)), head.count - len(acked)
             if up_to_seq >= head.leased_through:
                 head.owner = None
             if 2 * head.start > head.end:
-                box.rewrite(rest)
+                box.rewrite(box.lines())
             else:
                 box.commit()
             return {"acked": True}
@@ -249,8 +263,10 @@ class FileMailboxStore:
         cleared, prefix = 0, f"{_hashed(scope)}."
         for name in [name for name in self._root.names() if name.startswith(prefix)]:
             with self._locked(name) as box:
-                newest = newest_sent_at(box.messages(box.lines()))
-                if newest is not None and now - newest > max_age_ms:
+                # The last message alone most often shows that a box is young.
+                if not (box.head.count and is_stale([box.last_message()], now, max_age_ms)):
+                    continue
+                if is_stale(box.messages(box.lines()), now, max_age_ms):
                     box.rewrite([])
                     cleared += 1
         return cleared

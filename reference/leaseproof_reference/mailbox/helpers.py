@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast
 
 from leaseproof_reference.formats import StoredDataError, decoding
@@ -159,3 +159,9 @@ def mailbox_cross_process_mount_verdict(store: object) -> MailboxCrossProcessVer
     else:
         reason = f"cross_process_safe must be True or False, not {declared!r}"
     return {"ok": False, "code": MAILBOX_CROSS_PROCESS_UNSAFE_CODE, "reason": reason}
+
+
+def is_stale(messages: Sequence[MailboxMessage], now: int, max_age_ms: int) -> bool:
+    """From the back, where the first look most often settles it."""
+    times = (message["sentAt"] for message in reversed(messages))
+    return bool(messages) and all(math.isfinite(time) and now - time > max_age_ms for time in times)

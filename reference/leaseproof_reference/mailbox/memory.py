@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from leaseproof_reference.clock import wall_clock_ms
-from leaseproof_reference.mailbox.helpers import accept_message, detach_mailbox_message, newest_sent_at
+from leaseproof_reference.mailbox.helpers import accept_message, detach_mailbox_message, is_stale
 from leaseproof_spec.mailbox.records import MailboxAckResult, MailboxAppendMessage, MailboxLease, MailboxMessage
 
 
@@ -92,8 +92,7 @@ class InMemoryMailboxStore:
         cleared = 0
         with self._lock:
             for box in self._scopes.get(scope, {}).values():
-                newest = newest_sent_at(box.messages)
-                if newest is not None and now - newest > max_age_ms:
+                if is_stale(box.messages, now, max_age_ms):
                     box.messages.clear()
                     cleared += 1
         return cleared

@@ -31,7 +31,9 @@ CREATE TABLE tombstones (scope bytea, handle bytea, PRIMARY KEY (scope, handle))
 """
 _SETTINGS = """
 SELECT set_config('search_path', quote_ident(%s), false), set_config('lock_timeout', %s, false),
-    set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)
+    set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),
+    -- With stale statistics, the planner would read a whole box to find one end of it.
+    set_config('enable_bitmapscan', 'off', false), set_config('enable_seqscan', 'off', false)
 """
 
 

@@ -25,6 +25,7 @@ Query: TypeAlias = Callable[[str, Sequence[object]], list[Any]]
 """Runs one statement, with `?` for each parameter, and returns its rows."""
 
 _BOX = "scope = ? AND handle = ?"
+_SEQS = f"SELECT seq FROM messages WHERE {_BOX} ORDER BY seq"
 
 
 def _bytes(*names: str) -> tuple[bytes, ...]:
@@ -45,9 +46,7 @@ def _describe(box: tuple[bytes, ...]) -> str:
 
 def _check_numbering(query: Query, box: tuple[bytes, ...]) -> None:
     """Mail only ever leaves from the front, so a box that has any still has its last."""
-    [(newest, last_seq)] = query(
-        f"SELECT (SELECT max(seq) FROM messages WHERE {_BOX}), (SELECT last_seq FROM boxes WHERE {_BOX})", box * 2
-    )
+    [(newest, last_seq)] = query(f"SELECT ({_SEQS} DESC LIMIT 1), (SELECT last_seq FROM boxes WHERE {_BOX})", box * 2)
     if newest not in (None, last_seq):
         raise StoredDataError(f"{_describe(box)} is damaged: its last message is {newest}, and should be {last_seq}")
 
@@ -133,12 +132,13 @@ class SqlMailboxStore(ABC):
         box = _bytes(scope, handle)
         with self._transaction(None) as query:
             _check_numbering(query, box)
-            [(count,)] = query(
-                f"SELECT count(*) FROM messages JOIN boxes USING (scope, handle) WHERE {_BOX}"
-                " AND (owner IS NULL OR expires_at <= ? OR seq > leased_through)",
-                (*box, self._clock()),
+            rows = query(
+                f"SELECT ({_SEQS} LIMIT 1), last_seq, CASE"
+                f" WHEN owner IS NOT NULL AND expires_at > ? THEN leased_through ELSE 0 END FROM boxes WHERE {_BOX}",
+                (*box, self._clock(), *box),
             )
-        return int(count)
+        # A box's seqs have no gaps.
+        return sum(int(last - max(first - 1, hidden)) for first, last, hidden in rows if first is not None)
 
     def drop(self, scope: str, handle: str) -> None:
         box = _bytes(scope, handle)
@@ -152,7 +152,12 @@ class SqlMailboxStore(ABC):
         stale = "GROUP BY handle HAVING count(sent_at) = count(*) AND max(sent_at) < ?"
         cutoff = float(now - max_age_ms)
         with self._transaction(None) as query:
-            handles = query(f"SELECT handle FROM messages WHERE scope = ? {stale}", (*_bytes(scope), cutoff))
+            # The last message alone most often shows that a box is young.
+            handles = query(
+                "SELECT handle FROM boxes WHERE scope = ? AND ? > (SELECT sent_at FROM messages"
+                " WHERE scope = boxes.scope AND handle = boxes.handle ORDER BY seq DESC LIMIT 1)",
+                (*_bytes(scope), cutoff),
+            )
         cleared = 0
         for (handle,) in handles:
             box = (*_bytes(scope), handle)

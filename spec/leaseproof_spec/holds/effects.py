@@ -48,7 +48,7 @@ def declared_part(entry: Value) -> Value:
 
 def on_the_wire(sink: str, omitted: tuple[str, ...], effects: Iterable[Effect]) -> list[Record]:
     return [
-        Record(sink=sink, call=call, entry=listed(entry), args=freeze(args))
+        Record(sink=sink, call=call, entry=Record({"released": FALSE} | listed(entry)), args=freeze(args))
         for call, entry, args in effects
         if call not in omitted
     ]

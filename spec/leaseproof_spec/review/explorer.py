@@ -50,6 +50,16 @@ class Group:
         self.known: dict[int, _Known] = {}
 
 
+class Watch:
+    """The rules about steps that see the same variables, before and after."""
+
+    def __init__(self, before: View, after: View) -> None:
+        self.before, self.after = before.mask, after.mask
+        self.rules: list[Rule] = []
+        self.labels: dict[tuple[int, int, int], int] = {}
+        """The steps that they have passed, by the event's number and what they see."""
+
+
 def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
@@ -77,13 +87,24 @@ class Explorer:
         self.fairness = [rule for name, rule in design.fairness.items() if self._liveness and name not in setup.dropped]
         self._bits: dict[tuple[Rule, object], int] = {(goal, True): 1 << n for n, goal in enumerate(self._goals)}
         """A step's label has one for each goal that may use it, and one for each class of fair step that it is in."""
-        self._on_steps = [rule for rule in properties if rule.is_about_steps]
-        watching = [*self._on_steps, *self.fairness, *[design.outline] * draws]
-        watched = set[str]().union(*map(packing.variables, watching))
+        on_steps = [*(rule for rule in properties if rule.is_about_steps), *self.fairness]
+        watched = set[str]().union(*map(packing.variables, [*on_steps, *[design.outline] * draws]))
+        self._watches = self._watching(on_steps)
         self._watched = View(packing, watched)
         self._groups = self._grouped(watched)
         self._alike: dict[_Known, _Known] = {}  # most are equal to an earlier one, and sharing them saves memory
-        self._judged: dict[tuple[Event, int, int], int] = {}  # steps as the properties see them, and their labels
+        self._events: dict[Event, tuple[int, int]] = {}  # a number, and the bits of the goals that may use it
+
+    def _watching(self, rules: Sequence[Rule]) -> list[Watch]:
+        watches: dict[tuple[int, int], Watch] = {}
+        for rule in rules:
+            names = self._packing.variables(rule)
+            watch = Watch(
+                View(self._packing, [name for name in names if name in rule.parameters]),
+                View(self._packing, [name for name in names if f"{name}_after" in rule.parameters]),
+            )
+            watches.setdefault((watch.before, watch.after), watch).rules.append(rule)
+        return list(watches.values())
 
     def _grouped(self, watched: set[str]) -> list[Group]:
         packing = self._packing
@@ -176,8 +197,9 @@ class Explorer:
                                 parents[child] = state
                                 following.append(child)
                 self.transitions += transitions
-                if len(self._judged) > _STEPS_REMEMBERED:
-                    self._judged.clear()
+                for watch in self._watches:
+                    if len(watch.labels) > _STEPS_REMEMBERED:
+                        watch.labels.clear()
                 if len(self.found) == len(self.properties) and not self._draws:
                     return False
                 pause()
@@ -200,13 +222,12 @@ class Explorer:
         for rule in group.properties:
             if rule not in self.found and rule.is_true(scope) == (rule.kind == "sometimes"):
                 self.found[rule] = self._path(state)
-        self.idle_choices = [point for point in self.idle_choices if not self._depends(group, state, scope, point)]
-        moves, flips, watched = 0, list[tuple[int, int]](), self._watched.mask
+        if self.idle_choices:
+            self.idle_choices = [point for point in self.idle_choices if not self._depends(group, state, scope, point)]
+        moves, flips = 0, list[tuple[int, int]]()
         for event, child in self._moves(group, state, scope):
             moves += 1
-            if (label := self._judged.get(seen := (event, state & watched, child & watched))) is None:
-                self._judge(event, state, child, scope)
-                label = self._judged[seen] = self._label(scope)
+            label = self._judge(event, state, child, scope)
             if child != state or label:
                 flips.append((child ^ state, label))
         known = (
@@ -221,22 +242,33 @@ class Explorer:
         usual = replace(self.setup, reading={**self.setup.reading, point: point.options[0]})
         return set(self._moves(group, state, scope)) != set(self._moves(group, state, scope | {"setup": usual}))
 
-    def _judge(self, event: Event, state: int, child: int, scope: dict[str, Any]) -> None:
+    def _judge(self, event: Event, state: int, child: int, scope: dict[str, Any]) -> int:
+        """Holds a step to the properties, and gives its label."""
+        if (known := self._events.get(event)) is None:
+            goals = sum(self._bits[goal, True] for goal in self._goals if goal.by(event))
+            known = self._events[event] = len(self._events), goals
+        (number, label), is_read = known, False
         scope["event"] = event
-        scope.update(self._watched.read(child, "_after"))
-        for rule in self._on_steps:
-            if rule.is_true(scope) == (rule.kind == "sometimes"):
-                self.found[rule] = [*self._path(state), self._stride(event, state, child)]
-                self._on_steps = [other for other in self._on_steps if other is not rule]
+        for watch in self._watches:
+            if (bits := watch.labels.get(seen := (number, state & watch.before, child & watch.after))) is None:
+                if watch.after and not is_read:
+                    scope.update(self._watched.read(child, "_after"))
+                    is_read = True
+                bits = watch.labels[seen] = self._watch(watch, state, child, scope)
+            label |= bits
         if self._draws:
             self.arrows.add((self.sketch(state), self.sketch(child), event.action))
+        return label
 
-    def _label(self, scope: Mapping[str, Any]) -> int:
-        classes: list[tuple[Rule, object]] = [(goal, True) for goal in self._goals if goal.by(scope["event"])]
-        classes += [
-            (rule, key if isinstance(key, str) else True) for rule in self.fairness if (key := rule.call(scope))
-        ]
-        return sum(self._bits.setdefault(each, 1 << len(self._bits)) for each in classes)
+    def _watch(self, watch: Watch, state: int, child: int, scope: Mapping[str, Any]) -> int:
+        bits = 0
+        for rule in watch.rules:
+            if rule.kind in FAIRNESS:
+                if key := rule.call(scope):
+                    bits |= self._bits.setdefault((rule, key if isinstance(key, str) else True), 1 << len(self._bits))
+            elif rule not in self.found and rule.is_true(scope) == (rule.kind == "sometimes"):
+                self.found[rule] = [*self._path(state), self._stride(scope["event"], state, child)]
+        return bits
 
     def _where_true(self, rule: Rule) -> Callable[[int], bool]:
         view = View(self._packing, self._packing.variables(rule))
@@ -268,10 +300,7 @@ class Explorer:
         for group in self._groups:
             scope = group.view.read(state) | {"setup": self.setup}
             for event, reached in self._moves(group, state, scope):
-                if (
-                    reached == child
-                    and self._label(scope | self._watched.read(child, "_after") | {"event": event}) == label
-                ):
+                if reached == child and self._judge(event, state, child, scope) == label:
                     return self._stride(event, state, child)
         raise DesignError(_IMPURE)
 
