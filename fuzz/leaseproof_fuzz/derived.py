@@ -115,13 +115,25 @@ class DerivedWorkload(Workload):
             calls.append(self._changing(walk, move, nth))
             if start == "cycling":
                 walk.do(calls[-1].op, *calls[-1].args)
+        before = walk.state
         for call in calls if start != "cycling" else ():
             walk.do(call.op, *call.args)
         now = max(time_after(self.model, [call]) for call in [*walk.calls, Call(REOPEN)])
         looks = _looks(self.model, now)
         quiet = (call for call in looks if call.op not in self.storing)
-        writes = [calls_of(self.model.contract.operations[self.storing[0]], now)[nth] for nth in (0, -1)]
-        return Scene(self._ways[start], calls, next(quiet, looks[0]), writes, looks)
+        writes = self._harmless(now, {self.model.contract.start, before, walk.state})
+        return Scene(self._ways[start], calls, next(quiet, looks[0]), [writes[0], writes[-1]], looks)
+
+    def _harmless(self, now: int, states: set[Hashable]) -> list[Call]:
+        """The writes that best keep these states apart. Any other could overwrite the evidence of a loss."""
+
+        def merit(call: Call) -> tuple[int, bool]:
+            reached = {step.state for state in states if (step := _step(self.model, state, call))}
+            return len(reached), reached != states
+
+        calls = [call for op in self.storing for call in calls_of(self.model.contract.operations[op], now)]
+        best = max(map(merit, calls))
+        return [call for call in calls if merit(call) == best]
 
 
 def alphabet(model: AnyModel) -> Alphabet:

@@ -38,7 +38,7 @@ def shell(site):
 
     def run(command):
         # The last --budget counts. The searches have tests of their own.
-        command = re.sub(r"^(leaseproof (check|diff|fuzz) .*)", r"\1 --budget 0", command)
+        command = re.sub(r"^(leaseproof (check|diff|fuzz) [^#]*)", r"\1 --budget 0", command)
         return subprocess.run(command, shell=True, env=environment, text=True, capture_output=True)
 
     return run
@@ -61,12 +61,9 @@ def follow(shell, language, text):
 
 @pytest.mark.parametrize("page", RUNNABLE)
 def test_a_page_can_be_followed(shell, program, page):
-    if page in ("README", "own-contracts"):
+    if page == "own-contracts":
         program("node")
-    if page == "README":
-        sound = (REPOSITORY / "docs/examples/mailbox.mjs").read_text()
-        Path("store.mjs").write_text(sound.replace("box.messages = [];", "box.messages = []; box.lastSeq = 0;"))
-    elif page in STARTS_FROM_A_STORE:
+    if page in STARTS_FROM_A_STORE:
         shell("leaseproof init python")
     for language, title, text in BLOCKS.findall(PAGES[page].read_text()):
         if title:

@@ -110,7 +110,8 @@ class Judge:
             return None
         note = op.outcome.detail if isinstance(op.outcome, Stopped) else "expected it to be served"
         if any(call.fault and call.fault.kind != PAUSE for call in _struck(calls, run)):
-            note += f"\nIt was given {patience.recovery:g} s from the fault; --recovery sets that."
+            why = "a mere caution gets no longer" if self._is_unpromised(calls) else "--recovery sets that"
+            note += f"\nIt was given {patience.recovery:g} s from the fault; {why}."
         if op.step == len(calls):  # every trace ends by closing, and this one must say so
             calls = [*calls, Call(CLOSE, by=str(op.process))]
         found = self._anomaly(calls, run, op, note, is_stuck=True)

@@ -1,8 +1,4 @@
-"""A key-value store.
-
-The order matters. After a fault, leaseproof makes the first call of the first operation that writes, and then calls
-each operation in turn. Were that `set("A", ...)`, it would overwrite the evidence.
-"""
+"""A key-value store."""
 
 from leaseproof_spec.authoring import Contract, Frozen, Step, one_of
 

@@ -64,11 +64,12 @@ class HistoryViolation:
 
     def to_json(self) -> dict[str, Any]:
         clause, culprit = self.finding.clause, self.finding.culprit
+        expected = self.finding.note.removeprefix("expected ")
         return {
             "clause": clause.name,
             "steps": len(self.finding.calls or self.finding.operations),
             "trace": self.path and str(self.path),
-            **({"repeats": True, "expected": self.finding.note} if self.finding.calls else {"history": True}),
+            **({"repeats": True, "expected": expected} if self.finding.calls else {"history": True}),
             "promise": clause.promise,
             "inferred": clause.inferred,
             "call": call_to_json(culprit.call),

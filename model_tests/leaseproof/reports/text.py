@@ -117,8 +117,9 @@ def conclusion(report: Report) -> str:
     else:
         summary = f"{target} passes {plural(len(report.passed), 'trace')}"
     if report.verdict is Verdict.holds and (missing := [op for each in report.contracts for op in each.unsupported]):
-        gone = plural(sum(len(each.gone) for each in report.contracts), "clause")
-        summary = f"in part only, without {', '.join(missing)} and {gone}: {summary.replace('kept all', 'kept the')}"
+        gone = sum(len(each.gone) for each in report.contracts)
+        without = ", ".join(missing) + (f" and {plural(gone, 'clause')}" if gone else "")
+        summary = f"in part only, without {without}: {summary.replace('kept all', 'kept the')}"
     calls = sum(coverage.calls for coverage in report.contracts)
     if calls:
         summary += f" ({plural(calls, 'call')}, {report.seconds:.1f} s, --seed {report.seed})"

@@ -13,6 +13,7 @@ from leaseproof_spec.holds import spec as holds
 from leaseproof_spec.holds.design import aged, ticks
 from leaseproof_spec.holds.spec import Bind, Effect, Queue, Script
 from leaseproof_spec.holds.terms import terms as holds_terms
+from leaseproof_spec.mailbox import design as mailbox_design
 from leaseproof_spec.mailbox import spec as mailbox
 from leaseproof_spec.mailbox.design import ADDRESS, Mail, has_lapsed, lease_aged, mail_in
 from leaseproof_spec.mailbox.spec import Batch, Box
@@ -309,9 +310,7 @@ def drained_in_the_end(box: Box) -> bool:
     return not box.messages
 
 
-@weakly_fair("Time passes.")
-def time_passes(event: Event) -> bool:
-    return event.action == "tick"
+time_passes = mailbox_design.time_passes
 
 
 @weakly_fair("An idle rival does not renew its lease for ever.")
