@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.coverage import Feature, cover
-from leaseproof_fuzz.jobs import Factory, Job, JobResult, as_parent, run_job
+from leaseproof_fuzz.jobs import Job, JobResult, as_parent, run_job
 from leaseproof_fuzz.phases import tour_traces
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import Calls
+from leaseproof_fuzz.target import Factory
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.trace import Trace
 

@@ -10,11 +10,10 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Executor
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from leaseproof_fuzz.runner import Notes, Runner
-from leaseproof_fuzz.target import Target, TargetError, add_remark
+from leaseproof_fuzz.target import Factory, TargetError, add_remark
 from leaseproof_spec.core.calls import Call, Outcome
 from leaseproof_spec.core.model import AnyContract
 
@@ -44,6 +43,14 @@ def dismiss() -> None:
     _next_number.get_obj().value = ENDLESS
 
 
+def recall() -> None:
+    _next_number.value = 0
+
+
+def is_dismissed() -> bool:
+    return bool(_next_number.get_obj().value >= ENDLESS)
+
+
 def _take() -> int:
     lock = _next_number.get_lock()
     if not lock.acquire(timeout=5):
@@ -58,7 +65,7 @@ def _take() -> int:
 class Crew(NamedTuple):
     pool: Executor
     helpers: int
-    factory: Callable[[], AbstractContextManager[Target]]
+    factory: Factory
     pace: float
     """What a second of theirs counts for."""
 
@@ -99,9 +106,7 @@ class _Screen(Runner):
         return None
 
 
-def _help(
-    factory: Callable[[], AbstractContextManager[Target]], job: _Job
-) -> tuple[Notes, Counter[str], _Doubt | None]:
+def _help(factory: Factory, job: _Job) -> tuple[Notes, Counter[str], _Doubt | None]:
     with factory() as target:
         screen = _Screen(job.contract, target, seed=job.seed, notes=job.notes)
         doubt = screen.work(job)

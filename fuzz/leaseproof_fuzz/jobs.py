@@ -2,11 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence, Set
-from contextlib import AbstractContextManager
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from leaseproof_fuzz.coverage import Feature, features
 from leaseproof_fuzz.faults.phases import FLAGS, why_no_faults
@@ -16,14 +15,12 @@ from leaseproof_fuzz.generation import AnyWalk
 from leaseproof_fuzz.mutate import mutant
 from leaseproof_fuzz.runner import Notes, Runner
 from leaseproof_fuzz.shrink import Calls
-from leaseproof_fuzz.target import Target
+from leaseproof_fuzz.target import Factory
 from leaseproof_fuzz.walker import walk_number
 from leaseproof_spec.core.calls import Call, waits
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.faults import is_scheduled
 from leaseproof_spec.core.model import AnyContract
-
-Factory: TypeAlias = Callable[[], AbstractContextManager[Target]]
 
 LONGEST_KEPT = 150
 """Features are looked for in this many calls of a trace. Bursts come from the walker, and would swamp a corpus."""

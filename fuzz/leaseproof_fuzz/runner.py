@@ -89,7 +89,7 @@ class Runner:
         """The faults that struck, by kind."""
         self.calls = 0
         self.stops = 0
-        self._fail_fast, self._fail_on_caution = fail_fast, fail_on_caution
+        self.fail_fast, self.fail_on_caution = fail_fast, fail_on_caution
         self.on_progress = on_progress
         self.crew: Crew | None = None
         self._symptoms: Counter[tuple[object, ...]] = Counter()
@@ -126,11 +126,11 @@ class Runner:
 
     @property
     def done(self) -> bool:
-        return bool(self.stops >= MOST_STOPS or self.ended_by or (self._fail_fast and self.is_broken))
+        return bool(self.stops >= MOST_STOPS or self.ended_by or (self.fail_fast and self.is_broken))
 
     @property
     def is_broken(self) -> bool:
-        anomalies = [*self.anomalies, *(self.cautions if self._fail_on_caution else ())]
+        anomalies = [*self.anomalies, *(self.cautions if self.fail_on_caution else ())]
         return self.has_news or any(not each.is_known for each in anomalies)
 
     @property

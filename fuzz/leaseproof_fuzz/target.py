@@ -1,8 +1,8 @@
 """What the engines ask of a backend, wherever it runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from leaseproof_spec.core.calls import Call, Outcome
 from leaseproof_spec.core.values import Record
@@ -56,6 +56,10 @@ class Target(Protocol):
         """Give the next session a fresh process, where there is one."""
 
     def close(self) -> None: ...
+
+
+Factory: TypeAlias = Callable[[], AbstractContextManager[Target]]
+"""How another process opens the target."""
 
 
 def add_remark(remarks: list[str], text: str) -> None:

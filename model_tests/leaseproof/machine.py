@@ -18,6 +18,7 @@ import hypothesis
 from hypothesis import HealthCheck, Verbosity, settings
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
+from hypothesis.control import current_build_context, currently_in_test_context
 from hypothesis.errors import Flaky
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
@@ -28,7 +29,7 @@ from leaseproof.reports.text import violation_lines
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.given import Backend, Given
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT
-from leaseproof_fuzz.findings import describe
+from leaseproof_fuzz.findings import Finding, Minimiser, describe
 from leaseproof_fuzz.generation import Generator, Walk
 from leaseproof_fuzz.phases import Phase
 from leaseproof_fuzz.runner import Runner
@@ -42,8 +43,6 @@ from leaseproof_spec.core.readings import Explanations, permitted
 T = TypeVar("T")
 _BURSTS = (11, 101, 101, 101, 101, 101, 101, 101, 11, 1_001)
 _EXAMPLES_A_BATCH = 12
-_SHRUNK = 8
-"""In a longer trace, an earlier call may be there by chance, so none is blamed."""
 
 
 class ViolationError(AssertionError):
@@ -151,12 +150,23 @@ class ContractMachine(RuleBasedStateMachine):
             return
         for call, outcome in zip(calls[self._explained :], seen[self._explained :], strict=False):
             if not self._explanations.extend(resolve(call, seen), outcome):
-                oracle = self.runner().oracle
-                breach = oracle.breach(calls, seen)
-                assert breach
-                violation = Violation(describe(oracle, calls, breach, minimal=len(seen) <= _SHRUNK), None)
+                violation = Violation(self._finding(), None)
                 raise ViolationError("\n".join(text.plain for text in violation_lines(violation, Report())).rstrip())
         self._explained = len(seen)
+
+    def _finding(self) -> Finding:
+        """A rule may make several calls, so the example that Hypothesis reports is shrunk further, call by call."""
+        runner, calls = self.runner(), self.walk.calls
+        breach = runner.oracle.breach(calls, self._seen)
+        assert breach
+        if currently_in_test_context() and current_build_context().is_final and self._session:
+            self._stack.close()
+            again = runner.oracle.breach(calls, runner.run(calls))  # it may need a rule of the user's own
+            shrunk = again and Minimiser(runner.generators, runner.target, runner.oracle, calls, again).run(1)
+            self._stack.enter_context(runner.target.open(runner.contract.name))  # for their teardown
+            if shrunk:
+                return shrunk
+        return describe(runner.oracle, calls, breach, minimal=False)
 
 
 def _rule_for(op: str) -> Callable[..., None]:

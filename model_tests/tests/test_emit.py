@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 from contextlib import closing
@@ -40,9 +41,19 @@ def passes(source, exports, folder):
 def sample(name):
     contract = BROKEN[name].contract
     own = [each for each in BROKEN if BROKEN[each].contract == contract]
-    return pytest.param(name, marks=[] if own.index(name) % 8 == 1 else [pytest.mark.long])
+    return pytest.param(name, marks=[] if own.index(name) % 16 == 1 else [pytest.mark.long])
 
 
+@pytest.fixture
+def _bounded_memory():
+    """Some backends break by growing without end."""
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
+@pytest.mark.usefixtures("_bounded_memory")
 @pytest.mark.parametrize("name", list(map(sample, BROKEN)))
 def test_it_fails_on_the_broken_backend_and_under_no_permitted_reading(name, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -110,7 +121,7 @@ def test_in_node_a_contract_with_callbacks_brings_its_driver(
     assert node_passes()
 
 
-@pytest.mark.parametrize("runner", ["node", "pytest"])
+@pytest.mark.parametrize("runner", ["node", pytest.param("pytest", marks=pytest.mark.long)])
 def test_a_trace_with_faults_gets_a_test_that_calls_replay(leaseproof, write, program, monkeypatch, runner):
     program("node")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")

@@ -29,13 +29,17 @@ def server(program, monkeypatch):
 
 
 @pytest.mark.usefixtures("server")
-def test_it_holds_and_a_retry_that_appends_twice_is_caught(leaseproof, project, write, scratch_root, monkeypatch):
+def test_it_holds(leaseproof, project, monkeypatch):
     monkeypatch.setenv("TSX_DISABLE_CACHE", "1")
     result = leaseproof("check", project / "target.ts", "--seed", 1, "--budget", 0)
     assert (result.status, result.json["tracedCautions"]) == (0, []), result.text
     done = result.json["contracts"]["mailbox"]["processes"]
     assert {"restarts", "lost connections", "pauses", "overlapping calls", "kills in append"} <= done.keys()
 
+
+@pytest.mark.long
+def test_a_retry_that_appends_twice_is_caught(leaseproof, project, write, monkeypatch):
+    monkeypatch.setenv("TSX_DISABLE_CACHE", "1")
     retrying = """
         import { createMailboxStore as create } from "./target.js";
         export { durable, destroyMailboxStore } from "./target.js";

@@ -23,6 +23,7 @@ def endpoint(program):
         server.stop()
 
 
+@pytest.mark.long
 def test_sqs_breaks_only_the_known_clauses(leaseproof, repository, endpoint, monkeypatch):
     monkeypatch.setenv("SQS_ENDPOINT_URL", endpoint)
     example = repository / "docs/examples/sqs"

@@ -90,7 +90,7 @@ def test_no_tail_of_a_sound_trace_is_a_violation_under_any_reading():
 
 def test_an_unknown_start_is_refused_where_it_cannot_be_judged(judge):
     result = judge([send(1)], "--start", "unknown", "--variant", "unfenced-ack")
-    assert "only for the mailbox, and with no variant" in result.json["error"]
+    assert "cannot be judged for a variant" in result.json["error"]
 
 
 def test_a_log_of_many_boxes_keeps_the_clause_and_the_budget(judge):

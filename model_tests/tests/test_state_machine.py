@@ -32,7 +32,7 @@ class CountsNothing(InMemoryMailboxStore):
 def test_hypothesis_shrinks_a_violation_prints_its_clause_and_remembers_it():
     machine, database = leaseproof.state_machine("mailbox", lambda: CountsNothing()), InMemoryExampleDatabase()
     text = failure(machine, database=database)
-    assert "mailbox.peek.counts is violated (2 steps)" in text
+    assert "mailbox.peek.counts is violated (2 steps" in text
     assert text.count("state.append(") <= 1
     assert "mailbox.peek.counts" in failure(machine, database=database, phases=[Phase.reuse])
 
@@ -89,4 +89,6 @@ def test_an_asynchronous_backend():
 def test_a_node_module(node_store, repository):
     run(leaseproof.state_machine("mailbox", repository / "docs/examples/mailbox.mjs"), max_examples=10)
     broken = Path(node_store("async peekCount() { return 0; }")).resolve()
-    assert "mailbox.peek.counts is violated (2 steps)" in failure(leaseproof.state_machine("mailbox", broken))
+    assert "mailbox.peek.counts is violated (2 steps" in failure(
+        leaseproof.state_machine("mailbox", broken), phases=[Phase.generate]
+    )

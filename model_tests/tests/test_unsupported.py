@@ -27,6 +27,7 @@ def checked(leaseproof, target, *options):
     return done, done.json
 
 
+@pytest.mark.long
 def test_the_report_says_what_went_and_the_faults_still_run(leaseproof):
     Path("store.py").write_text(PARTIAL)
     done, report = checked(leaseproof, "store.py")
@@ -74,7 +75,10 @@ OPERATIONS = [
 ]
 
 
-@pytest.mark.parametrize(("contract", "op"), OPERATIONS)
+@pytest.mark.parametrize(
+    ("contract", "op"),
+    [pytest.param(*each, marks=[pytest.mark.long] * (n % 4 > 0)) for n, each in enumerate(OPERATIONS)],
+)
 def test_no_source_of_traces_calls_it(contract, op):
     target = EmbeddedTarget({**EVERY_CONTRACT, "unsupported": [op]})
     called, call = set(), target.backend.call

@@ -12,7 +12,7 @@ NOTING = 'open(f"pid-{os.getpid()}", "w").close()\n'
 def test_a_seed_gives_the_same_failure_on_any_number_of_cores(leaseproof, python_store):
     store = python_store("""
         def peek_count(self, scope, handle):
-            return min(super().peek_count(scope, handle), 500)
+            return min(super().peek_count(scope, handle), 90)
     """)
     runs = [leaseproof("check", store, *SEARCH, "--budget", 200, "--fail-fast", "--workers", n) for n in (1, 3)]
     assert runs[0].clauses == ["mailbox.peek.counts"]
@@ -44,3 +44,23 @@ def test_copies_that_upset_each_other_raise_no_alarm(leaseproof, python_store, m
     result = leaseproof("check", store, "--phase", "tour", "--workers", 2)
     assert result.status == 0, result.text
     assert told in " ".join(result.text.split())
+
+
+@pytest.mark.long
+def test_a_fault_that_only_a_helper_sweeps_is_reported(leaseproof, write):
+    source = """
+        from leaseproof_reference.mailbox import FileMailboxStore
+
+        durable = True
+
+        class InMemoryMailboxStore(FileMailboxStore):
+            def ack(self, *args):
+                try:
+                    return super().ack(*args)
+                except OSError:
+                    return {"acked": True}
+
+        create_mailbox_store = InMemoryMailboxStore
+    """
+    result = leaseproof("check", write("store.py", source), "--workers", 2, "--fail-fast", "--seed", 1)
+    assert result.clauses == ["mailbox.io.honest"]

@@ -2,23 +2,27 @@
 
 import math
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Future
 from functools import cached_property, partial
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from leaseproof_fuzz import crew
 from leaseproof_fuzz.faults import sweeps
 from leaseproof_fuzz.faults.random import random_trace
 from leaseproof_fuzz.faults.running import judge_of, schedule
 from leaseproof_fuzz.faults.survey import Survey
 from leaseproof_fuzz.faults.sweeps import Plan
 from leaseproof_fuzz.phases import LONG_CASE, NO_TIME, SEARCH_SECONDS, Phase
-from leaseproof_fuzz.runner import Runner
+from leaseproof_fuzz.runner import Notes, Runner
 from leaseproof_fuzz.shrink import joined, supported
+from leaseproof_fuzz.target import Factory, TargetError, add_remark
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.faults import RESTART
+from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.terms import Clause
 
 
@@ -58,6 +62,17 @@ _EAGER_FOLLOW_UPS = 4
 _FIRST_TURN_SECONDS = 3
 
 
+_FOR_A_HELPER = ("turns", "overlap", "connections", "power", "io")
+
+
+class _Swept(NamedTuple):
+    notes: Notes
+    traces: Counter[str]
+    processes: Counter[str]
+    left_out: Mapping[Clause | str, str]
+    remarks: Sequence[str]
+
+
 def why_no_faults(runner: Runner) -> str | None:
     factory, workload = runner.contract.exports.factory, runner.generators.workload
     if workload and (left_out := runner.model.unsupported.intersection(workload.storing)):
@@ -72,8 +87,11 @@ def why_no_faults(runner: Runner) -> str | None:
 class Faults:
     """What the phases of one runner share: the survey, what has been played, and the time that a sweep did not need."""
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
+    def __init__(self, runner: Runner, *, shares_out: bool = False) -> None:
+        self._runner, self._shares_out = runner, shares_out
+        self._handed: list[Kind] = []
+        self._helper: Future[_Swept] | None = None
+        self._stretch = 1.0
         self._draw = Draw.seeded(f"faults {runner.seed}")
         self._ended: set[Kind] = set()
         self._played: set[int] = set()
@@ -146,6 +164,11 @@ class Faults:
     def _sweep(self, kind: Kind, runner: Runner, seconds: float | None) -> None:
         if not seconds:
             return
+        if self._shares_out and kind.name != "restarts":  # a restart, which comes first, would strike the helper too
+            self._share_out(seconds / kind.share)
+        if kind in self._handed:
+            return
+        seconds *= self._stretch
         deadline = time.monotonic() + seconds + self._spare
         self._survey.is_brief = False
         runner.left_out.pop(f"the sweep of {kind.title}", None)
@@ -158,10 +181,47 @@ class Faults:
                 )
         self._spare = max(0, deadline - time.monotonic())
 
+    def _share_out(self, unit: float) -> None:
+        """A crew that is still there has shown that copies of the target leave each other alone."""
+        runner, self._shares_out = self._runner, False
+        kinds = [kind for kind in self._kinds if kind.share and not self._why_not(kind, runner)]
+        handed = [kind for kind in kinds if kind.name in _FOR_A_HELPER and kind not in self._ended]
+        theirs, both = (sum(kind.share for kind in each if kind.name != "restarts") for each in (handed, kinds))
+        if runner.crew and 0 < theirs < both and not (runner.known or runner.findings):
+            self._handed, self._stretch = handed, both / (both - theirs)
+            seconds = {kind.name: kind.share * unit * both / theirs for kind in handed}
+            crew.recall()
+            job = runner.crew.factory, runner.contract, runner.notes(counts=False), runner.seed, seconds
+            self._helper = runner.crew.pool.submit(_sweep_elsewhere, *job, (runner.fail_fast, runner.fail_on_caution))
+
+    def collect(self, *, waits: bool = True) -> None:
+        """Take in what the helper has swept."""
+        runner, helper = self._runner, self._helper
+        if not (helper and (waits or helper.done())):
+            return
+        if runner.done:
+            crew.dismiss()
+        self._helper = None
+        try:
+            swept = helper.result()
+        except (BrokenExecutor, TargetError) as error:
+            runner.left_out |= {f"the sweep of {kind.title}": f"its worker failed: {error}" for kind in self._handed}
+            return
+        runner.absorb(swept.notes._replace(oracle=runner.oracle))
+        runner.traces += swept.traces
+        runner.processes += swept.processes
+        for kind in self._handed:
+            if kind.name in swept.traces:
+                runner.left_out.pop(f"the sweep of {kind.title}", None)
+        runner.left_out |= swept.left_out
+        for remark in swept.remarks:
+            add_remark(runner.target.remarks, remark)
+
     def _play(self, kind: Kind, queue: deque[Plan], most: float, deadline: float) -> None:
         """A sweep ends at its first failure, since the rest of it would mostly show the same."""
         runner, follow_ups = self._runner, 0
         while queue and most > 0 and time.monotonic() < deadline and not runner.done:
+            self.collect(waits=False)
             plans = self._next(queue, most)
             most -= len(plans)
             self._survey.workload.begin()
@@ -193,6 +253,30 @@ class Faults:
         while time.monotonic() < deadline and not (runner.done or runner.anomalies or runner.has_news):
             if calls := random_trace(runner, self._draw):
                 schedule(runner, calls)
+
+
+class _Helper(Runner):
+    @property
+    def done(self) -> bool:
+        return super().done or crew.is_dismissed()
+
+
+def _sweep_elsewhere(
+    factory: Factory,
+    contract: AnyContract,
+    notes: Notes,
+    seed: int,
+    seconds: Mapping[str, float],
+    ends: tuple[bool, bool],
+) -> _Swept:
+    with factory() as target:
+        runner = _Helper(contract, target, seed=seed, notes=notes, fail_fast=ends[0], fail_on_caution=ends[1])
+        sweeps = [phase for phase in Faults(runner).sweeps() if phase.name in seconds]
+        for phase in (phase for phase in sweeps if not runner.done):
+            runner.phase = phase.name
+            runner.traces[phase.name] += 0
+            phase.play(runner, seconds[phase.name])
+        return _Swept(runner.notes(), runner.traces, runner.processes, runner.left_out, target.remarks)
 
 
 def leave_to_check(runner: Runner) -> None:

@@ -153,7 +153,7 @@ def turns(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
     def through(site: Site) -> list[Call]:
         """Q sleeps through a compaction."""
         scene = site.scene()
-        return joined([by("Q", scene.writes[:1]), [*scene.setup, scene.calls[0], *by("Q", scene.look)]])
+        return joined([by("Q", [scene.writes[0], scene.read]), [*scene.setup, scene.calls[0], *by("Q", scene.look)]])
 
     walks = [] if survey.is_brief else _walks(runner, lambda op: op not in survey.workload.unshared)
     pairs = sorted(survey.pairs, key=lambda each: draw.below(1000))
@@ -170,6 +170,9 @@ def turns(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
 def _pauses(site: Site) -> list[Point]:
     """Where a lock is taken come first, as a check may have been made before. A run of like points counts once."""
     points = [next(run) for _, run in groupby(site.points, lambda point: point.kind if point.where else point)]
+    if len(points) > 2 and not any(point.where or point.name == MOMENT for point in points):
+        # On a server, a call has read and locked the most just before its last write, which comes before its commit.
+        return list(dict.fromkeys([points[-2], *points[1:]]))
     return sorted(points[1:] or points, key=lambda point: (point.name not in _LOCKING, point.name not in CHANGES))
 
 

@@ -184,8 +184,9 @@ def check(
             require_among("phase", phase, checking.PHASES),
         )
         _require_workers(workers)
+        recipe = Recipe(target, timeout, variants.anywhere, python, recovery)
         with (
-            crew_for(Recipe(target, timeout, variants.anywhere, python), workers or usable_cores(), budget) as crew,
+            crew_for(recipe, workers or usable_cores(), budget) as crew,
             closing(
                 open_target(target, timeout, recovery=recovery, old=old, variants=variants, hosting=Hosting(python))
             ) as backend,

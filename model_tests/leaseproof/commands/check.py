@@ -72,8 +72,7 @@ def _hypothesis(runner: Runner, seconds: float | None) -> None:
 HYPOTHESIS = Phase("hypothesis", "the state machine", _hypothesis, 0.25)
 
 
-def _phases(runner: Runner, failures: Sequence[Trace]) -> list[Phase]:
-    faults = Faults(runner)
+def _phases(runner: Runner, faults: Faults, failures: Sequence[Trace]) -> list[Phase]:
     return [
         saved(failures),
         FIXED,
@@ -96,8 +95,10 @@ def check(report: Report, target: Target, contracts: Sequence[AnyContract], sear
         target.timeout, is_complete = patient, False
         runner = report.runner(each, target, fail_fast=search.fail_fast, on_progress=search.progress)
         runner.crew = search.crew
+        faults = Faults(runner, shares_out=not search.phases)
         try:
-            run_phases(runner, _phases(runner, failures), budget, search.phases)
+            run_phases(runner, _phases(runner, faults, failures), budget, search.phases)
+            faults.collect()
             is_complete = not search.phases
         finally:
             report.conclude(runner, Coverage.of(runner, is_partial=bool(search.phases)), is_complete=is_complete)

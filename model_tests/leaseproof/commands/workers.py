@@ -19,6 +19,7 @@ from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz import crew
 from leaseproof_fuzz.campaign import Workers
+from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.core.files import CautionWarning, caution
 from leaseproof_spec.review.variants import loaded
@@ -39,10 +40,15 @@ class Recipe(NamedTuple):
     timeout: float
     variants: tuple[str, ...]
     python: str | None
+    recovery: float = DEFAULT_RECOVERY
 
     def open(self, *, is_apart: bool = False) -> "closing[Target]":
         variants, hosting = loaded(self.variants), Hosting(self.python)
-        return closing(open_target(self.name, self.timeout, is_apart=is_apart, variants=variants, hosting=hosting))
+        return closing(
+            open_target(
+                self.name, self.timeout, recovery=self.recovery, is_apart=is_apart, variants=variants, hosting=hosting
+            )
+        )
 
 
 @contextmanager
@@ -81,7 +87,10 @@ def crew_for(recipe: Recipe, workers: int, budget: float | None) -> Iterator[cre
     with ProcessPoolExecutor(workers - 1, context, _join_crew, (counter,)) as pool:
         for _ in range(workers - 1):
             pool.submit(import_module, "leaseproof.machine")  # while this process makes the fixed pass
-        yield crew.Crew(pool, workers - 1, partial(_in_pool, recipe), 2 if budget is None else 1)
+        try:
+            yield crew.Crew(pool, workers - 1, partial(_in_pool, recipe), 2 if budget is None else 1)
+        finally:
+            crew.dismiss()
 
 
 def _join_crew(counter: "Synchronized[int]") -> None:

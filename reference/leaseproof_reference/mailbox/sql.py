@@ -26,6 +26,17 @@ Query: TypeAlias = Callable[[str, Sequence[object]], list[Any]]
 
 _BOX = "scope = ? AND handle = ?"
 _SEQS = f"SELECT seq FROM messages WHERE {_BOX} ORDER BY seq"
+# It skips from one box's mail to the next. The last message alone most often shows that a box is young.
+_OLD_BOXES = """
+WITH RECURSIVE filled (name) AS (
+    SELECT (SELECT handle FROM messages WHERE scope = ? ORDER BY handle LIMIT 1)
+    UNION ALL
+    SELECT (SELECT handle FROM messages WHERE scope = ? AND handle > name ORDER BY handle LIMIT 1)
+    FROM filled WHERE name IS NOT NULL
+)
+SELECT name FROM filled
+WHERE (SELECT sent_at FROM messages WHERE scope = ? AND handle = name ORDER BY seq DESC LIMIT 1) < ?
+"""
 
 
 def _bytes(*names: str) -> tuple[bytes, ...]:
@@ -152,12 +163,7 @@ class SqlMailboxStore(ABC):
         stale = "GROUP BY handle HAVING count(sent_at) = count(*) AND max(sent_at) < ?"
         cutoff = float(now - max_age_ms)
         with self._transaction(None) as query:
-            # The last message alone most often shows that a box is young.
-            handles = query(
-                "SELECT handle FROM boxes WHERE scope = ? AND ? > (SELECT sent_at FROM messages"
-                " WHERE scope = boxes.scope AND handle = boxes.handle ORDER BY seq DESC LIMIT 1)",
-                (*_bytes(scope), cutoff),
-            )
+            handles = query(_OLD_BOXES, (*_bytes(scope) * 3, cutoff))
         cleared = 0
         for (handle,) in handles:
             box = (*_bytes(scope), handle)

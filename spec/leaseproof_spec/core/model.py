@@ -91,7 +91,9 @@ class Model(Generic[State]):
     def parts(self, history: Sequence[Invocation], *, is_midlife: bool = False) -> Iterable[Part[Any]]:
         contract = self.contract
         if is_midlife and (contract.variants or not contract.splitting):
-            raise UnfitTraceError("an unknown start can be judged only for the mailbox, and with no variant")
+            raise UnfitTraceError(
+                f"an unknown start cannot be judged for {'a variant' if contract.variants else contract.name}"
+            )
         if not contract.splitting:
             return [Part(history, self.after, contract.start)]
         return contract.splitting.parts(history, self.after, Premises(is_midlife, bool(contract.variants)))

@@ -9,4 +9,4 @@ from leaseproof_spec.terms import Reading
 @replaces(spec.release)
 def release(original: Original[Move], reading: Reading, queue: Queue, entry: Entry, by: str, script: Script) -> Move:
     move = original(reading, queue, entry, by, script)
-    return move._replace(state=move.state.put(entry._replace(released=by)))
+    return move._replace(state=move.state.put(entry._replace(released=entry.released or by)))
