@@ -1,6 +1,7 @@
 """How fast the walker is, beside a plain Hypothesis machine and fast-check. Each ratio comes from this one run."""
 
 import json
+import math
 import subprocess
 import sys
 import time
@@ -19,31 +20,36 @@ import typer
 from backends.everything import BROKEN
 from benchmarks import baseline
 from benchmarks.node_faults import SOUND, faulty_stores
+from leaseproof.commands.workers import Recipe, collect_seldom, crew_for
 from leaseproof.targets.embedded import EmbeddedTarget
-from leaseproof.targets.resolve import open_target
+from leaseproof.targets.resolve import DEFAULT_TIMEOUT, open_target
 from leaseproof_fuzz.generation import Walk
 from leaseproof_fuzz.phases import FIXED, READINGS, probe, run_phases, tour, walker
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import Target
-from leaseproof_fuzz.walker import swarm, walk_number
+from leaseproof_fuzz.walker import swarm
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.registry import checkable
 
 FAST_CHECK = Path(__file__).with_name("fast_check")
-ROUNDS, ROUND_SECONDS = 5, 4
+ROUNDS, ROUND_SECONDS = 2, 5
 WALKS = 4096
 """One whole cycle of the walker, so that each size of burst has its true weight."""
 LIMIT = 5
 """Seconds for each hunt."""
 
 
-def _ours(name: str, turn: int) -> tuple[int, float]:
-    with closing(open_target(name)) as target:
-        runner = Runner(checkable()["mailbox"], target)
+def _ours(name: str, turn: int, workers: int) -> tuple[int, float]:
+    recipe = Recipe(name, DEFAULT_TIMEOUT, (), None)
+    with recipe.open() as target, crew_for(recipe, workers, math.inf) as crew:
+        collect_seldom()
+        runner = Runner(checkable()["mailbox"], target, seed=turn)
+        runner.crew = crew
         probe(runner)
+        if crew:
+            crew.pool.submit(int).result()  # it starts during the fixed pass
         before, began = runner.calls, time.monotonic()
-        for number in range(turn, WALKS, ROUNDS):
-            runner.play(walk_number(runner.generators, runner.model, runner.oracle.reading, 0, number))
+        walker(walks=WALKS).play(runner, None)
         assert not runner.findings
         return runner.calls - before, time.monotonic() - began
 
@@ -69,11 +75,12 @@ def steps() -> None:
     rounds = []
     for seed in range(ROUNDS):
         plain, rival = _apart(_plain, seed), _fast_check(SOUND, ROUND_SECONDS, seed)
-        ours = [_apart(_ours, name, seed) for name in ("memory", str(SOUND))]
+        ours = [_apart(_ours, name, seed, workers) for name in ("memory", str(SOUND)) for workers in (1, 2)]
         rounds.append((plain, *ours, (rival["steps"], rival["seconds"])))
     base, *others = (sum(n for n, _ in each) / sum(s for _, s in each) for each in zip(*rounds, strict=True))
     print(f"Checked steps/s. Baseline, in memory: {base:,.0f}")
-    for label, rate in zip(("ours, in memory", "ours, on Node", "fast-check, on Node"), others, strict=True):
+    labels = [f"ours, {where}, {cores}" for where in ("in memory", "on Node") for cores in ("one core", "two cores")]
+    for label, rate in zip((*labels, "fast-check, on Node"), others, strict=True):
         print(f"  {label}: {rate:,.0f}, {rate / base:.1f} times the baseline")
 
 
@@ -106,8 +113,10 @@ def faults(seeds: int, patient_seeds: int) -> None:
         times: dict[str, list[tuple[str, float | None]]] = defaultdict(list)
         for name, seed in product(names, range(seeds)):
             times["ours"].append((name, ours := _on(name, hunt, contract, seed)))
-            limits = {"the seconds that ours took": ours or LIMIT} if contract == "mailbox" else {}
-            if limits and seed < patient_seeds:
+            limits = (
+                {"the seconds that ours took": ours or LIMIT} if contract == "mailbox" and seed < patient_seeds else {}
+            )
+            if limits:
                 times["our walker alone"].append((name, _on(name, hunt, contract, seed, written=False)))
                 limits[f"{LIMIT} s"] = LIMIT
             for label, limit in limits.items():
@@ -166,7 +175,7 @@ def lengths() -> None:
 
 
 def main(parts: Annotated[list[str] | None, typer.Argument()] = None, seeds: int = 10, patient_seeds: int = 1) -> None:
-    """PARTS are steps, faults, node, workers and lengths. The hunts that may each take 5 s get --patient-seeds."""
+    """PARTS are steps, faults, node, workers and lengths. The hunts that compare get --patient-seeds."""
     every: dict[str, Callable[[], None]] = {
         "steps": steps,
         "workers": workers,

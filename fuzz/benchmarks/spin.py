@@ -39,7 +39,9 @@ def spun(bounds: Mapping[str, int]) -> Run:
 
 def explored(bounds: Mapping[str, int]) -> Run:
     began, design = time.monotonic(), Design(contract("mailbox"))
-    explorer = Explorer(design, design.setup(f"{name}={value}" for name, value in bounds.items()), design.chosen([]))
+    # SPIN is compiled for safety alone, so neither looks for fair loops.
+    properties = [rule for rule in design.chosen([]) if rule.kind not in ("eventually", "leads-to")]
+    explorer = Explorer(design, design.setup(f"{name}={value}" for name, value in bounds.items()), properties)
     explorer.run()
     assert not explorer.broken
     return Run((explorer.states, explorer.transitions), time.monotonic() - began)

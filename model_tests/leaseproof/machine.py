@@ -41,7 +41,7 @@ from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.readings import Explanations, permitted
 
 T = TypeVar("T")
-_BURSTS = (11, 101, 101, 101, 101, 101, 101, 101, 11, 1_001)
+_BURSTS = (11, 301, 301, 1_001, 301, 101, 301, 11)
 _EXAMPLES_A_BATCH = 12
 
 

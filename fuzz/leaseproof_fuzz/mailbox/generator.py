@@ -63,7 +63,7 @@ class MailboxGenerator(Generator[World]):
         super().__init__(walk, draw)
         self._own_clock = walk.model.has("ownClock")
         dated = [call.op == "reap" or len(call.args) > 4 for call in walk.calls if call.op in ("claimLease", "reap")]
-        self._undated = self._own_clock or (not all(dated) if dated else draw.one_in(12))
+        self._undated = self._own_clock or (not all(dated) if dated else draw.one_in(8))
         self._now = draw.pick(_EPOCHS)
         self._ttls = _LONG_TTLS if self._undated else draw.pick((_LONG_TTLS, _SHORT_TTLS, _SHORT_TTLS + _LONG_TTLS))
         if self._own_clock and not draw.one_in(3):

@@ -105,16 +105,18 @@ class Prover:
         yield from pool.map(partial(job, self._variants.names, proof.model, index), items)
 
     def _confirms(self, proof: Proof, pool: Executor) -> bool:
-        """Each obligation assumes all the invariants, so the first counterexample leaves the rest undecided."""
+        """Each obligation assumes all the invariants, so a counterexample to one of those leaves the rest undecided."""
         machine, names = proof.machine, tuple(rule.name for rule in self._open_claims(proof))
         if not machine.meets_invariants(machine.start):
             self.report.doubts.append(f"the start of {proof.name} breaks an invariant")
             return False
         own = claims(contract(proof.model, self._variants), machine, names)
-        if not (own or machine.obligations):
+        ours = [each for each in machine.obligations if each not in proof.decided]
+        if not (own or ours):
             return False
-        shapes, case, proof.paths = list(machine.suspects_first([*machine.obligations, *own])), None, 0
-        with closing(self._each(pool, partial(_solve, own=names), proof, shapes)) as results:
+        shapes, case, proof.paths = list(machine.suspects_first([*ours, *own])), None, 0
+        job = partial(_solve, own=names, ours=[each.name for each in ours])
+        with closing(self._each(pool, job, proof, shapes)) as results:
             for number, solved in enumerate(results):
                 proof.paths += solved.paths
                 self.tell(f"{proof.name}: {number} of {len(shapes)} shapes, {proof.paths:,} paths")
@@ -125,9 +127,10 @@ class Prover:
                     return False
         if not case:
             return True
-        if broken := [each for each in machine.obligations if not each.is_met(case)]:
+        if broken := [each for each in ours if not each.is_met(case)]:
             self._refute(proof, case, broken)
-            return False
+            # A change may well mean to break one of ours, and its author still wants an answer about theirs.
+            return bool(own) and not any(each.is_invariant for each in broken) and self._confirms(proof, pool)
         # The others may have leant on it, so they are proved anew without it.
         self._note_not_inductive(proof, case, [each for each in own if not each.is_met(case)])
         return self._confirms(proof, pool)
@@ -156,9 +159,9 @@ class Prover:
 
     def _try_foils(self, proof: Proof, pool: Executor) -> None:
         self.tell(f"{proof.name}: refuting the foils")
-        obligations = proof.machine.obligations
-        results = self._each(pool, partial(_refutes_foil, deadline=self.deadline), proof, range(len(obligations)))
-        for each, is_refuted in zip(obligations, results, strict=True):
+        obligations = {n: each for n, each in enumerate(proof.machine.obligations) if each not in proof.decided}
+        results = self._each(pool, partial(_refutes_foil, deadline=self.deadline), proof, obligations)
+        for each, is_refuted in zip(obligations.values(), results, strict=True):
             if is_refuted:
                 proof.decided[each] = "proved"
             else:
@@ -181,10 +184,14 @@ def _machine(variants: Sequence[str], model: str, index: int) -> Machine:
     return contract(model, loaded(tuple(variants))).machines[index]
 
 
-def _solve(variants: Sequence[str], model: str, index: int, shape: Shape, own: Sequence[str]) -> Solved:
+def _solve(
+    variants: Sequence[str], model: str, index: int, shape: Shape, own: Sequence[str], ours: Sequence[str]
+) -> Solved:
     machine = _machine(variants, model, index)
     claimed = claims(contract(model, loaded(tuple(variants))), machine, own)
-    return solve(machine, [*machine.obligations, *claimed], shape, _SECONDS_A_SHAPE)
+    return solve(
+        machine, [*(each for each in machine.obligations if each.name in ours), *claimed], shape, _SECONDS_A_SHAPE
+    )
 
 
 def _refutes_foil(variants: Sequence[str], model: str, index: int, number: int, deadline: float) -> bool:
