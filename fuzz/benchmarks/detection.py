@@ -73,11 +73,16 @@ def _alarms(job: tuple[str, Mapping[str, str], int, int]) -> tuple[list[str], li
     return [clause.name for clause in alarms], [point.name for point in runner.oracle.mixed]
 
 
-def main(contracts: Annotated[list[str] | None, typer.Argument()] = None, walks: int = 1000, mixes: int = 60) -> None:
+def main(
+    contracts: Annotated[list[str] | None, typer.Argument()] = None,
+    walks: int = 1000,
+    mixes: int = 60,
+    alone: bool = True,
+) -> None:
     with ProcessPoolExecutor() as pool:
         for contract in contracts or checkable():
             names = [name for name, broken in BROKEN.items() if broken.contract == contract]
-            for fixed, label in ((True, "as check runs"), (False, "by the walker alone")):
+            for fixed, label in ((True, "as check runs"), (False, "by the walker alone"))[: 1 + alone]:
                 scores = dict(zip(names, pool.map(_caught, [(name, walks, fixed) for name in names]), strict=True))
                 missed = {name: score for name, score in scores.items() if score < len(SEEDS)}
                 print(f"{contract}, {label}: {len(names) - len(missed)} of {len(names)} caught on all 5 seeds", missed)

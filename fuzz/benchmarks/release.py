@@ -35,7 +35,7 @@ def main(rounds: int = 3) -> None:
             turns = [(*_run(Path(old), *command), *_run(_REPOSITORY, *command)) for _ in range(rounds)]
             then, did, now, does = map(median, zip(*turns, strict=True))
             print(f"{' '.join(command)}: {now / then:.2f} of the time ({now:.1f} s against {then:.1f}),", end=" ")
-            print(f"for {does / did:.2f} of the work ({does:,} against {did:,})", flush=True)
+            print(f"for {does / did:.2f} of the work ({does:,.0f} against {did:,.0f})", flush=True)
 
 
 if __name__ == "__main__":

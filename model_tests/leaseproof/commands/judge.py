@@ -27,7 +27,7 @@ from leaseproof_spec.registry import checkable, contract
 from leaseproof_spec.review.variants import Variants
 
 DEFAULT_BUDGET = 60.0
-_MOST_CALLS, _MOST_COPYING = 300_000, 10**8
+_MOST_CALLS, _FEW_SUBJECTS, _MOST_COPYING = 300_000, 200, 4_000_000
 """A log with no overlap is judged whole up to here. Each call then copies a state with all the boxes, and is kept."""
 
 
@@ -184,7 +184,7 @@ def _can_be_whole(model: AnyModel, operations: Sequence[Invocation]) -> bool:
     if not model.contract.splitting:
         return True
     subjects = len({op.call.args[: len(model.contract.focus.parameters)] for op in operations})
-    return len(operations) <= _MOST_CALLS and len(operations) * subjects <= _MOST_COPYING
+    return len(operations) <= _MOST_CALLS and (subjects <= _FEW_SUBJECTS or len(operations) * subjects <= _MOST_COPYING)
 
 
 def _finding(oracle: Oracle, operations: Sequence[Invocation]) -> Finding | None:

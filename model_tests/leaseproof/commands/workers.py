@@ -78,7 +78,7 @@ def usable_cores() -> int:
 
 @contextmanager
 def crew_for(recipe: Recipe, workers: int, budget: float | None) -> Iterator[crew.Crew | None]:
-    """The default search is a certain amount of work, of which two cores need half the time. Any more do more."""
+    """The default search is a certain amount of work, which two cores do in two thirds of the time. More do more."""
     if workers == 1 or budget == 0:
         yield None
         return
@@ -88,7 +88,7 @@ def crew_for(recipe: Recipe, workers: int, budget: float | None) -> Iterator[cre
         for _ in range(workers - 1):
             pool.submit(import_module, "leaseproof.machine")  # while this process makes the fixed pass
         try:
-            yield crew.Crew(pool, workers - 1, partial(_in_pool, recipe), 2 if budget is None else 1)
+            yield crew.Crew(pool, workers - 1, partial(_in_pool, recipe), 1.5 if budget is None else 1)
         finally:
             crew.dismiss()
 
