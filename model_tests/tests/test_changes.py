@@ -164,3 +164,16 @@ def test_a_change_that_breaks_one_of_our_obligations_still_gets_its_own_proved(l
     result = leaseproof("prove", "mailbox", "--variant", "dead_letters.py")
     assert result.clauses == ["mailbox.only-the-holder-deletes"]
     assert "proved     bounded-redelivery" in result.text
+
+
+@pytest.mark.parametrize(("capacity", "status"), [(1, 1), (20, 3)])
+def test_a_refusal_that_no_trace_reaches_is_no_refinement(leaseproof, write, capacity, status):
+    body = """
+        ROOM, FULL = Bound("room", 1, "messages in a box"), clause("mailbox.full", "A full box refuses mail.")
+        @replaces(spec.append)
+        def append(original, reading, box, *rest):
+            return Step(box, Raised("full"), FULL) if len(box.messages) >= ROOM.value else original(reading, box, *rest)
+    """
+    options = ("--variant", write("v.py", HEAD, body), "--bound", f"room={capacity}", "--bound", "calls=3")
+    result = leaseproof("explore", "mailbox", "--refines", *options)
+    assert (result.status, result.json["bounds"]["mailbox"]["room"]) == (status, capacity)

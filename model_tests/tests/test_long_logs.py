@@ -120,3 +120,11 @@ def test_a_backlog_is_the_tuple_that_it_stands_for():
     assert (grown == twin, hash(grown) == hash(twin), grown == other) == (True, True, False)
     assert (grown[-1], grown[1:], list(base)) == (third, (second, third), [first])
     assert grown == twin == (first, second, third)
+
+
+def test_a_loss_in_midlife_with_no_overlap_is_no_race(judge):
+    lines = [send(42), send(43), claim("A", 41, 43)]
+    assert "pass --start unknown" in judge(lines).text
+    result = judge(lines, "--start", "unknown")
+    assert result.clauses == ["mailbox.claim.whole-batch"]
+    assert "[41, 42, 43]" in result.text

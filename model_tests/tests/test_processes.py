@@ -127,7 +127,8 @@ def test_without_seccomp_the_rest_runs_and_the_gaps_are_listed(leaseproof, fault
 
 @pytest.mark.usefixtures("traced")
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_nothing_is_left_behind(write, scratch_root, ending):
+@pytest.mark.parametrize("phase", [("races",), ("walker", "--workers", "3")], ids=["faults", "workers"])
+def test_nothing_is_left_behind(write, scratch_root, ending, phase):
     source = """
         import os, pathlib
         from backends.shared_stores import Snapshots as create_mailbox_store
@@ -140,13 +141,13 @@ def test_nothing_is_left_behind(write, scratch_root, ending):
         "check",
         write("store.py", source),
         "--phase",
-        "races",
+        *phase,
         "--budget",
         "999",
     ]
     hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell makes its background jobs deaf
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=hearing) as process:
-        wait_until(lambda: len(list(Path().glob("*.pid"))) > 3)
+        wait_until(lambda: len(list(Path().glob("*.pid"))) > 2)
         process.send_signal(ending)
 
     def is_alive(pid):
@@ -215,3 +216,29 @@ def test_a_tombstone_that_another_process_does_not_see_is_a_caution(leaseproof, 
     result = leaseproof("check", write("store.py", source), "--phase", "turns", *QUICK)
     assert result.status == 0, result.text
     assert "A tombstone is not seen by another process" in " ".join(result.text.split())
+
+
+@pytest.mark.usefixtures("traced")
+def test_an_error_after_a_fault_is_no_refusal_unless_the_spec_has_one(leaseproof, write):
+    source = """
+        from leaseproof_reference.mailbox import FileMailboxStore
+
+        durable = True
+
+        class create_mailbox_store(FileMailboxStore):
+            is_shaken = False
+
+            def append(self, *args):
+                was_shaken, self.is_shaken = self.is_shaken, True
+                seq = super().append(*args)
+                self.is_shaken = False
+                if was_shaken:
+                    raise OSError("stored, but the answer is lost")
+                return seq
+    """
+    append = {"op": "append", "args": ["s", "h", {"content": "a", "sentAt": 0}]}
+    struck = append | {"fault": {"kind": "ENOSPC", "at": "write"}}
+    calls = [struck, append, {"op": "claimLease", "args": ["s", "h", "A", 9, 0]}]
+    trace = write("trace.json", json.dumps({"format": 2, "contract": "mailbox", "calls": calls}))
+    result = leaseproof("replay", trace, "--target", write("store.py", source), "--verbose")
+    assert (result.status, "the answer is lost" in result.text) == (0, True), result.text

@@ -237,7 +237,7 @@ def replay(
             try:
                 read = checking.read_traces(traces)
                 if emit and read[1:]:
-                    raise UsageError(f"--emit takes one trace, not {len(read):,}")
+                    raise UsageError(f"--emit takes one trace, not {len(read):,}. Name one, such as {read[0][0]}")
                 runners = checking.replay(report, backend, read, variants, hosting)
                 if emit:
                     [(_, trace)] = read

@@ -45,7 +45,7 @@ def emitted(kind: TestRunner, report: Report, runner: Runner, trace: Trace) -> s
     notes = [clause.promise] if clause else []
     notes.append("Run it from the folder that it was made in.")
     if kind is TestRunner.node and target.endswith(node.TYPESCRIPT):
-        notes.append("Before Node 22.18, TypeScript needs a loader: node --import tsx --test FILE")
+        notes.append("Before Node 22.18, TypeScript needs the package tsx: node --import tsx --test FILE")
     calls = failure.finding.calls if failure else trace.calls
     seen = [] if is_scheduled(calls) else runner.run(calls)
     interface = interfaces(contract.variants)[contract.name]

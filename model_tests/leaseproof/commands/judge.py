@@ -4,7 +4,7 @@ import gc
 import math
 import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
@@ -14,14 +14,14 @@ from leaseproof.reports.report import HistoryViolation, Report, Violation
 from leaseproof.targets.declarations import caution_misdeclared
 from leaseproof_fuzz.findings import Anomaly, Finding, describe
 from leaseproof_spec.core.calls import ANY_TIME, UNKNOWN, Invocation, Raised
-from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
+from leaseproof_spec.core.contract import Mismatch, UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.files import BadFileError
 from leaseproof_spec.core.history import History, read_history
 from leaseproof_spec.core.history_oracle import AnyPart, HistoryOracle, UndecidedError, Unexplained
 from leaseproof_spec.core.history_shrink import smallest
 from leaseproof_spec.core.model import LONG_TRACE, AnyModel, Model
 from leaseproof_spec.core.oracle import Oracle
-from leaseproof_spec.core.terms import Clause
+from leaseproof_spec.core.terms import Clause, Reading, Step
 from leaseproof_spec.core.values import show, thaw
 from leaseproof_spec.registry import checkable, contract
 from leaseproof_spec.review.variants import Variants
@@ -79,6 +79,7 @@ class _Failure(NamedTuple):
     search: HistoryOracle
     found: Unexplained
     clause: Clause | None
+    note: str
     was_cut: bool
 
 
@@ -129,8 +130,8 @@ class _Judging:
         if is_sequential and not history.is_midlife and _can_be_whole(model, operations):
             self._judge_whole(oracle, operations)
         elif failure := self._judge_parts(oracle, operations, history.is_midlife):
-            named = saved_as or (_own_clause(oracle, operations, failure[1].culprit) if is_sequential else None)
-            self._failure = _Failure(model, *failure, named, was_cut)
+            clause, note = (is_sequential and _blamed(oracle, failure[1])) or (saved_as, "")
+            self._failure = _Failure(model, *failure, clause, note, was_cut)
         elif chosen.splitting:
             unchecked = chosen.splitting.unchecked(operations, history.is_midlife)
             report.skipped |= {f"{count:,} {what}": why for what, (count, why) in unchecked.items() if count}
@@ -143,9 +144,14 @@ class _Judging:
         if not (finding := _finding(oracle, operations)):
             oracle.require_defined([op.timed().call for op in operations], [op.outcome for op in operations])
         elif finding.found_at > LONG_TRACE and (failure := self._judge_parts(oracle, operations[: finding.found_at])):
-            self._failure = _Failure(oracle.model, *failure, finding.clause, was_cut=False)
+            self._failure = _Failure(
+                oracle.model, *failure, finding.clause, f"Expected {finding.expected}.", was_cut=False
+            )
         else:
             self._report.violations.append(Violation(finding, self._path))
+            subjects = [call.args[: len(oracle.model.contract.focus.parameters)] for call in finding.calls]
+            if oracle.model.contract.splitting and subjects.count(subjects[-1]) == 1:
+                self._report.cautions.append("If the store was not empty when the log began, pass --start unknown.")
 
     def _judge_parts(
         self, oracle: Oracle, operations: Sequence[Invocation], is_midlife: bool = False
@@ -166,7 +172,7 @@ class _Judging:
         """A violation stands even if there is no time to shrink it."""
         if not self._failure:
             return
-        model, search, found, clause, was_cut = self._failure
+        model, search, found, clause, note, was_cut = self._failure
         self._note("shrinking a violation")
         part, sharing = found.so_far().part, model.contract.terms.sharing
         operations = part.invocations
@@ -177,7 +183,7 @@ class _Judging:
             is_race = not was_cut or _overlap([op for op in operations if not op.is_unknown])
             clause = sharing.linearizable if is_race else sharing.survives
         is_midlife = part.start in part.any_starts
-        self._report.add_anomaly(Anomaly(model, clause, operations, found.culprit, is_midlife=is_midlife))
+        self._report.add_anomaly(Anomaly(model, clause, operations, found.culprit, note, is_midlife=is_midlife))
 
 
 def _can_be_whole(model: AnyModel, operations: Sequence[Invocation]) -> bool:
@@ -193,11 +199,26 @@ def _finding(oracle: Oracle, operations: Sequence[Invocation]) -> Finding | None
     return describe(oracle, calls, breach, minimal=False) if breach else None
 
 
-def _own_clause(oracle: Oracle, operations: Sequence[Invocation], culprit: Invocation) -> Clause | None:
-    """Calls with no overlap break a clause of their own, if their box can be followed from an empty start."""
-    subject = culprit.call.args[: len(oracle.model.contract.focus.parameters)]
-    finding = _finding(oracle, [op for op in operations if op.call.args[: len(subject)] == subject])
-    return finding.clause if finding and finding.calls[-1] == culprit.call else None
+def _blamed(oracle: Oracle, found: Unexplained) -> tuple[Clause, str] | None:
+    """Calls with no overlap break a clause of their own. The search is made again, to see the culprit's state."""
+    part, culprit, met = found.so_far().part, found.culprit, list[tuple[Reading, object]]()
+
+    class Watching(Model[object]):
+        def after(self, reading: Reading, state: object, invocation: Invocation) -> Iterable[object]:
+            if (invocation.start, invocation.call) == (culprit.start, culprit.call):
+                met.append(({**oracle.reading, **reading}, state))
+            return super().after(reading, state, invocation)
+
+    model = Watching(oracle.model.contract, oracle.model.capabilities)
+    parts = model.parts(part.invocations, is_midlife=part.start in part.any_starts)
+    HistoryOracle(model, oracle.reading, strict=oracle.strict).judge(parts)
+    if not met:
+        return None
+    (reading, state), call, seen = met[0], culprit.call, culprit.outcome
+    path = [Step(state, None, model.contract.terms.returns)]
+    allowed = model.successors(reading, state, call, seen)
+    mismatch = Mismatch[object]([call], [seen], reading, path, allowed, model.view(call, seen))
+    return model.symptom(mismatch), f"Expected {model.expectation(mismatch)}."
 
 
 def _overlap(operations: Sequence[Invocation]) -> bool:

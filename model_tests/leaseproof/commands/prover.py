@@ -26,6 +26,7 @@ from leaseproof_spec.review.variants import Variants, blaming, loaded
 T = TypeVar("T")
 _SECONDS_A_SHAPE = 60
 _EXPLORING_SECONDS = 10
+_ASK_THE_EXPLORER = "To learn whether a run gets there, write this obligation as an @always of your variant."
 _ADVICE = (
     "No run that `explore` tried gets there. If that state is impossible, add an @always that rules it out: each is"
     " proved with the others as its premises. If it is possible, raise the bounds of `explore`, or use --simulate."
@@ -142,7 +143,7 @@ class Prover:
         return [(told, list(changes(case.before, case.after, proof.machine.name)))]
 
     def _refute(self, proof: Proof, case: Case, broken: Sequence[Obligation]) -> None:
-        note = f"From {show(case.before)}, which meets the invariants. `explore` can tell if a run gets there."
+        note = f"From {show(case.before)}, which meets the invariants. {_ASK_THE_EXPLORER}"
         context = {"model": proof.model, "variants": self.report.variants, "from": show(case.before)}
         for each in broken:
             proof.decided[each] = "violated"

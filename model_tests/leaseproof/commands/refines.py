@@ -38,6 +38,8 @@ def refines(
     design.bounds = {bound.name: bound for bound in (Bound("calls", CALLS, "calls in a trace"), *own)}
     setup, deadline = design.setup(options[0], (), options[1]), time.monotonic() + limits[0]
 
+    report.bounds = {name: value for name, value in setup.bounds.items() if name != "calls"}
+
     def pause() -> None:
         show(f"{report.searches[-1].states:,} states")
         if time.monotonic() > deadline or peak_bytes() > limits[1] * 2**20:
@@ -57,6 +59,13 @@ def refines(
     except CutShortError as error:
         report.doubt = str(error)
         return
+    for search in report.searches:
+        has_arguments = any(each.added for each in search.changed.contract.operations.values())
+        for clause in search.unreached:
+            if has_arguments:
+                report.skipped[clause.name] = "no trace reached it; it may need an argument that old clients leave out"
+            else:
+                report.doubt = f"no trace reached {clause.name}; raise --bound calls, or lower a bound of the variant"
     if unused := variants.unused():
         report.doubt = f"{'; '.join(unused)}. What no call of a contract reaches, such as a procedure, is not compared"
 

@@ -20,6 +20,8 @@ class Compatibility(Ruling):
     searches: list[Refinement] = field(default_factory=list)
     violations: list[Counterexample] = field(default_factory=list)
     doubt: str | None = None
+    bounds: dict[str, int] = field(default_factory=dict)
+    """The variants' own."""
 
     @property
     def is_violated(self) -> bool:
@@ -46,6 +48,7 @@ class Compatibility(Ruling):
                 f"{search.contract.contract.name}: every trace of up to {plural(search.most_calls, 'call')}"
                 f" (--bound calls=N), from a choice of {len(search.alphabet.calls)}"
             )
+        yield from (f"--bound {name}={value}" for name, value in self.bounds.items())
 
     def details(self) -> dict[str, Any]:
         return {
@@ -53,7 +56,9 @@ class Compatibility(Ruling):
             "refines": False if self.violations else True if self.verdict.name == "holds" else None,
             "states": sum(search.states for search in self.searches),
             "transitions": sum(search.transitions for search in self.searches),
-            "bounds": {search.contract.contract.name: {"calls": search.most_calls} for search in self.searches},
+            "bounds": {
+                each.contract.contract.name: {"calls": each.most_calls, **self.bounds} for each in self.searches
+            },
         }
 
 

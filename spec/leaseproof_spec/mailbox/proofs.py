@@ -37,6 +37,8 @@ def step(reading: Reading, box: Box, command: Command) -> tuple[Box, Answer]:
 
 
 def allows(box: Box, command: Command) -> bool:
+    if isinstance(command, spec.Claim):
+        return command.ttl > 0
     return command.gap >= 0 if isinstance(command, spec.Append) else True
 
 

@@ -20,6 +20,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
+from leaseproof_spec.core.calls import Raised
 from leaseproof_spec.core.terms import Reading, Step, Terms
 from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Frozen, Record, Value
 from leaseproof_spec.mailbox.records import MAILBOX_INVALID_PEER_META_CODE, MAILBOX_TOMBSTONED_RECIPIENT_CODE
@@ -121,10 +122,7 @@ class Box(NamedTuple):
     tombstoned: bool = False
 
 
-class Refusal(NamedTuple):
-    code: str
-
-
+Refusal: TypeAlias = Raised
 Address: TypeAlias = tuple[str, str]
 Store: TypeAlias = Frozen[Address, Box]
 Batch: TypeAlias = tuple[Message, ...]

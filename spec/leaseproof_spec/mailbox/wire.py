@@ -70,10 +70,8 @@ def _steps(world: World, command: spec.Command, context: Context, *also: Clause)
 
 
 def _outcome(answer: spec.Answer) -> Outcome:
-    if answer is None or type(answer) is int:
+    if answer is None or type(answer) is int or isinstance(answer, Raised):
         return answer
-    if isinstance(answer, spec.Refusal):
-        return Raised(answer.code)
     if not isinstance(answer, int):
         # The seq goes first, where a reader looks for it.
         messages = tuple([Record({"seq": None, **message.cargo}, seq=message.seq) for message in answer])

@@ -6,14 +6,14 @@ is a state of the changed design, with every state that the contract could then 
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from leaseproof_spec.core.calls import Call, Outcome
 from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.readings import Explanations, Readings, branches, nearest, permitted
-from leaseproof_spec.core.terms import Reading
+from leaseproof_spec.core.terms import Clause, Reading
 from leaseproof_spec.core.values import Frozen, Opaque
 
 _Explained: TypeAlias = frozenset[tuple[Readings, tuple[Hashable, ...]]]
@@ -40,6 +40,13 @@ class Refinement:
     most_calls: int
     states: int = 0
     transitions: int = 0
+    reached: set[Clause] = field(default_factory=set)
+
+    @property
+    def unreached(self) -> list[Clause]:
+        """The clauses that the change adds, and that no trace has met."""
+        known = {clause.name for clause in (*self.contract.contract.terms.clauses, *self.reached)}
+        return [clause for clause in self.changed.contract.terms.clauses if clause.name not in known]
 
     def counterexample(self, pause: Callable[[], None]) -> Run | None:
         """A shortest run that no reading explains. One reading is much quicker to follow, so that is tried first."""
@@ -79,6 +86,7 @@ class Refinement:
                 old = [each for each, _ in run if self.contract.offers(each.op)] + [call] * is_old
                 self.contract.contract.admit(self.contract.capabilities, old)
                 steps: Sequence[Any] = self.changed.successors(self.reading, state, call, None)
+                self.reached.update(clause for step in steps for clause in (step.clause, *step.also))
             except UnfitTraceError:
                 continue
             except UndefinedUseError as error:
