@@ -110,6 +110,8 @@ def culprit(mismatch: Mismatch[World], shown: Clause, explained_without: Callabl
         return t.ONE_QUEUE
     if shown is t.DECIDES:
         return {"forgetDecisions": t.FORGETS, "reconcile": t.RECONCILE_QUIET}.get(ops[-2], shown)
+    if shown is t.SHUTDOWN and any(t.PARKS in (step.clause, *step.also) for step in mismatch.path):
+        return shown  # the detach is only there to make an entry wait
     if "detachLeg" in ops and shown in (t.DEADLINE_FIRES, t.DENY, t.CANCEL, t.HOLD_PARKS, t.SHUTDOWN):
         return t.DETACHES
     if ops.count("configure") > 1 and shown in (
