@@ -24,6 +24,7 @@ def ports(program, tmp_path):
             server.kill()
 
 
+@pytest.mark.long
 def test_jetstream_breaks_only_the_known_clauses(leaseproof, repository, ports, monkeypatch):
     monkeypatch.setenv("NATS_URL", ports["nats"])
     example = repository / "docs/examples/nats"

@@ -61,6 +61,7 @@ def test_garbage_exits_2_and_stays_text(leaseproof):
     assert r"\x1b[2J[red]" in result.text
 
 
+@pytest.mark.long
 def test_single_calls_cover_reopening_kills_and_races(leaseproof, write):
     leaseproof("init", "stdio")
     command = f"{shlex.quote(sys.executable)} {write('durable.py', DURABLE)}"

@@ -15,6 +15,7 @@ from leaseproof_spec.review.variants import Variants
 HEAD = "from leaseproof_spec.mailbox import spec\nfrom leaseproof_spec.review import replaces\n"
 
 
+@pytest.mark.long
 def test_a_whole_proof(leaseproof):
     result = leaseproof("prove", "landing")
     assert result.status == 0, result.text
