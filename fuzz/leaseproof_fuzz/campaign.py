@@ -68,13 +68,14 @@ class Progress:
         weights = {feature: 1 / self.hits[feature] for feature, calls in self._parents.items() if calls and not given}
         chosen = random.choices(list(weights), list(weights.values()), k=_PARENTS_A_JOB) if weights else []
         parents = [calls for feature in chosen if (calls := self._parents[feature])]
-        notes, known, seed = self.runner.notes(counts=False), set(self._parents), random.getrandbits(48)
+        notes, known, seed = self.runner.notes(), set(self._parents), random.getrandbits(48)
         return Job(factory, self.runner.contract, notes, known, given, parents, seed, seconds, seconds_left)
 
     def take(self, result: JobResult, keep: Callable[[Trace], None]) -> None:
         self.runner.absorb(result.notes)
+        self.runner.add(result.tally)
         self.hits += result.hits
-        self.traces += result.traces
+        self.traces += result.tally.traces
         for path, calls in result.unplayed:
             (self.unplayed if path else self._tour).append((path, calls))
         for find in result.finds:

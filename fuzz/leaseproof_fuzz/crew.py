@@ -7,12 +7,11 @@ no alarm.
 
 import math
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from leaseproof_fuzz.runner import Notes, Runner
+from leaseproof_fuzz.runner import Notes, Runner, Tally
 from leaseproof_fuzz.target import Factory, TargetError, add_remark
 from leaseproof_spec.core.calls import Call, Outcome
 from leaseproof_spec.core.model import AnyContract
@@ -106,16 +105,16 @@ class _Screen(Runner):
         return None
 
 
-def _help(factory: Factory, job: _Job) -> tuple[Notes, Counter[str], _Doubt | None]:
+def _help(factory: Factory, job: _Job) -> tuple[Tally, _Doubt | None]:
     with factory() as target:
         screen = _Screen(job.contract, target, seed=job.seed, notes=job.notes)
         doubt = screen.work(job)
-        return screen.notes(), screen.traces, doubt
+        return screen.tally(), doubt
 
 
 def _screen(runner: Runner, crew: Crew, play: Play, numbers: range, deadline: float) -> _Doubt:
     """The first number that has not been passed, and what was wrong with it if anything was."""
-    job = _Job(runner.contract, runner.notes(counts=False), runner.seed, runner.phase, play, numbers.stop, deadline)
+    job = _Job(runner.contract, runner.notes(), runner.seed, runner.phase, play, numbers.stop, deadline)
     screen = _Screen(job.contract, runner.target, seed=job.seed, notes=job.notes, on_progress=runner.on_progress)
     screen.calls, runner.calls, _next_number.value = runner.calls, 0, numbers.start
     doubts, futures = list[_Doubt | None](), []
@@ -123,22 +122,16 @@ def _screen(runner: Runner, crew: Crew, play: Play, numbers: range, deadline: fl
         futures = [crew.pool.submit(_help, crew.factory, job) for _ in range(crew.helpers)]
         doubts.append(screen.work(job))
         for future in futures:
-            notes, traces, doubt = future.result()
-            _add(runner, notes, traces)
+            tally, doubt = future.result()
+            runner.add(tally)
             doubts.append(doubt)
         doubts.append(_Doubt(min(_next_number.value, numbers.stop)))
     except (BrokenExecutor, TargetError) as error:
         doubts = [_Doubt(numbers.start, trouble=str(error))]
     finally:
         dismiss()
-        _add(runner, screen.notes(), screen.traces)
+        runner.add(screen.tally())
     return min(filter(None, doubts), key=lambda doubt: doubt.number)
-
-
-def _add(runner: Runner, notes: Notes, traces: Counter[str]) -> None:
-    runner.exercised += notes.exercised
-    runner.calls += notes.calls
-    runner.traces += traces
 
 
 def play_numbered(runner: Runner, play: Play, total: int = ENDLESS, seconds: float = math.inf) -> int:

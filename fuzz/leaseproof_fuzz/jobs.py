@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from leaseproof_fuzz.coverage import Feature, features
-from leaseproof_fuzz.faults.phases import FLAGS, why_no_faults
+from leaseproof_fuzz.faults.kinds import FLAGS
+from leaseproof_fuzz.faults.phases import why_no_faults
 from leaseproof_fuzz.faults.random import random_trace
 from leaseproof_fuzz.faults.running import schedule
 from leaseproof_fuzz.generation import AnyWalk
 from leaseproof_fuzz.mutate import mutant
-from leaseproof_fuzz.runner import Notes, Runner
+from leaseproof_fuzz.runner import Notes, Runner, Tally
 from leaseproof_fuzz.shrink import Calls
 from leaseproof_fuzz.target import Factory
 from leaseproof_fuzz.walker import walk_number
@@ -50,10 +51,11 @@ class Find(NamedTuple):
 @dataclass
 class JobResult:
     notes: Notes
+    tally: Tally
+    """Its traces are counted by where they came from, and without their detours."""
     finds: list[Find] = field(default_factory=list)
     """Every trace of the corpus that it ran, and each other one that reached something new."""
     hits: Counter[Feature] = field(default_factory=Counter)
-    traces: Counter[str] = field(default_factory=Counter)
     unplayed: list[tuple[Path | None, Sequence[Call]]] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     interrupted: bool = False
@@ -62,12 +64,13 @@ class JobResult:
 def run_job(job: Job) -> JobResult:
     with job.factory() as target:
         runner = Runner(job.contract, target, notes=job.notes)
-        result = JobResult(job.notes, unplayed=list(job.given))
+        result = JobResult(job.notes, Tally(Counter(), Counter(), Counter(), 0, 0), unplayed=list(job.given))
         try:
             _Worker(job, runner, result).run()
         except KeyboardInterrupt:
             result.interrupted = True
         result.notes, result.remarks = runner.notes(), list(target.remarks)
+        result.tally = runner.tally()._replace(traces=result.tally.traces)
         return result
 
 
@@ -116,7 +119,7 @@ class _Worker:
 
     def _schedule(self, calls: Sequence[Call], origin: str, path: Path | None = None) -> None:
         run = schedule(self._runner, calls)
-        self._result.traces[origin] += 1
+        self._result.tally.traces[origin] += 1
         faults = [(calls[step].op, calls[step].fault) for step in (run.struck if run else ())]
         reached: dict[Feature, int] = {("fault", op, each.kind, each.at): len(calls) for op, each in faults if each}
         self._result.hits.update(reached.keys())
@@ -127,7 +130,7 @@ class _Worker:
     def _play(self, walk: AnyWalk, origin: str, path: Path | None = None) -> None:
         runner = self._runner
         seen, steps = runner.play(walk, self._began + self._job.seconds_left)
-        self._result.traces[origin] += 1
+        self._result.tally.traces[origin] += 1
         reached = features(
             runner.generators.abstraction, walk.model.contract.start, walk.calls, seen, steps[:LONGEST_KEPT]
         )

@@ -21,7 +21,7 @@ from leaseproof_spec.core.trace import Trace
 
 SEARCH_SECONDS = 7.0
 """By default, the most time for a share of 1."""
-_USUAL_SECONDS = 48
+_USUAL_SECONDS = 54
 """With no budget, the shares shrink so that a contract ends in about this time."""
 NO_TIME = "the budget ran out"
 ENDED_EARLY = "the run ended early"
@@ -76,8 +76,8 @@ def run_phases(
                     shares = sum(each.share for each in waiting if not each.why_not(runner))
                     unit = _unit(budget, time.monotonic() - began, shares)
                 _play(runner, phase, phase.share * (unit or 0) if phase.share else budget)
-            if phase.is_fixed:
-                began = time.monotonic()  # it costs the same whatever the budget
+            if phase.is_fixed and budget is not None:
+                began = time.monotonic()  # a budget does not pay for it
             if not runner.done:
                 waiting.pop(0)
     finally:
@@ -88,7 +88,7 @@ def run_phases(
 def _unit(budget: float | None, spent: float, shares: float) -> float:
     """The seconds for a share of 1."""
     if budget is None:
-        return min(SEARCH_SECONDS, max(_USUAL_SECONDS - spent, _USUAL_SECONDS / 2) / shares)
+        return min(SEARCH_SECONDS, max(_USUAL_SECONDS - spent, _USUAL_SECONDS / 3) / shares)
     return max(budget - spent, budget / 4) / shares
 
 

@@ -44,10 +44,17 @@ class Notes(NamedTuple):
     symptoms: Counter[tuple[object, ...]]
     effort: Counter[Clause]
     timeout: float
+    anomalies: Sequence[Anomaly]
+
+
+class Tally(NamedTuple):
+    """What a runner has done, to add to another's."""
+
     exercised: Counter[Clause]
-    calls: int = 0
-    stops: int = 0
-    anomalies: Sequence[Anomaly] = ()
+    traces: Counter[str]
+    processes: Counter[str]
+    calls: int
+    stops: int
 
 
 class Runner:
@@ -101,11 +108,10 @@ class Runner:
         if notes:
             self.absorb(notes)
 
-    def notes(self, *, counts: bool = True) -> Notes:
+    def notes(self) -> Notes:
         learnt = self.oracle, Known(self.known.causes, is_listing=self.known.is_listing), dict(self.findings)
         efforts = self._symptoms.copy(), self._effort.copy(), self.target.timeout
-        tallies = (self.exercised, self.calls, self.stops) if counts else (Counter[Clause](), 0, 0)
-        return Notes(*learnt, *efforts, *tallies, [*self.anomalies, *self.cautions])
+        return Notes(*learnt, *efforts, [*self.anomalies, *self.cautions])
 
     def absorb(self, notes: Notes) -> None:
         notes.oracle.mixed |= self.oracle.mixed
@@ -120,9 +126,16 @@ class Runner:
         self._symptoms |= notes.symptoms
         self._effort |= notes.effort
         self.target.timeout = min(self.target.timeout, notes.timeout)
-        self.exercised += notes.exercised
-        self.calls += notes.calls
-        self.stops += notes.stops
+
+    def tally(self) -> Tally:
+        return Tally(self.exercised, self.traces, self.processes, self.calls, self.stops)
+
+    def add(self, tally: Tally) -> None:
+        self.exercised.update(tally.exercised)
+        self.traces.update(tally.traces)
+        self.processes.update(tally.processes)
+        self.calls += tally.calls
+        self.stops += tally.stops
 
     @property
     def done(self) -> bool:

@@ -10,7 +10,7 @@ from leaseproof_fuzz.faults.scheduler import Patience, Run, Scheduler
 from leaseproof_fuzz.findings import Anomaly
 from leaseproof_spec.core.calls import Call, Fault, Invocation, Stopped
 from leaseproof_spec.core.contract import UndefinedUseError
-from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, clause_of
+from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, clause_of
 from leaseproof_spec.core.history_oracle import (
     HistoryOracle,
     UndecidedError,
@@ -49,7 +49,7 @@ class Judge:
 
     def repeat(self, calls: Sequence[Call]) -> tuple[Run, list[Anomaly]]:
         """Until it fails. What a pause does not pin down, such as a race inside a server, is left to chance."""
-        is_chancy = any(call.overlap is not None or (call.fault and call.fault.at == MOMENT) for call in calls)
+        is_chancy = any(map(is_left_to_chance, calls))
         deadline = time.monotonic() + _TRYING_SECONDS
         for care in islice(cycle((5, 1, 2)), _MOST_TRIES if is_chancy else 1):
             run, found = self.play(calls, self.scheduler.patience._replace(care=care))
@@ -155,6 +155,10 @@ class Judge:
         note = f"{kept} parts of this step are there. A kill one change earlier, before {changes[-1]}, leaves {fewer}."
         culprit = next(op for op in run.history if op.step == step)
         return Anomaly(self.model, commits.clause, run.history, culprit, note, calls, len(calls))
+
+
+def is_left_to_chance(call: Call) -> bool:
+    return call.overlap is not None or call.op == RESTART or bool(call.fault and call.fault.at == MOMENT)
 
 
 def _struck(calls: Sequence[Call], run: Run) -> list[Call]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from leaseproof_fuzz.faults.judging import Judge
+from leaseproof_fuzz.faults.judging import Judge, is_left_to_chance
 from leaseproof_fuzz.faults.scheduler import Patience
 from leaseproof_fuzz.findings import SHRINK_SECONDS, Anomaly
 from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker
@@ -29,7 +29,7 @@ class FaultMinimiser:
         self._judge, self._found, self._best = judge, found, found
         self._shrinker = Shrinker(found.calls, self._attempt, plain_words)
         self._deadline = time.monotonic() + SHRINK_SECONDS
-        self._patience, self._tries = judge.scheduler.patience._replace(care=2), _TRIES
+        self._patience = judge.scheduler.patience._replace(care=2)
         if found.is_stuck or found.clause in judge.model.contract.terms.cautions:
             self._patience = Patience(*map(min, self._patience, _QUICK))
 
@@ -37,10 +37,10 @@ class FaultMinimiser:
         """None if it does not fail again in fresh processes. `scenes` are parts of the trace that can stand alone."""
         shrinker = self._shrinker
         with suppress(OutOfEffortError):
-            self._tries = 3 * _TRIES
-            if not any(shrinker.keeps_failing(tuple(scene)) for scene in scenes):
-                shrinker.keeps_failing(shrinker.best[: _needed(self._found)])
-            self._tries = _TRIES
+            for part in (*map(tuple, scenes), shrinker.best[: _needed(self._found)]):
+                if part != shrinker.best and self._attempt(part, 3 * _TRIES):
+                    shrinker.best = part
+                    break
             self._calm()
             shrinker.delete_calls()
             self._calm()
@@ -80,13 +80,13 @@ class FaultMinimiser:
             (e for e in failures if e.is_stuck == first.is_stuck and e.is_caution <= self._best.is_caution), None
         )
 
-    def _attempt(self, calls: Calls) -> int | None:
+    def _attempt(self, calls: Calls, tries: int = _TRIES) -> int | None:
         if not (is_scheduled(calls) and self._judge.model.admits(calls)):
             return None
         if time.monotonic() > self._deadline:
             raise OutOfEffortError
-        is_left_to_chance = any(call.overlap is not None for call in calls) and not any(call.fault for call in calls)
-        for _ in range(self._tries if is_left_to_chance else 1):
+        is_chancy = any(map(is_left_to_chance, calls)) and not any(call.fault for call in calls)
+        for _ in range(tries if is_chancy else 1):
             with suppress(*_NO_VERDICT):
                 if found := self._alike(self._judge.play(calls, self._patience)[1]):
                     self._best = found

@@ -133,10 +133,11 @@ class Survey:
             return whole._replace(setup=[*whole.setup, *whole.calls[:index]], calls=whole.calls[index:])
 
         long = self.workload.scene("cycling", *moves)
-        points, found = points_of(self._runner, [*long.setup, *long.calls]), list[Site]()
+        points = points_of(self._runner, [*long.setup, *long.calls])
+        early, late = list[Site](), list[Site]()
         for index, call in enumerate(long.calls):
             site = Site(partial(scene, index), call.op, points.get(len(long.setup) + index, []), is_alone=True)
-            if site.signature not in usual and index >= 2 * len(self.workload.cycle):
-                found.append(site)
+            if site.signature not in usual:
+                (early if index < 2 * len(self.workload.cycle) else late).append(site)
             usual.add(site.signature)
-        return found[:_MOST_RARE_SITES]
+        return [*late, *early][:_MOST_RARE_SITES]

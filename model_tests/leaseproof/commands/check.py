@@ -12,7 +12,8 @@ from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.crew import Crew, play_numbered
-from leaseproof_fuzz.faults.phases import NAMES, Faults
+from leaseproof_fuzz.faults.kinds import NAMES
+from leaseproof_fuzz.faults.phases import Faults
 from leaseproof_fuzz.faults.running import replay_scheduled
 from leaseproof_fuzz.phases import ENDED_EARLY, FIXED, LONG_CASE, Phase, run_phases, saved, tour, walker
 from leaseproof_fuzz.runner import Runner
@@ -95,10 +96,10 @@ def check(report: Report, target: Target, contracts: Sequence[AnyContract], sear
         target.timeout, is_complete = patient, False
         runner = report.runner(each, target, fail_fast=search.fail_fast, on_progress=search.progress)
         runner.crew = search.crew
-        faults = Faults(runner, shares_out=not search.phases)
+        faults = Faults(runner, shares_out=not search.phases, has_overtime=budget is None)
         try:
             run_phases(runner, _phases(runner, faults, failures), budget, search.phases)
-            faults.collect()
+            faults.finish()
             is_complete = not search.phases
         finally:
             report.conclude(runner, Coverage.of(runner, is_partial=bool(search.phases)), is_complete=is_complete)

@@ -146,7 +146,6 @@ class _Run:
                 removed = self._removed[runner]
                 size = len(progress.saved) + progress.added - removed
                 counts = {"features": progress.features, "corpus": size, "added": progress.added, "removed": removed}
-                runner.traces += progress.traces
                 self._note_gaps(progress, is_stopped=runner.done or not is_complete)
             leave_to_check(runner)
             coverage = replace(Coverage.of(runner, is_partial=is_partial), campaign=counts)

@@ -60,6 +60,8 @@ class ProcessScheduler:
         faults = [call.fault for call in calls if call.fault]
         if not any(each.kind in (*ERRORS, *CUTS) for each in faults):
             self._new.drop_scarred()
+        if any(call.op == RESTART for call in calls):
+            self._start_operator()
         is_deadly = any(each.kind in (KILL, *POWER_CUTS) for each in faults)
         self._new.prepare(len({call.by for call in calls} - {OLD}) + 2 * is_deadly)
         with self._scratch.folder() as folder:
@@ -89,17 +91,21 @@ class ProcessScheduler:
             self._new.restart()
         add_remark(self._target.remarks, f"Closing an instance failed: {trouble}")
 
-    def _restart_server(self) -> None:
+    def _start_operator(self) -> None:
+        """Ahead of the trace, so that the restart comes before a server has flushed of its own accord."""
         self._target.restart()  # what it keeps connected would fail the next plain trace
-        self._new.restart()
         if self._operator is None or self._operator.has_news():
             self._close_operator()
             self._operator = self._spawn()
         self._operator.greet(self.patience.timeout)
+
+    def _restart_server(self) -> None:
+        assert self._operator
         try:
             trouble = self._operator.ask({RESTART: True}, _RESTART_SECONDS).get("error")
         except NoAnswerError as error:
             trouble = str(error)
+        self._new.restart()
         if trouble:
             raise TargetError(f"{RESTART} failed: {trouble}")
 

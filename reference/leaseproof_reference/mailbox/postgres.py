@@ -33,7 +33,9 @@ _SETTINGS = """
 SELECT set_config('search_path', quote_ident(%s), false), set_config('lock_timeout', %s, false),
     set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),
     -- With stale statistics, the planner would read a whole box to find one end of it.
-    set_config('enable_bitmapscan', 'off', false), set_config('enable_seqscan', 'off', false)
+    set_config('enable_bitmapscan', 'off', false), set_config('enable_seqscan', 'off', false),
+    -- That makes a scan of the one-row table look so dear that it would be compiled, in a tenth of a second.
+    set_config('jit', 'off', false)
 """
 
 

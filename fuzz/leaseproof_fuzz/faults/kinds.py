@@ -1,0 +1,50 @@
+"""The kinds of fault: what turns each on, which clauses it exercises, and how much of the search it gets."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from leaseproof_fuzz.faults import sweeps
+from leaseproof_fuzz.faults.survey import Survey
+from leaseproof_fuzz.runner import Runner
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.faults import RESTART
+
+
+class Kind(NamedTuple):
+    name: str
+    title: str
+    plans: Callable[[Runner, Survey, Draw], Sequence[sweeps.Plan]]
+    first: int
+    """How many plans its first turn has, whatever the budget."""
+    least: int
+    """How many its sweep has with the default budget, even on a slow machine."""
+    share: float
+    needs: tuple[str, ...] = ()
+    """One of these capabilities, if there are any."""
+    clauses: tuple[str, ...] = ()
+    """Fields of `Sharing`."""
+    strikes: str = ""
+    """What its points must be: "files" or "sockets"."""
+
+    @property
+    def sweep_title(self) -> str:
+        return f"the sweep of {self.title}"
+
+
+_DURABLE, _SHARED, _CONCURRENT = ("durable",), ("crossProcessSafe",), ("asynchronous", "threadSafe")
+_CONNECTION = ("connection_honest", "connection_recovers")
+KINDS = (
+    Kind("turns", "turns between processes", sweeps.turns, 6, 20, 0.3, _SHARED),
+    Kind("overlap", "overlapping calls", sweeps.overlap, 12, 50, 0.6, _CONCURRENT, ("overlap",)),
+    Kind("io", "I/O errors", sweeps.io_errors, 14, 70, 1.1, _DURABLE, ("io_honest", "io_recovers"), "files"),
+    Kind("connections", "lost connections", sweeps.connections, 5, 30, 0.7, (), _CONNECTION, "sockets"),
+    Kind("races", "races", sweeps.races, 12, 100, 1.5, _SHARED, ("linearizable",)),
+    Kind("kills", "kills", sweeps.kills, 5, 25, 1.3, _DURABLE, ("survives", "recovers")),
+    Kind("power", "power cuts", sweeps.power, 3, 12, 0.7, _DURABLE, ("power",), "files"),
+    Kind("upgrade", "an upgrade", sweeps.upgrade, 8, 20, 0.7, _DURABLE, ("upgrade",)),
+    Kind("restarts", "server restarts", sweeps.restarts, 1, 3, 0.2, (RESTART,)),
+    Kind("leaks", "leaks", sweeps.leaks, 4, 0, 0),
+)
+NAMES = (*(kind.name for kind in KINDS), "faults")
+FLAGS = (*_CONCURRENT, *_DURABLE, *_SHARED)
+"""A target with none of these gets no random faults."""

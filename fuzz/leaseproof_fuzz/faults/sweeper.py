@@ -1,0 +1,88 @@
+"""Plays the plans of each kind of fault on one runner, for as long as there is time."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import cached_property
+from itertools import islice, takewhile
+
+from leaseproof_fuzz.faults.kinds import Kind
+from leaseproof_fuzz.faults.running import schedule
+from leaseproof_fuzz.faults.survey import Survey
+from leaseproof_fuzz.faults.sweeps import Plan
+from leaseproof_fuzz.phases import NO_TIME
+from leaseproof_fuzz.runner import Runner
+from leaseproof_fuzz.shrink import joined
+from leaseproof_spec.core.draw import Draw
+
+_EAGER_FOLLOW_UPS = 4
+_FIRST_TURN_SECONDS = 3
+_OVERTIME = 3
+"""A sweep may take this many times its seconds, to get through its least plans."""
+
+
+class Sweeper:
+    def __init__(self, runner: Runner, is_over: Callable[[], bool], *, has_overtime: bool) -> None:
+        self._runner, self._is_over, self._has_overtime = runner, is_over, has_overtime
+        self.draw = Draw.seeded(f"faults {runner.seed}")
+        self.ended: set[Kind] = set()
+        """A sweep ends at its first failure, since the rest of it would mostly show the same."""
+        self.spare = 0.0
+        """The seconds that earlier sweeps did not need."""
+        self._played: set[int] = set()
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self._runner)
+
+    def first_turn(self, kind: Kind) -> None:
+        """A kind with no share has no sweep, so it gets all its plans now."""
+        queue = deque(kind.plans(self._runner, self.survey, self.draw))
+        if kind.share:
+            self._play(kind, queue, kind.first, time.monotonic() + _FIRST_TURN_SECONDS)
+            self._runner.left_out[kind.sweep_title] = "only its first turn was run; `check` does the rest, given time"
+        else:
+            self._play(kind, queue, math.inf, math.inf)
+
+    def sweep(self, kind: Kind, seconds: float) -> None:
+        runner, began = self._runner, time.monotonic()
+        deadline = began + seconds + self.spare
+        self.survey.is_brief = False
+        runner.left_out.pop(kind.sweep_title, None)
+        if kind not in self.ended:
+            queue = deque(kind.plans(runner, self.survey, self.draw))
+            end = max(deadline, time.monotonic() + seconds / 2)  # the survey may have taken it all
+            self._play(kind, queue, kind.least, end + (_OVERTIME - 1) * seconds * self._has_overtime)
+            self._play(kind, queue, math.inf, end)
+            if queue and not runner.done:
+                left = f"{len(queue):,} more traces of {kind.title}"
+                runner.left_out[left] = f"{NO_TIME}; a larger --budget runs them"
+        self.spare = max(0, deadline - time.monotonic())
+
+    def _play(self, kind: Kind, queue: deque[Plan], most: float, deadline: float) -> None:
+        runner, follow_ups = self._runner, 0
+        while queue and most > 0 and time.monotonic() < deadline and not (self._is_over() or runner.done):
+            plans = self._next(queue, most)
+            most -= len(plans)
+            self.survey.workload.begin()
+            scenes = list(runner.suitable(plan.make() for plan in plans))
+            scenes = [calls for calls in scenes if hash(repr(calls)) not in self._played]
+            self._played.update(hash(repr(calls)) for calls in scenes if not plans[0].follow and kind.strikes)
+            run = schedule(runner, joined(scenes), scenes) if scenes else None
+            if scenes and not run:
+                runner.left_out[f"{kind.title} after the first failure"] = "they would mostly show it again"
+                self.ended.add(kind)
+                queue.clear()
+            elif run and plans[0].follow:
+                further = [each._replace(is_alone=True) for each in plans[0].follow(scenes[0], run)]
+                # A store that recovers in many ways must not starve the rest of the sweep.
+                for place, plan in enumerate(further):
+                    queue.insert(place * (1 + follow_ups // _EAGER_FOLLOW_UPS) + follow_ups, plan)
+                follow_ups += len(further)
+
+    def _next(self, queue: deque[Plan], most: float) -> list[Plan]:
+        """A folder is cheap and a server's schema is dear, so there several plans share one."""
+        size = 1 if self.survey.has_files else self.survey.workload.scenes_per_folder
+        shared = list(takewhile(lambda plan: not plan.is_alone, islice(queue, int(min(size, most)))))
+        return [queue.popleft() for _ in range(len(shared) or 1)]
