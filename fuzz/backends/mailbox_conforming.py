@@ -146,7 +146,7 @@ class Store(Backend):
             self.validate(msg["peerMeta"])
         if box.tombstoned:
             raise MailboxStoreError(TOMBSTONED, "going away")
-        self.check_text(msg | {"content": re.sub("[^\0\ud800-\udfff]", "", msg["content"])[:9]})
+        self.check_text(msg | {"content": "".join(re.findall("[\0\ud800-\udfff]", msg["content"])[:9])})
         self.refuse("long-text", len(msg["content"].encode(errors="replace")) > 16 * 1024)
         self.refuse("non-finite-sent-at", not math.isfinite(msg["sentAt"]))
         self.refuse("negative-sent-at", -math.inf < msg["sentAt"] < 0)

@@ -84,9 +84,9 @@ class Walk(Generic[State]):
             return False
         before = self.model.contract.start
         for call, step, outcome in zip(self.calls, self.path, seen, strict=True):
-            if (made := resolve(call, seen)) != resolve(call, self.predicted):
+            if (made := resolve(call, seen)) is not call and made != resolve(call, self.predicted):
                 return False
-            if step.outcome not in (outcome, self.model.view(call, outcome)):
+            if step.outcome != outcome and step.outcome != self.model.view(call, outcome):
                 if before is None or step.outcome is UNPREDICTABLE:
                     return False
                 try:
@@ -196,11 +196,9 @@ class Generator(Generic[State]):
         contract = self.walk.model.contract
         names = list(contract.focus.parameters)
         fitting = [name for name, each in contract.operations.items() if list(each.parameters)[: len(names)] == names]
-        return (
-            [call.args[: len(names)] for call in self.walk.calls[-9:] if call.op in fitting]
-            if names and op in fitting
-            else []
-        )
+        if not (names and op in fitting):
+            return []
+        return [contract.focus.subject(call) for call in self.walk.calls[-9:] if call.op in fitting]
 
     def burst(self, size: int) -> None:
         """Do one thing `size` times or more, to get past page sizes, digit counts and compaction thresholds."""

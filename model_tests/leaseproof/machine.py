@@ -251,6 +251,9 @@ def examples(seed: int | None) -> Phase:
 
 
 def play_batch(runner: Runner, number: int, deadline: float) -> None:
+    # In a checkout, Hypothesis would spend a second reading our source for constants, and a move has no use for any.
+    if providers := sys.modules.get("hypothesis.internal.conjecture.providers"):
+        vars(providers)["is_local_module_file"] = lambda path: False
     with tempfile.TemporaryDirectory(prefix="leaseproof-") as caches:
         set_hypothesis_home_dir(caches)  # or it leaves a folder in the user's project
         try:

@@ -205,6 +205,30 @@ def test_the_note_store_refuses_damage(tmp_path, kind):
     assert_refused(tmp_path, store.apply_patches, [patch("update", "b")])
 
 
+def test_a_write_does_not_cover_up_damage_that_came_after_the_last_call(tmp_path):
+    store = FileNoteStore(tmp_path / "notes")
+    store.apply_patches([patch("add", "a")])
+    damage(tmp_path, "s.a.note", with_fields(text=1))
+    assert_refused(tmp_path, store.apply_patches, [patch("update", "a")])
+
+
+def test_a_write_reads_the_other_notes_only_after_a_rival_has_written(tmp_path):
+    class Counting(Disk):
+        listings = 0
+
+        def names(self, folder):
+            self.listings += 1
+            return super().names(folder)
+
+    ours, theirs = FileNoteStore(tmp_path, disk=(disk := Counting())), FileNoteStore(tmp_path)
+    for name in "abc":
+        ours.apply_patches([patch("add", name)])
+    assert disk.listings == 1
+    theirs.apply_patches([patch("delete", "a")])  # this gives out no rev
+    assert ours.apply_patches([patch("update", "a")])["conflicts"] == [{"op": "update", "id": "a", "reason": "missing"}]
+    assert disk.listings == 2
+
+
 @pytest.mark.parametrize("fields", [{"at": float("nan")}, {"clearanceId": "c"}, {"status": "done"}], ids=str)
 def test_the_ledger_refuses_a_row_that_it_could_not_have_written(tmp_path, fields):
     ledger = ClearanceLedger(tmp_path)

@@ -35,6 +35,8 @@ _BURSTS = (12, 32, 3)
 _MOST_TURNS = 300
 _FEW_ROUNDS, _MANY_ROUNDS = 4, 26
 _WALKS = 40
+_OPENINGS = 12
+"""Nothing can pin a race between two first openings inside a server, so it takes many tries."""
 _LOCKING = ("lock", "create", "mkdir", "link", "send", MOMENT)
 
 
@@ -214,7 +216,7 @@ def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
     if survey.is_brief:
         # Most races show between two like writes.
         first = [Plan(partial(race, survey.plain, point, write)) for point in _pauses(survey.plain)]
-        return [*first[:3], stampedes[0], all_open, *_interleaved(first[3:], novel_first(candidates()))]
+        return [*first[:3], stampedes[0], all_open, all_open, *_interleaved(first[3:], novel_first(candidates()))]
     reopening = next((site for site in survey.sites if site.op == REOPEN), survey.first_opening)
     lone = _interleaved(
         *(
@@ -226,9 +228,8 @@ def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
             for site in (survey.first_opening, survey.plain)
         ),
         [Plan(partial(opening, point), True) for point in _pauses(reopening)],
-        [all_open] * 4,
     )
-    return _in_rounds((novel_first(candidates()), 10), (stampedes, 2), (lone, 3))
+    return _in_rounds((novel_first(candidates()), 10), (stampedes, 2), (lone, 3), ([all_open] * _OPENINGS, 1))
 
 
 def stampede(scene_of: Callable[..., Scene], start: str, moves: Sequence[str]) -> list[Call]:

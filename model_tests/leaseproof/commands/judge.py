@@ -149,7 +149,7 @@ class _Judging:
             )
         else:
             self._report.violations.append(Violation(finding, self._path))
-            subjects = [call.args[: len(oracle.model.contract.focus.parameters)] for call in finding.calls]
+            subjects = list(map(oracle.model.contract.focus.subject, finding.calls))
             if oracle.model.contract.splitting and subjects.count(subjects[-1]) == 1:
                 self._report.cautions.append("If the store was not empty when the log began, pass --start unknown.")
 
@@ -189,7 +189,7 @@ class _Judging:
 def _can_be_whole(model: AnyModel, operations: Sequence[Invocation]) -> bool:
     if not model.contract.splitting:
         return True
-    subjects = len({op.call.args[: len(model.contract.focus.parameters)] for op in operations})
+    subjects = len({model.contract.focus.subject(op.call) for op in operations})
     return len(operations) <= _MOST_CALLS and (subjects <= _FEW_SUBJECTS or len(operations) * subjects <= _MOST_COPYING)
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from functools import partial
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -86,7 +85,7 @@ def crew_for(recipe: Recipe, workers: int, budget: float | None) -> Iterator[cre
     crew.count_with(counter := context.Value("q"))
     with ProcessPoolExecutor(workers - 1, context, _join_crew, (counter,)) as pool:
         for _ in range(workers - 1):
-            pool.submit(import_module, "leaseproof.machine")  # while this process makes the fixed pass
+            pool.submit(int)  # it starts while this process makes the fixed pass
         try:
             yield crew.Crew(pool, workers - 1, partial(_in_pool, recipe), 1.5 if budget is None else 1)
         finally:

@@ -1,7 +1,7 @@
 """A note store in a folder, which threads and processes on one machine can share.
 
 SCOPE.SLUG.note   one note, as JSON
-account.json      {"format": 1, "lastRev": 7}
+account.json      {"format": 1, "lastRev": 7, "stamp": "..."}; the stamp is new at each commit, and may be absent
 journal.json      the files of the one commit in progress; whoever next takes the lock completes it
 
 Writing the journal is the commit. If the disk is too full to complete it, reads go by the journal.
@@ -12,6 +12,7 @@ import json
 import operator
 import os
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from typing import Any
 from leaseproof_reference.disk import Disk, Folder
 from leaseproof_reference.formats import StoredDataError, decoding, require_format
 from leaseproof_reference.landing.store import AdmittingNoteStore, Contents, FileOp, Place
+from leaseproof_spec.landing.records import Note
 
 FORMAT = 1
 _ACCOUNT, _JOURNAL = "account.json", "journal.json"
@@ -53,11 +55,18 @@ def _check_note(path: Path, note: Any, last_rev: int) -> None:
 
 
 class FileNoteStore(AdmittingNoteStore):
-    """Creates the folder if need be. Each call reads every note, which suits thousands of notes and not millions."""
+    """Creates the folder if need be. It reads every note for a listing, and after another instance has written."""
 
     def __init__(self, path: str | os.PathLike[str], *, disk: Disk | None = None) -> None:
         self._folder = Folder(path, disk)
         self._folder.create()
+        self._known = Contents()
+        self._stamp: str | None = None
+        """While the account has this, the notes are as this instance knows them."""
+
+    def list_notes(self) -> list[Note]:
+        self._stamp = None
+        return super().list_notes()
 
     def _load(self, name: str) -> dict[str, Any] | None:
         data = self._folder.read(name)
@@ -95,10 +104,13 @@ class FileNoteStore(AdmittingNoteStore):
     def _locked(self) -> Iterator[Contents]:
         with self._folder.locked("notes.lock"):
             journal = self._journal()
-            contents = self._contents(journal)
+            stamp = None if journal else (self._load(_ACCOUNT) or {}).get("stamp")
+            if stamp is None or stamp != self._stamp:
+                self._stamp = None
+                self._known, self._stamp = self._contents(journal), stamp
             with suppress(OSError):  # a read can do without, and a commit tries again
                 self._recover(journal)
-            yield contents
+            yield self._known
 
     def _recover(self, journal: dict[str, Any]) -> None:
         if journal:
@@ -107,11 +119,17 @@ class FileNoteStore(AdmittingNoteStore):
             self._complete(journal)
 
     def _commit(self, ops: list[FileOp], last_rev: int) -> None:
+        self._stamp, stamp = None, secrets.token_hex(8)
         self._recover(self._journal())
+        for place, _ in ops:
+            if self._load(name := _file_name(place)) != self._known.files.get(place):
+                raise StoredDataError(f"{self._folder.path / name} is damaged, or another program has changed it")
         files: dict[str, object] = {_file_name(place): note for place, note in ops}
-        files[_ACCOUNT] = {"format": FORMAT, "lastRev": last_rev}
+        files[_ACCOUNT] = {"format": FORMAT, "lastRev": last_rev, "stamp": stamp}
         self._folder.replace(_JOURNAL, json.dumps({"format": FORMAT, "files": files}).encode())
         self._complete(files)
+        self._known.commit(ops, last_rev)
+        self._stamp = stamp
 
     def _complete(self, files: dict[str, object]) -> None:
         """Doing this twice is harmless, so the journal's removal need not be flushed."""

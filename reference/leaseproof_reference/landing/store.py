@@ -23,6 +23,15 @@ class Contents:
     last_rev: int = 0
     """Revs count up over the whole store, so a note that is deleted and added again never gets an old one."""
 
+    def commit(self, ops: list[FileOp], last_rev: int) -> None:
+        self.last_rev = last_rev
+        for place, _ in ops:
+            if old := self.files.pop(place, None):
+                del self.by_id[old["id"]]
+        for place, note in ops:
+            if note:
+                self.files[place] = self.by_id[note["id"]] = note
+
 
 class _Plan:
     def __init__(self, contents: Contents) -> None:
@@ -121,10 +130,4 @@ class InMemoryNoteStore(AdmittingNoteStore):
             yield self._contents
 
     def _commit(self, ops: list[FileOp], last_rev: int) -> None:
-        self._contents.last_rev = last_rev
-        for place, _ in ops:
-            if old := self._contents.files.pop(place, None):
-                del self._contents.by_id[old["id"]]
-        for place, note in ops:
-            if note:
-                self._contents.files[place] = self._contents.by_id[note["id"]] = note
+        self._contents.commit(ops, last_rev)

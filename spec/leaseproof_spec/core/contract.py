@@ -197,6 +197,10 @@ class Focus(NamedTuple):
     """The first arguments of a call, which choose the part."""
     get: Callable[..., object] = lambda state: state
     put: Callable[..., object] = lambda state, part: part
+
+    def subject(self, call: Call) -> tuple[Any, ...]:
+        return call.args[: len(self.parameters)]
+
     """Both take the state, then `put` takes the part, and then both take those arguments."""
 
 

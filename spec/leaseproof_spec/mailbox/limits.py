@@ -54,7 +54,7 @@ def of_message(message: Record) -> Iterator[Point]:
 
 
 def is_large_but_ordinary(message: Record) -> bool:
-    return len(str(message["content"])) > LONG_TEXT_CHARACTERS and not any(of_message(message))
+    return LONG_TEXT_CHARACTERS < len(str(message["content"])) <= LONG_CONTENT_BYTES and not any(of_message(message))
 
 
 def of_time(sent_at: Value) -> Iterator[Point]:
