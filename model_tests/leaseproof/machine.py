@@ -210,15 +210,27 @@ def state_machine(
 # The same machine as a phase.
 
 
+class _Over(BaseException):
+    """Hypothesis would go on making examples that there is no time to play."""
+
+
 def _run_examples(runner: Runner, seed: int | None, count: int, deadline: float) -> None:
     """Here a failure goes to the runner, which goes on to other clauses, and which minimises far more quickly."""
 
+    def is_over() -> bool:
+        return runner.done or time.monotonic() >= deadline
+
     class Machine(_machine(runner.contract, lambda: runner)):  # type: ignore[misc]
+        def __init__(self) -> None:
+            if is_over():
+                raise _Over
+            super().__init__()
+
         def _judge(self) -> None:
             pass
 
         def _catch_up(self) -> None:
-            if not (runner.done or time.monotonic() >= deadline):
+            if not is_over():
                 super()._catch_up()
 
         def teardown(self) -> None:
@@ -236,6 +248,8 @@ def _run_examples(runner: Runner, seed: int | None, count: int, deadline: float)
     )
     try:
         run_state_machine_as_test(Machine if seed is None else hypothesis.seed(seed)(Machine), settings=chosen)
+    except _Over:
+        pass
     except Flaky as error:
         # To Hypothesis, an example that Ctrl-C or a lost target cut short is one that went otherwise than before.
         raise (error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__context__ or error) from None

@@ -77,7 +77,7 @@ def usable_cores() -> int:
 
 @contextmanager
 def crew_for(recipe: Recipe, workers: int, budget: float | None) -> Iterator[crew.Crew | None]:
-    """The default search is a certain amount of work, which two cores do in two thirds of the time. More do more."""
+    """The default search is a certain amount of work, which two cores do in half the time. More do more."""
     if workers == 1 or budget == 0:
         yield None
         return
@@ -87,7 +87,7 @@ def crew_for(recipe: Recipe, workers: int, budget: float | None) -> Iterator[cre
         for _ in range(workers - 1):
             pool.submit(int)  # it starts while this process makes the fixed pass
         try:
-            yield crew.Crew(pool, workers - 1, partial(_in_pool, recipe), 1.5 if budget is None else 1)
+            yield crew.Crew(pool, workers - 1, partial(_in_pool, recipe), 2 if budget is None else 1)
         finally:
             crew.dismiss()
 
