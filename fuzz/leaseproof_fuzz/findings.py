@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from leaseproof_fuzz.causes import Manner, manner_of
 from leaseproof_fuzz.generation import Generators
-from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker, without
+from leaseproof_fuzz.shrink import SHORT, Calls, OutOfEffortError, Shrinker, without
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.core.calls import Call, Invocation, Outcome, Stopped
 from leaseproof_spec.core.model import LONG_TRACE, AnyModel
@@ -134,32 +135,43 @@ class Minimiser:
     def run(self, quick_timeout: float) -> Finding:
         """Hangs are shrunk with `quick_timeout`, and confirmed with the target's own."""
         original = describe(self._oracle, self._calls, self._breach, minimal=False)
-        shrinker = Shrinker(self._calls, self._attempt, self._generators.plain_words)
         patient = self._target.timeout
         try:
             if isinstance(last := self._breach.mismatch.seen[-1], Stopped) and last.hung:
                 self._target.timeout = min(patient, quick_timeout)
-            minimal = shrinker.run()
+            best, minimal = self._shrink(is_hasty=not self._oracle.strict)
+            if len(self._calls) > SHORT and not self._fails_alike(best):  # it shrank to what another reading permits
+                best, minimal = self._shrink(is_hasty=False)
         finally:
             self._target.timeout = patient
-        for calls in dict.fromkeys((shrinker.best, self._calls)):
+        for calls in dict.fromkeys((best, self._calls)):
             if breach := self._in_fresh_process(calls):
-                finding = describe(self._oracle, calls, breach, minimal=minimal and calls == shrinker.best)
+                finding = describe(self._oracle, calls, breach, minimal=minimal and calls == best)
                 return replace(finding, found_at=original.found_at)
         return replace(original, repeats=False)
 
-    def _attempt(self, calls: Calls) -> int | None:
+    def _shrink(self, *, is_hasty: bool) -> tuple[Calls, bool]:
+        """In haste, a long trace is held to one reading. To try them all takes several times as long."""
+        shrinker = Shrinker(self._calls, partial(self._attempt, is_hasty=is_hasty), self._generators.plain_words)
+        is_minimal = shrinker.run()
+        return shrinker.best, is_minimal
+
+    def _attempt(self, calls: Calls, *, is_hasty: bool) -> int | None:
         if not (self._oracle.model.admits(calls) and self._oracle.model.contract.real_times(calls) <= self._real_times):
             return None
         self.effort += len(calls)
         if self.effort > SHRINK_CALLS or time.monotonic() > self._deadline:
             raise OutOfEffortError
-        breach = self._fails_alike(calls)
+        breach = self._fails_alike(calls, is_hasty=is_hasty)
         return len(breach.mismatch.calls) if breach else None
 
-    def _fails_alike(self, calls: Calls) -> Breach | None:
+    def _fails_alike(self, calls: Calls, *, is_hasty: bool = False) -> Breach | None:
         """A failure in another manner may have another cause, even under the same clause."""
-        breach = self._oracle.breach(calls, run_trace(self._target, self._oracle.model.contract.name, calls))
+        seen = run_trace(self._target, self._oracle.model.contract.name, calls)
+        if is_hasty and len(calls) > SHORT:
+            breach = self._oracle.suspicion(self._breach.mismatch.reading, calls, seen)
+        else:
+            breach = self._oracle.breach(calls, seen)
         is_alike = breach and self._manner.includes(manner_of(self._oracle.model, breach)) and not self._avoids(breach)
         return breach if is_alike else None
 

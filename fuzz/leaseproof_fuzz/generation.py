@@ -233,6 +233,8 @@ class Workload(ABC):
     """The one of `singles` whose call is committed in several parts."""
     unraced: ClassVar[tuple[str, ...]] = ()
     """The moves that a sound store may give up on, if others overlap them."""
+    apart: ClassVar[tuple[str, ...]] = ()
+    """Writes to another subject. It may have a lock of its own, and yet share a file."""
     scenes_per_folder: ClassVar[int] = 3
 
     def __init__(self, model: AnyModel, reading: Reading) -> None:

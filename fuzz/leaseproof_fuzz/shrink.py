@@ -20,6 +20,8 @@ _Slot: TypeAlias = tuple[int, Path, Any]
 
 _LONG = 48
 """A trace that is still longer than this needs its bulk, and trying each of its calls alone would take too long."""
+SHORT = 12
+"""In a trace of no more calls than this, everything is worth trying."""
 
 
 class OutOfEffortError(Exception):
@@ -77,7 +79,7 @@ class Shrinker:
                 if len(self.best) > _LONG:
                     break
                 self._close_gaps()
-                if before == self.best and len(self.best) <= 12:
+                if before == self.best and len(self.best) <= SHORT:
                     any(self.keeps_failing(without(before, pair)) for pair in combinations(range(len(before)), 2))
         except OutOfEffortError:
             return False
@@ -122,6 +124,7 @@ class Shrinker:
 
     def _simplify(self, group_of: Callable[[int, Path, Any], object], at_least: int = 1) -> None:
         done: set[object] = set()
+        needed: Counter[tuple[str, Path]] = Counter()
         while True:
             groups: dict[object, list[_Slot]] = defaultdict(list)
             for index, call in enumerate(self.best):
@@ -129,8 +132,13 @@ class Shrinker:
                     groups[group_of(index, path, value)].append((index, path, value))
             pending = [(k, slots) for k, slots in groups.items() if k not in done and len(slots) >= at_least]
             for key, slots in pending[: None if len(self.best) <= _LONG else _LONG - len(done)]:
-                if any(self.keeps_failing(edit) for some in self._portions(slots) for edit in self._edits(some)):
+                index, path, _ = slots[0]
+                # As with calls, a few values that are needed stand for the rest in that place.
+                alike = len(self.best) > SHORT and needed[self.best[index].op, path] >= 3
+                edits = (edit for some in self._portions(slots) for edit in self._edits(some))
+                if not alike and any(map(self.keeps_failing, edits)):
                     break
+                needed[self.best[index].op, path] += bool(self._simpler_than(slots[0]))
                 done.add(key)
             else:
                 return
@@ -139,9 +147,13 @@ class Shrinker:
         """In a long trace, halving finds the one value that matters among many that do not."""
         yield slots
         if len(self.best) > _LONG:
-            rest = [(i, path, v) for i, path, v in slots if list(_simpler(v, self._words(path), droppable=False))]
+            rest = list(filter(self._simpler_than, slots))
             middle = len(rest) // 2
             yield from filter(None, (rest, rest[:middle], rest[middle:]))
+
+    def _simpler_than(self, slot: _Slot) -> list[Any]:
+        _, path, value = slot
+        return list(_simpler(value, self._words(path), droppable=False))
 
     def _words(self, path: Path) -> tuple[str, ...]:
         return self._plain_words.get(path[0], ()) if len(path) == 1 and isinstance(path[0], int) else ()

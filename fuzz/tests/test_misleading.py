@@ -48,6 +48,19 @@ def test_a_shrink_does_not_slide_into_another_fault_under_the_same_clause():
     assert finding.calls[1].args[0]["dialogExpiryMs"] == 1
 
 
+class CountsOneUnderALongBatch(Store):
+    def peek_count(self, scope, handle):
+        box = self.box(scope, handle)
+        return int(len(box.messages) > 20) if box.lease else len(box.messages)
+
+
+def test_a_long_trace_does_not_shrink_to_what_another_reading_permits():
+    appends = [Call("append", ("s", "h", Record(content="", sentAt=0)))] * 30
+    calls = [*appends, Call("claimLease", ("s", "h", "A", 9, 0)), Call("peekCount", ("s", "h"))]
+    [finding] = findings_of("mailbox", CountsOneUnderALongBatch.exports(), calls)
+    assert [call.op for call in finding.calls].count("append") == 21
+
+
 def test_text_that_spells_a_word_of_the_contract_still_shrinks():
     case = new(expiry=0).hold(1, content="expired at its deadline").advance(5)
     [finding] = findings_of("holds", broken.ZeroExpiryIsNever.exports(), case)

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -246,10 +246,13 @@ def _run_examples(runner: Runner, seed: int | None, count: int, deadline: float)
         verbosity=Verbosity.quiet,
         suppress_health_check=list(HealthCheck),
     )
+    with suppress(_Over):
+        _run_to_its_end(Machine if seed is None else hypothesis.seed(seed)(Machine), chosen)
+
+
+def _run_to_its_end(machine: type[RuleBasedStateMachine], chosen: settings) -> None:
     try:
-        run_state_machine_as_test(Machine if seed is None else hypothesis.seed(seed)(Machine), settings=chosen)
-    except _Over:
-        pass
+        run_state_machine_as_test(machine, settings=chosen)
     except Flaky as error:
         # To Hypothesis, an example that Ctrl-C or a lost target cut short is one that went otherwise than before.
         raise (error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__context__ or error) from None

@@ -130,7 +130,7 @@ def test_a_store_with_its_own_clock_is_judged_by_real_waits(leaseproof, python_s
         def reap(self, scope, now, *, max_age_ms=None):
             return super().reap(scope, self._clock(), max_age_ms=max_age_ms)
     """
-    assert leaseproof("check", python_store(ignores_now % 1, "own_clock = True"), *QUICK).status == 0
+    assert leaseproof("check", python_store(ignores_now % 1, "own_clock = True"), "--phase", "fixed").status == 0
     seconds_for_ms = python_store(ignores_now % 1000, "own_clock = True")
     result = leaseproof("check", seconds_for_ms, "--fail-fast", *QUICK)
     assert '"A", 20)' in result.text  # shrinking must leave real durations alone

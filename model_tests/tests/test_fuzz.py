@@ -97,16 +97,29 @@ def test_a_campaign_that_is_stopped_resumes(leaseproof, scratch_root, program, e
     assert kept <= names()
 
 
-def test_jobs_run_on_a_dask_cluster(leaseproof, python_store, tmp_path, monkeypatch):
+def fuzz_on_dask(leaseproof, store, tmp_path):
     from distributed import LocalCluster
 
-    store = python_store(DEEP)
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "local_directory": tmp_path / "dask"}
     with LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **options) as cluster:
         cluster_args = ("--scheduler", cluster.scheduler_address)
         result = leaseproof("fuzz", store, "--budget", "200", "--seed", "1", "--fail-fast", *cluster_args)
         assert cluster.scheduler.n_tasks > 0
+    return result
+
+
+def test_jobs_run_on_a_dask_cluster(leaseproof, python_store, tmp_path):
+    result = fuzz_on_dask(leaseproof, python_store(DEEP), tmp_path)
     assert [violation["steps"] for violation in result.json["violations"]] == [4]
+
+
+@pytest.mark.long
+def test_so_do_faults(leaseproof, repository, tmp_path, monkeypatch):
+    monkeypatch.setenv("FAULT", "WritesOnClose")
+    store = repository / "fuzz/backends/shared.py"
+    [violation] = fuzz_on_dask(leaseproof, store, tmp_path).json["violations"]
+    assert violation["clause"] == "mailbox.crash.survives"
+    assert leaseproof("replay", violation["trace"], "--target", store).status == 1
 
 
 @pytest.mark.parametrize(

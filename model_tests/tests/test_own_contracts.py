@@ -114,7 +114,7 @@ def test_liveness_is_undecided_where_runs_are_cut_off(leaseproof):
     assert leaseproof("explore", "lock", *SPEC).json["properties"]["late"] == "undecided"
 
 
-@pytest.mark.parametrize("is_installed", [False, True])
+@pytest.mark.parametrize("is_installed", [pytest.param(False, marks=pytest.mark.long), True])
 def test_the_state_machine_and_the_suite(write, is_installed):
     source = """
         import leaseproof

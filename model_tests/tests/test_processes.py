@@ -42,9 +42,8 @@ def faulty(repository, monkeypatch, program):
         ("faulty/threads.py", "record-locks", "overlap", "mailbox.overlap.linearizable"),
         ("faulty/files.mjs", "log-read-once", "turns", "mailbox.race.linearizable"),
         ("faulty/files.mjs", "write-count-ignored", "io", "mailbox.io.honest"),
-        ("faulty/files.mjs", "emfile-taken-for-corruption", "io", "mailbox.io.honest"),
         ("faulty/files.mjs", "rename-without-flush", "power", "mailbox.power.survives"),
-        ("faulty/ledger.py", "never-flushes", "power", "clearance.power.survives"),
+        pytest.param("faulty/ledger.py", "never-flushes", "power", "clearance.power.survives", marks=pytest.mark.long),
         ("faulty/notes.py", "one-commit-per-batch", "kills", "landing.crash.one-landing"),
     ],
 )

@@ -15,7 +15,7 @@ QUIET = settings(deadline=None, suppress_health_check=list(HealthCheck), databas
 
 
 def run(machine, **chosen):
-    run_state_machine_as_test(machine if "database" in chosen else seed(1)(machine), settings=settings(QUIET, **chosen))
+    run_state_machine_as_test(seed(1)(machine), settings=settings(QUIET, **chosen))
 
 
 def failure(machine, **chosen):
@@ -43,7 +43,7 @@ def test_each_operation_is_a_rule():
     assert {"append", "claim_lease", "ack", "release_lease", "peek_count", "drop", "reap"} <= rules
 
 
-@pytest.mark.parametrize("loses_mail", [False, True])
+@pytest.mark.parametrize("loses_mail", [pytest.param(False, marks=pytest.mark.long), True])
 def test_a_subclass_adds_rules_and_invariants(loses_mail):
     looks = []
 

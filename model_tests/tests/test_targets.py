@@ -27,7 +27,7 @@ def test_an_async_store_runs_on_one_event_loop(leaseproof, python_store):
 
 def test_console_log_does_no_harm(leaseproof, node_store):
     store = node_store("async drop(...args) { console.log('{\"ok\": 1}'.repeat(999)); return super.drop(...args); }")
-    assert leaseproof("check", store, *QUICK).status == 0
+    assert leaseproof("check", store, "--phase", "fixed").status == 0
 
 
 def assert_drop_does_not_return(result, observed, detail):

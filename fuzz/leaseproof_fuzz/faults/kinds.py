@@ -38,7 +38,7 @@ KINDS = (
     Kind("overlap", "overlapping calls", sweeps.overlap, 12, 50, 0.6, _CONCURRENT, ("overlap",)),
     Kind("io", "I/O errors", sweeps.io_errors, 14, 70, 1.1, _DURABLE, ("io_honest", "io_recovers"), "files"),
     Kind("connections", "lost connections", sweeps.connections, 5, 30, 0.7, (), _CONNECTION, "sockets"),
-    Kind("races", "races", sweeps.races, 13, 110, 1.5, _SHARED, ("linearizable",)),
+    Kind("races", "races", sweeps.races, 13, 125, 1.5, _SHARED, ("linearizable",)),
     Kind("kills", "kills", sweeps.kills, 5, 25, 1.3, _DURABLE, ("survives", "recovers")),
     Kind("power", "power cuts", sweeps.power, 3, 12, 0.7, _DURABLE, ("power",), "files"),
     Kind("upgrade", "an upgrade", sweeps.upgrade, 8, 20, 0.7, _DURABLE, ("upgrade",)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import groupby, pairwise, product
+from itertools import groupby, pairwise, product, takewhile
 from typing import NamedTuple
 
 from leaseproof_fuzz.faults.running import schedule
@@ -175,7 +175,13 @@ def _pauses(site: Site) -> list[Point]:
     if len(points) > 2 and not any(point.where or point.name == MOMENT for point in points):
         # On a server, a call has read and locked the most just before its last write, which comes before its commit.
         return list(dict.fromkeys([points[-2], *points[1:]]))
-    return sorted(points[1:] or points, key=lambda point: (point.name not in _LOCKING, point.name not in CHANGES))
+    # What is opened after the last change may be read with the lock already let go.
+    after = takewhile(lambda point: point.name not in (*_LOCKING, *CHANGES), reversed(points[1:]))
+    late = [point for point in after if point.name == "open"][:1]
+    return sorted(
+        points[1:] or points,
+        key=lambda point: (point not in late, point.name not in _LOCKING, point.name not in CHANGES),
+    )
 
 
 def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
@@ -188,6 +194,16 @@ def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
             scene.calls[1]._replace(by="Q", overlap=0),
         )
         return [*scene.setup, *by("Q", [scene.read]), paused, rival, *scene.look]
+
+    def overtaken(point: Point) -> list[Call]:
+        """A rival's whole write, and then a read, may show the half that is done."""
+        scene = survey.plain.scene(write)
+        paused, rival = (
+            scene.calls[0]._replace(fault=fault_at(PAUSE, point)),
+            scene.calls[1]._replace(by="Q", overlap=0),
+        )
+        ready = [scene.read._replace(by=name) for name in "QR"]
+        return [*scene.setup, *ready, paused, rival, scene.read._replace(by="R", overlap="return"), *scene.look]
 
     def joining(site: Site, point: Point) -> list[Call]:
         """One process opens, and another then writes, in the middle of the site's call."""
@@ -229,7 +245,13 @@ def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
         ),
         [Plan(partial(opening, point), True) for point in _pauses(reopening)],
     )
-    return _in_rounds((novel_first(candidates()), 10), (stampedes, 2), (lone, 3), ([all_open] * _OPENINGS, 1))
+    commits = [point for point in reversed(survey.plain.points) if point.name in ("write", "rename")][:3]
+    beside = _interleaved(
+        [Plan(partial(overtaken, point)) for point in _pauses(survey.plain)],
+        [Plan(partial(race, survey.plain, point, move)) for point in commits for move in workload.apart],
+    )
+    rounds = (novel_first(candidates()), 10), (beside, 2), (stampedes, 2), (lone, 3), ([all_open] * _OPENINGS, 1)
+    return _in_rounds(*rounds)
 
 
 def stampede(scene_of: Callable[..., Scene], start: str, moves: Sequence[str]) -> list[Call]:

@@ -27,6 +27,7 @@ class MailboxWorkload(Workload):
     cycle = ("append", "renew", "ack")
     storing = ("append",)
     unshared = ("tombstoneRecipient",)
+    apart = ("elsewhere", "next-door")
     scenes_per_folder = 12
 
     def begin(self) -> None:
@@ -72,6 +73,8 @@ class MailboxWorkload(Workload):
                 return self._send(box, FUTURE, padding)
             case "elsewhere":
                 return self._send((f"{box[0]}b", box[1]), FUTURE)
+            case "next-door":
+                return self._send((box[0], "i"), FUTURE)
             case "refused":
                 return Call("append", (*box, Record(content="", sentAt=FUTURE, peerMeta=7)))
             case "claim" | "renew":

@@ -149,6 +149,11 @@ class Oracle:
             self.mixed.update(differing)
         return None
 
+    def suspicion(self, reading: Reading, calls: Sequence[Call], seen: Sequence[Outcome]) -> Breach | None:
+        """Much quicker than `breach`, and no verdict: another reading may explain the trace."""
+        mismatch = Follower(self.model, reading).follow(calls, seen)
+        return Breach(mismatch, self.model.symptom(mismatch)) if mismatch else None
+
     def require_defined(self, calls: Sequence[Call], seen: Sequence[Outcome]) -> None:
         """A trace that leaves the contract is no violation, but no pass either."""
         _, candidates = self._explain([self._permitted], calls, seen)
