@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,9 @@ from pathlib import Path
 import pytest
 
 from backends.shared_broken import SHARED
-from leaseproof.faults import seccomp
+from leaseproof.faults import procfs, seccomp
+from leaseproof.faults.tracer import Tracer, Watch
+from leaseproof_spec.core.calls import Fault
 
 QUICK = ("--budget", "0", "--seed", "1")
 SOON = ("--fail-fast", "--seed", 1, "--budget", 400)
@@ -241,3 +244,21 @@ def test_an_error_after_a_fault_is_no_refusal_unless_the_spec_has_one(leaseproof
     trace = write("trace.json", json.dumps({"format": 2, "contract": "mailbox", "calls": calls}))
     result = leaseproof("replay", trace, "--target", write("store.py", source), "--verbose")
     assert (result.status, "the answer is lost" in result.text) == (0, True), result.text
+
+
+@pytest.mark.usefixtures("traced")
+def test_a_rival_that_waits_for_the_tracer_is_not_taken_for_blocked(tmp_path):
+    """On a busy machine that would end a pause before the rival had begun."""
+    arrived = threading.Event()
+    tracer = Tracer(arrived.set)
+    tracer.begin(Watch(str(tmp_path), Fault("pause", "mkdir", 1)))
+    script = f"import os; os.mkdir({str(tmp_path / 'made')!r}); input()"
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, preexec_fn=tracer.install) as rival:
+        tracer.started()
+        assert arrived.wait(60)
+        seen_running = [procfs.is_running(rival.pid) for _ in range(20)]
+        tracer.resume()
+        is_seen_asleep = any(time.sleep(0.01) or not procfs.is_running(rival.pid) for _ in range(6000))
+        rival.communicate(b"\n")
+    assert all(seen_running)
+    assert is_seen_asleep

@@ -224,7 +224,7 @@ def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
             for site, move in sites:
                 for point in _pauses(site)[rank : rank + 1]:
                     way = tuple(each.kind if each.where else site.op for each in site.points)
-                    yield ((way, point, move), site.op), Plan(partial(race, site, point, move))
+                    yield (way, (point, move), site.op), Plan(partial(race, site, point, move))
 
     pairs, write = sorted(survey.pairs, key=lambda pair: (pair[1] != pair[2], draw.below(1000))), workload.singles[0][1]
     stampedes = [Plan(partial(stampede, workload.scene, start, moves)) for start, *moves in pairs]

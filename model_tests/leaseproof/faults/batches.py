@@ -173,7 +173,7 @@ class Dispatcher:
             moved = moved if progress == before else now
             quiet = care * (0.003 + max(self._usual.get(batch.first.op, 0.005) for batch in running))
             is_blocked = now > moved + quiet and not any(procfs.is_running(batch.process.pid) for batch in running)
-            if is_blocked or now > began + min(10 * quiet, _LONGEST_PAUSE):
+            if is_blocked or now > min(moved + 10 * quiet, began + _LONGEST_PAUSE):
                 return
 
     def close(self) -> None:

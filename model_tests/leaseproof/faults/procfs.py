@@ -75,9 +75,12 @@ def process_of(thread: int) -> int:
 
 
 def is_running(pid: int) -> bool:
-    """Whether a thread has the processor or waits for it or for the disk, as opposed to sleeping."""
+    """Whether a thread has the processor, or waits for it, for the disk or for our tracer, as opposed to sleeping."""
     with suppress(OSError):
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            if Path(f"/proc/{pid}/task/{thread}/stat").read_bytes().rpartition(b") ")[2][:1] in b"RD":
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            if (thread / "stat").read_bytes().rpartition(b") ")[2][:1] in b"RD":
+                return True
+            waits_in = (thread / "wchan").read_text()
+            if "seccomp" in waits_in or waits_in == "0":  # "0" if it has been woken since
                 return True
     return False
