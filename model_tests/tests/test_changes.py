@@ -163,7 +163,7 @@ def test_a_mistake_in_a_variant_is_explained(leaseproof, write, body, cause):
 def test_a_change_that_breaks_one_of_our_obligations_still_gets_its_own_proved(leaseproof):
     result = leaseproof("prove", "mailbox", "--variant", "dead_letters.py")
     assert result.clauses == ["mailbox.only-the-holder-deletes"]
-    assert "proved     bounded-redelivery" in result.text
+    assert "proved    bounded-redelivery" in result.text
 
 
 @pytest.mark.parametrize(("capacity", "status"), [(1, 1), (20, 3)])

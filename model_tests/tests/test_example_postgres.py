@@ -38,6 +38,7 @@ def test_it_holds(leaseproof, project, monkeypatch):
 
 
 @pytest.mark.long
+@pytest.mark.usefixtures("server")
 def test_a_retry_that_appends_twice_is_caught(leaseproof, project, write, monkeypatch):
     monkeypatch.setenv("TSX_DISABLE_CACHE", "1")
     retrying = """
