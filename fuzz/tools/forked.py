@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["leaseproof.commands.app", __name__])
+_CONTEXT.set_forkserver_preload(["leaseproof.commands.app", "leaseproof.commands.cli", __name__])
 
 
 def _main(args: Sequence[str], environment: Mapping[str, str], output: str) -> None:

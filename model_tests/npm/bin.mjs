@@ -2,9 +2,6 @@
 
 import { constants } from "node:os";
 
-import { run } from "./child.mjs";
-import { findCommand, Interrupted } from "./python.mjs";
-
 function dieOf(signal) {
   process.exitCode = 128 + constants.signals[signal]; // for one that Node ignores, such as SIGPIPE
   process.kill(process.pid, signal);
@@ -14,11 +11,14 @@ function dieOf(signal) {
 if (process.env.LEASEPROOF_PROBE) process.exit(2);
 
 try {
+  // These are imported here so that a broken installation gives status 2 as well.
+  const { run } = await import("./child.mjs");
+  const { findCommand } = await import("./python.mjs");
   const { status, signal } = await run([...(await findCommand()), ...process.argv.slice(2)], "inherit");
   if (signal) dieOf(signal);
   else process.exitCode = status;
 } catch (error) {
-  if (error instanceof Interrupted) {
+  if (error.name === "Interrupted") {
     dieOf(error.message);
   } else {
     console.error(`error: ${error.message}`);

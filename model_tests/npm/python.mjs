@@ -14,7 +14,9 @@ const PYTHONS = ["python3", "python3.14", "python3.13", "python3.12", "python3.1
 const CAN_MAKE_A_VENV = "import ensurepip, sys; print(sys.version_info >= (3, 11))";
 
 /** Its message is the signal. */
-export class Interrupted extends Error {}
+class Interrupted extends Error {
+  name = "Interrupted";
+}
 
 // Without -P, a file in the working folder could stand in for one of our modules.
 const commandIn = (python) => [python, "-P", "-m", "leaseproof"];
@@ -26,10 +28,16 @@ function output(program, ...args) {
   return status === 0 ? stdout.trim() : undefined;
 }
 
+// Python exits with 1 if it cannot find a module, and for the command that status means "violated".
+const hasLeaseproof = (python) => output(python, "-P", "-c", "import leaseproof.commands.app; print(True)") === "True";
+
 export async function findCommand() {
+  if (process.platform === "win32") {
+    throw new Error("leaseproof needs a POSIX system, such as Linux or macOS. On Windows, run it inside WSL.");
+  }
   const { LEASEPROOF_PYTHON: chosen, PATH = "" } = process.env;
   if (chosen) {
-    if (output(chosen, "-P", "-c", "import leaseproof; print(True)") === "True") return commandIn(chosen);
+    if (hasLeaseproof(chosen)) return commandIn(chosen);
     throw new Error(`LEASEPROOF_PYTHON is ${chosen}, which is no Python with leaseproof. Install it there, or unset this`);
   }
   const candidates = new Set(PATH.split(delimiter).filter(Boolean).map((folder) => resolve(folder, "leaseproof")));
@@ -43,7 +51,7 @@ async function cachedPython() {
   const cache = resolve(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "leaseproof");
   const link = join(cache, `${version}-${fs.readFileSync(join(SOURCE, "digest"), "utf8")}`);
   const python = join(link, "venv/bin/python");
-  if (fs.existsSync(python)) return python;
+  if (hasLeaseproof(python)) return python;
 
   const steps = installer();
   fs.mkdirSync(cache, { recursive: true });
@@ -93,8 +101,8 @@ function publish(folder, link, python) {
     fs.symlinkSync(basename(folder), link);
   } catch (error) {
     if (error.code !== "EEXIST") throw error;
-    if (fs.existsSync(python)) return false;
-    // The linked environment has lost its Python, as after an upgrade of the system.
+    if (hasLeaseproof(python)) return false;
+    // The linked environment has lost its Python or its packages, as after an upgrade of the system.
     fs.symlinkSync(basename(folder), `${folder}.link`);
     fs.renameSync(`${folder}.link`, link);
   }

@@ -317,6 +317,19 @@ def assert_says_only(told):
     assert told in done.stderr
 
 
+def test_on_windows_it_says_to_use_wsl(monkeypatch):
+    Path("windows.cjs").write_text('Object.defineProperty(process, "platform", { value: "win32" });')
+    monkeypatch.setenv("NODE_OPTIONS", "--require ./windows.cjs")
+    assert_says_only("run it inside WSL")
+
+
+def test_a_package_that_has_lost_a_file_could_not_run():
+    shutil.copytree("node_modules/leaseproof", "broken", ignore=shutil.ignore_patterns("python", "child.mjs"))
+    done = run("node", "broken/bin.mjs", "check")
+    assert done.returncode == 2
+    assert "child.mjs" in done.stderr
+
+
 @pytest.mark.usefixtures("bare")
 def test_where_it_looks_for_python(monkeypatch):
     script("bin/leaseproof", "echo 0.0.0")
@@ -354,7 +367,7 @@ def environments():
 @pytest.mark.usefixtures("bare")
 def test_the_set_up_survives_failure_interruption_and_a_race():
     # This uv makes the venv at once, and its install lasts until the test lets it end.
-    script("python", "echo ran")
+    script("python", '[ "$2" = -c ] && echo True || echo ran')
     uv = """for last; do :; done
         case $1 in
           --version) echo uv;;
@@ -391,6 +404,11 @@ def test_the_set_up_survives_failure_interruption_and_a_race():
     assert (done.stdout, done.stderr) == ("ran\n", "")
 
     (kept / "venv/bin/python").unlink()
+    assert run(BIN).stdout == "ran\n"
+
+    # After an upgrade of the system's Python, the environment's Python starts and finds none of its packages.
+    [python] = Path("cache/leaseproof").glob(f"{VERSION}-{'?' * 16}/venv/bin/python")
+    script(python, "exit 1")
     assert run(BIN).stdout == "ran\n"
 
 

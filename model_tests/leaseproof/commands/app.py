@@ -1,106 +1,36 @@
-"""The command line."""
+"""The entry point of the `leaseproof` command.
 
-import io
+Python exits with status 1 after an uncaught exception, and here that status means "violated". So this module imports
+nothing that could be broken or missing until `main` is ready to catch the failure.
+"""
+
 import os
-import signal
 import sys
-import time
-from collections.abc import Iterable
-from importlib import metadata
-from pathlib import Path
-from typing import Annotated
+import traceback
+from typing import NoReturn
 
-import typer
-from rich.text import Text
+from leaseproof import require_posix
 
-from leaseproof import starters
-from leaseproof.commands import backends, designs
-from leaseproof.commands.console import print_error, print_lines
-from leaseproof.commands.explain import explain as explanation
-from leaseproof.commands.options import Spec, Variant
-from leaseproof.commands.workers import collect_seldom
-from leaseproof.reports.lines import line
-from leaseproof.reports.outputs import UsageError
-from leaseproof.reports.verdict import Verdict
-from leaseproof_spec.review.language import DesignError
-
-_CLEANING_SECONDS = 25
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-for _command in (
-    backends.check,
-    backends.replay,
-    backends.diff,
-    backends.judge,
-    backends.fuzz,
-    designs.explore,
-    designs.prove,
-):
-    app.command()(_command)
-
-
-def _version(wanted: bool) -> None:
-    if wanted:
-        _say([line(metadata.version("leaseproof"))])
-        raise typer.Exit
-
-
-@app.callback()
-def _about(
-    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
-) -> None:
-    """Check a backend against an executable spec of its contract.
-
-    Exit status: 0 holds, 1 violated, 2 could not run, 3 inconclusive.
-    """
-
-
-@app.command()
-def explain(
-    name: Annotated[str, typer.Argument(metavar="CLAUSE_OR_READING", show_default=False)] = "",
-    spec: Spec = None,
-    variant: Variant = None,
-) -> None:
-    """Say what a clause or a reading means. With no name, list them all."""
-    _say(explanation(name, spec, variant))
-
-
-@app.command()
-def init(
-    kind: Annotated[starters.Kind, typer.Argument(metavar="python|typescript|stdio|contract")],
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="By default, here.", show_default=False)] = Path(),
-) -> None:
-    """Write a backend that passes, or a contract of your own, to start from. Nothing is overwritten."""
-    _say(map(line, starters.init(kind, folder)))
-
-
-def _say(lines: Iterable[Text]) -> None:
-    try:
-        print_lines(list(lines))
-    except (UsageError, DesignError) as error:
-        print_error(str(error))
-        raise typer.Exit(Verdict.error) from error
+_COULD_NOT_RUN = 2
 
 
 def main() -> None:
-    cleaning_until = 0.0
-
-    def interrupt(*_: object) -> None:
-        nonlocal cleaning_until
-        if time.monotonic() > cleaning_until:  # a second one would cut the cleaning up short
-            cleaning_until = time.monotonic() + _CLEANING_SECONDS
-            raise KeyboardInterrupt
-
-    collect_seldom()
-    # The last two would end the process on the spot, and leave the target's processes and folders behind.
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) is not signal.SIG_IGN:
-            signal.signal(ending, interrupt)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="leaseproof")
-    except OSError as error:  # help that cannot be printed, say. Python would exit with 1, which means violated
-        print_error(str(error))
-        os._exit(Verdict.error)
+        require_posix()
+    except ImportError as error:
+        _give_up(str(error))
+    try:
+        from leaseproof.commands import cli
+    except (Exception, SystemExit):
+        _give_up(f"leaseproof could not load its own code or a dependency. Install it again.\n{traceback.format_exc()}")
+    try:
+        cli.run()
+    except Exception:
+        _give_up(f"a fault in leaseproof itself, not in the target:\n{traceback.format_exc()}")
+
+
+def _give_up(message: str) -> NoReturn:
+    try:
+        print(f"error: {message.rstrip()}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(_COULD_NOT_RUN)  # even if the message cannot be printed
