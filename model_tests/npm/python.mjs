@@ -8,6 +8,7 @@ import { fileURLToPath } from "node:url";
 
 import { run } from "./child.mjs";
 
+// Node cannot copy this folder out of a zip file, so "preferUnplugged" in package.json has Yarn unpack the package.
 const SOURCE = fileURLToPath(new URL("python", import.meta.url));
 const { version } = JSON.parse(fs.readFileSync(new URL("package.json", import.meta.url)));
 const PYTHONS = ["python3", "python3.14", "python3.13", "python3.12", "python3.11"];

@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -18,11 +17,9 @@ from leaseproof.targets.interfaces import interfaces
 from leaseproof_spec.core.calls import WAIT
 from leaseproof_spec.core.faults import OWN_STEPS
 from leaseproof_spec.registry import checkable
+from tools.npm import PACKAGES, PYPROJECT, QUIET, REPOSITORY, copy_checkout
 
-REPOSITORY = Path(__file__).parents[2]
-PYPROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())
 VERSION = PYPROJECT["project"]["version"]
-PACKAGES = PYPROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
 PAGE = (REPOSITORY / "docs/typescript.md").read_text()
 SNIPPETS = dict(re.findall(r"^```\w+ title=(\S+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE))
 TOOLS = ("typescript@7.1.2", "vitest@3.2.7", "tsx@4.20.6", "@types/node@20.19.43", "@types/pg@8.23.1")
@@ -35,12 +32,9 @@ def run(*command, **options):
 
 
 def install(folder):
-    """Follows the page's first block. It packs a copy, as packing writes into the checkout."""
+    """Follows the page's first block."""
     checkout, project = folder / "checkout", folder / "project"
-    for path in (*PACKAGES, "model_tests/npm"):
-        shutil.copytree(REPOSITORY / path, checkout / path, ignore=shutil.ignore_patterns("*.pyc"))
-    for path in ("pyproject.toml", "README.md", ".gitignore"):
-        shutil.copy(REPOSITORY / path, checkout)
+    copy_checkout(checkout)
     for junk in (f"{PACKAGES[0]}/__pycache__/a.pyc", f"{PACKAGES[0]}/.mypy_cache/a", "spec/tests/test_a.py"):
         (checkout / junk).parent.mkdir(exist_ok=True)
         (checkout / junk).touch()
@@ -48,8 +42,7 @@ def install(folder):
     (project / "package.json").write_text('{"type": "module"}')
     [block] = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
     block = block.replace("CHECKOUT", "../checkout").replace("--save-dev", " ".join(["--save-dev", *TOOLS]))
-    quiet = {"npm_config_audit": "false", "npm_config_prefer_offline": "true", "npm_config_update_notifier": "false"}
-    done = run("sh", "-ec", block, cwd=project, env=os.environ | quiet | {"LEASEPROOF_PYTHON": sys.executable})
+    done = run("sh", "-ec", block, cwd=project, env=os.environ | QUIET | {"LEASEPROOF_PYTHON": sys.executable})
     assert done.returncode == 0, done.stdout + done.stderr
     assert not (checkout / "model_tests/npm/python").exists()
 
