@@ -58,23 +58,37 @@ def trace_files(folder: Path, entries: Iterable[Path]) -> list[Path]:
     return [path for path in paths if path.suffix == ".json"]
 
 
-def load(folders: Iterable[Path], variants: Variants | None = None) -> dict[Path, Trace]:
-    """A file that cannot be read is named in a caution."""
+def _traces_in(folder: Path) -> list[Path]:
+    return trace_files(folder, (each for each in folder.rglob("*") if each.is_symlink() or not each.is_dir()))
+
+
+def load_failures(folder: Path) -> dict[Path, Trace]:
+    """One that cannot be read is an error, since a pass would claim that it no longer fails."""
     found = {}
-    for folder in folders:
-        for path in trace_files(folder, (each for each in folder.rglob("*") if each.is_symlink() or not each.is_dir())):
-            try:
-                found[path] = require_sound(read_trace(path), variants)
-            except BadFileError as error:
-                caution(f"{error}. It was passed over.")
-            except UnfitTraceError as error:
-                caution(f"{path}: {error}. It was passed over.")
+    for path in _traces_in(folder):
+        try:
+            trace = read_trace(path)
+        except BadFileError as error:
+            raise BadFileError(f"{error}. It is a saved failure: repair it, delete it, or pass --skip saved") from error
+        if trace.contract in checkable():
+            found[path] = trace
+        else:
+            caution(f"{path}: there is no contract {show(trace.contract)}. It was passed over.")
     return found
 
 
-def distinct(traces: Iterable[Trace]) -> list[Trace]:
-    """Shortest first."""
-    return sorted({(each.contract, *each.calls): each for each in traces}.values(), key=lambda each: len(each.calls))
+def load(folder: Path, variants: Variants | None = None) -> dict[Path, Trace]:
+    """A corpus only guides a search, so a file that cannot be read is named in a caution."""
+    found = {}
+    for path in _traces_in(folder):
+        try:
+            trace = read_trace(path)
+            found[path] = trace if trace.clause and trace.contract in checkable() else require_sound(trace, variants)
+        except BadFileError as error:
+            caution(f"{error}. It was passed over.")
+        except UnfitTraceError as error:
+            caution(f"{path}: {error}. It was passed over.")
+    return found
 
 
 def require_sound(trace: Trace, variants: Variants | None = None) -> Trace:

@@ -1,8 +1,7 @@
 """A phase's numbered traces, on several cores.
 
 Processes that work together only screen traces. At the first that is not plainly sound they all stop, and it is judged
-alone. So a seed gives the same failures on any number of cores, and copies of a target that upset each other raise
-no alarm.
+alone. So a seed gives the same failures on any number of cores.
 """
 
 import math
@@ -11,6 +10,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from leaseproof_fuzz.findings import as_history, describe
+from leaseproof_fuzz.gaps import inapplicable
+from leaseproof_fuzz.interference import SHARED_STORAGE, copies_interfere
 from leaseproof_fuzz.runner import Notes, Runner, Tally
 from leaseproof_fuzz.target import Factory, TargetError, add_remark
 from leaseproof_spec.core.calls import Call, Outcome
@@ -24,10 +26,6 @@ Play: TypeAlias = Callable[[Runner, int, float], None]
 
 ENDLESS = 2**62
 _MOST_LESSONS = 8
-_UNREPEATED = (
-    "A trace failed while several copies of the target were at work, and passed alone, so the search began again in "
-    "one process. Either the copies share storage, and need --workers 1, or the target fails only now and then."
-)
 _next_number: "Synchronized[int]"
 
 
@@ -82,14 +80,15 @@ class _Job(NamedTuple):
 class _Doubt(NamedTuple):
     number: int
     calls: Sequence[Call] = ()
+    seen: Sequence[Outcome] = ()
     trouble: str = ""
 
 
 class _Screen(Runner):
-    suspect: Sequence[Call] = ()
+    suspect: tuple[Sequence[Call], Sequence[Outcome]] = ((), ())
 
     def _consult(self, calls: Sequence[Call], seen: Sequence[Outcome]) -> None:
-        self.suspect, self.ended_by = list(calls), "a trace is in doubt"
+        self.suspect, self.ended_by = (list(calls), list(seen)), "a trace is in doubt"
 
     def work(self, job: _Job) -> _Doubt | None:
         self.phase, remarks = job.phase, list(self.target.remarks)
@@ -99,9 +98,9 @@ class _Screen(Runner):
             except TargetError as error:
                 add_remark(self.target.remarks, str(error))
             trouble, self.target.remarks = self.target.remarks[len(remarks) :], list(remarks)
-            if trouble or self.suspect:
+            if trouble or self.ended_by:
                 dismiss()
-                return _Doubt(number, self.suspect, "".join(trouble[:1]))
+                return _Doubt(number, *self.suspect, "".join(trouble[:1]))
         return None
 
 
@@ -112,26 +111,44 @@ def _help(factory: Factory, job: _Job) -> tuple[Tally, _Doubt | None]:
         return screen.tally(), doubt
 
 
-def _screen(runner: Runner, crew: Crew, play: Play, numbers: range, deadline: float) -> _Doubt:
-    """The first number that has not been passed, and what was wrong with it if anything was."""
+def _screen(runner: Runner, crew: Crew, play: Play, numbers: range, deadline: float) -> tuple[int, list[_Doubt]]:
+    """The first number that has not been passed, and the traces in doubt, by number."""
     job = _Job(runner.contract, runner.notes(), runner.seed, runner.phase, play, numbers.stop, deadline)
     screen = _Screen(job.contract, runner.target, seed=job.seed, notes=job.notes, on_progress=runner.on_progress)
     screen.calls, runner.calls, _next_number.value = runner.calls, 0, numbers.start
-    doubts, futures = list[_Doubt | None](), []
+    found = list[_Doubt | None]()
     try:
         futures = [crew.pool.submit(_help, crew.factory, job) for _ in range(crew.helpers)]
-        doubts.append(screen.work(job))
+        found.append(screen.work(job))
         for future in futures:
-            tally, doubt = future.result()
-            runner.add(tally)
-            doubts.append(doubt)
-        doubts.append(_Doubt(min(_next_number.value, numbers.stop)))
-    except (BrokenExecutor, TargetError) as error:
-        doubts = [_Doubt(numbers.start, trouble=str(error))]
+            try:
+                tally, doubt = future.result()
+            except (BrokenExecutor, TargetError) as error:
+                found.append(_Doubt(numbers.start, trouble=str(error)))
+            else:
+                runner.add(tally)
+                found.append(doubt)
+        reached = min(_next_number.value, numbers.stop)
+    except BrokenExecutor as error:
+        return numbers.start, [_Doubt(numbers.start, trouble=str(error))]
     finally:
         dismiss()
         runner.add(screen.tally())
-    return min(filter(None, doubts), key=lambda doubt: doubt.number)
+    doubts = sorted(filter(None, found), key=lambda doubt: doubt.number)
+    return doubts[0].number if doubts else reached, doubts
+
+
+def _judge_alone(runner: Runner, crew: Crew, doubt: _Doubt) -> None:
+    """What a worker saw is judged even if it does not happen again."""
+    walk = runner.walk(doubt.calls, observe=False)
+    breach = runner.oracle.breach(doubt.calls, doubt.seen)
+    is_unrepeated = breach and not runner.oracle.breach(doubt.calls, runner.run(doubt.calls))
+    if breach and is_unrepeated and copies_interfere(runner, crew.factory, doubt.calls):
+        finding = describe(runner.oracle, doubt.calls, breach, minimal=False)
+        runner.keep_anomaly(as_history(runner.model, finding)._replace(excuse=SHARED_STORAGE))
+        runner.crew = None
+    else:
+        runner.assess(walk, doubt.seen)
 
 
 def play_numbered(runner: Runner, play: Play, total: int = ENDLESS, seconds: float = math.inf) -> int:
@@ -141,17 +158,18 @@ def play_numbered(runner: Runner, play: Play, total: int = ENDLESS, seconds: flo
         crew, began = runner.crew, time.monotonic()
         if not crew or number >= total or left <= 0 or runner.done or runner.findings or runner.known:
             break
-        doubt = _screen(runner, crew, play, range(number, total), began + left / crew.pace)
-        number, left = doubt.number, left - (time.monotonic() - began) * crew.pace
-        if doubt.trouble:
+        number, doubts = _screen(runner, crew, play, range(number, total), began + left / crew.pace)
+        left -= (time.monotonic() - began) * crew.pace
+        for doubt in doubts:
+            if doubt.calls and runner.crew and not runner.findings:
+                _judge_alone(runner, crew, doubt)
+        if troubles := [doubt.trouble for doubt in doubts if doubt.trouble]:
             runner.crew, left = None, seconds
-            runner.left_out["a search on several cores"] = f"with several copies at work, {doubt.trouble}"
-        elif doubt.calls:
-            seen, allowed = runner.play(runner.walk(doubt.calls, observe=False))
+            runner.left_out["a search on several cores"] = inapplicable(f"with several copies at work, {troubles[0]}")
+        elif not runner.crew:
+            number, left = 0, seconds  # what the copies passed together counts for nothing
+        elif doubts:
             number += 1
-            if len(allowed) == len(seen):
-                runner.crew, number, left = None, 0, seconds
-                add_remark(runner.target.remarks, _UNREPEATED)
     deadline = time.monotonic() + left
     while number < total and not runner.done and time.monotonic() < deadline:
         play(runner, number, deadline)

@@ -9,10 +9,11 @@ from functools import partial
 from typing import NamedTuple
 
 from leaseproof_fuzz.causes import Manner, manner_of
+from leaseproof_fuzz.domain import Domain
 from leaseproof_fuzz.generation import Generators
 from leaseproof_fuzz.shrink import SHORT, Calls, OutOfEffortError, Shrinker, without
 from leaseproof_fuzz.target import Target
-from leaseproof_spec.core.calls import Call, Invocation, Outcome, Stopped
+from leaseproof_spec.core.calls import WAIT, Call, Invocation, Outcome, Stopped
 from leaseproof_spec.core.model import LONG_TRACE, AnyModel
 from leaseproof_spec.core.oracle import AnyMismatch, Breach, Follower, Oracle
 from leaseproof_spec.core.terms import Clause
@@ -87,6 +88,28 @@ class Anomaly(NamedTuple):
     is_known: bool = False
     is_midlife: bool = False
     """Nothing that came before these calls could explain them."""
+    excuse: str = ""
+    """Why leaseproof's own set-up may be at fault, and what to change. With one, this is no violation."""
+
+
+def as_history(model: AnyModel, finding: Finding) -> Anomaly:
+    """What a trace's calls answered, for a failure that running the trace again may not show."""
+    operations, waited = [], 0
+    for number, (call, outcome) in enumerate(zip(finding.mismatch.calls, finding.mismatch.seen, strict=False)):
+        if call.op == WAIT:
+            waited += call.args[0]
+        else:
+            moment = waited + number / 1_000  # a history has times in place of waits
+            operations.append(Invocation("P", Call(call.op, call.args), outcome, moment, moment))
+    culprit = operations[-1]
+    note = f"Expected {finding.expected}."
+    return Anomaly(model, finding.clause, operations, culprit, note, is_stuck=isinstance(culprit.outcome, Stopped))
+
+
+def unconfirmed(error: BaseException) -> str:
+    """The excuse for a failure whose minimising was ended by Ctrl-C or by an error."""
+    cause = "was interrupted" if isinstance(error, KeyboardInterrupt) else "met an error"
+    return f"The run {cause} before this could be confirmed. Run it again with the same --seed."
 
 
 def run_trace(target: Target, contract: str, calls: Sequence[Call]) -> list[Outcome]:
@@ -127,7 +150,7 @@ class Minimiser:
         self._breach = breach
         self._manner = manner_of(oracle.model, breach)
         self._calls: Calls = tuple(calls[: len(breach.mismatch.calls)])
-        self._real_times = oracle.model.contract.real_times(self._calls)
+        self._domain = Domain(oracle.model, self._calls)
         self.effort = 0
         """The calls that it has made."""
         self._deadline = time.monotonic() + SHRINK_SECONDS
@@ -157,7 +180,7 @@ class Minimiser:
         return shrinker.best, is_minimal
 
     def _attempt(self, calls: Calls, *, is_hasty: bool) -> int | None:
-        if not (self._oracle.model.admits(calls) and self._oracle.model.contract.real_times(calls) <= self._real_times):
+        if not self._domain.contains(calls):
             return None
         self.effort += len(calls)
         if self.effort > SHRINK_CALLS or time.monotonic() > self._deadline:

@@ -263,6 +263,18 @@ class Workload(ABC):
     """The operations that those doubts are about. No other trace of several processes has them."""
 
 
+class SizeProbe(NamedTuple):
+    """How to find the size at which a backend begins to refuse a value."""
+
+    limit: Point
+    subject: str
+    """Such as "A handle"."""
+    sizes: range
+    """From one that every backend accepts, to the largest that is tried."""
+    trace: Callable[[int], Sequence[Call]]
+    """Its last call has a value of so many bytes."""
+
+
 class Generators(NamedTuple):
     """All the sources of one contract's traces. The defaults need nothing but its table of operations."""
 
@@ -280,6 +292,7 @@ class Generators(NamedTuple):
     workload: type[Workload] | None = None
     long_case: Callable[[AnyModel], Sequence[Call]] | None = None
     """One that only a fast target has time for."""
+    size_probes: Callable[[AnyModel], Iterable[SizeProbe]] = lambda model: ()
     alphabet: Callable[[AnyModel], Alphabet] = lambda model: Alphabet(())
     """The few calls from which `explore --refines` builds every trace."""
 

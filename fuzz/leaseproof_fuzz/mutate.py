@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from leaseproof_fuzz.domain import with_rising_clock
 from leaseproof_fuzz.generation import AnyWalk, Generators, Walk
 from leaseproof_fuzz.parts import parts, replaced
 from leaseproof_fuzz.walker import swarm
@@ -25,7 +26,9 @@ def mutant(
         model.admit(draft.walk.calls)
     except (UnfitTraceError, UndefinedUseError):
         return None
-    return draft.walk
+    # Repeating or splicing calls can set a clock back.
+    calls = with_rising_clock(model.contract, draft.walk.calls)
+    return draft.walk if calls == draft.walk.calls else Walk(model, reading, calls)
 
 
 class _Draft:

@@ -2,22 +2,22 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import partial
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from leaseproof_fuzz.corpus import shipped_suite
 from leaseproof_fuzz.crew import play_numbered
-from leaseproof_fuzz.faults.running import blame_hung_close, replay_scheduled
+from leaseproof_fuzz.faults.running import blame_hung_close
+from leaseproof_fuzz.gaps import Gap, Reason
+from leaseproof_fuzz.limits import measure_limits
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
 from leaseproof_fuzz.shrink import supported
 from leaseproof_fuzz.target import CloseHungError
 from leaseproof_fuzz.walker import walk_number
 from leaseproof_spec.core.calls import Call, Outcome, waits
-from leaseproof_spec.core.faults import is_scheduled
 from leaseproof_spec.core.terms import Clause
-from leaseproof_spec.core.trace import Trace
 
 SEARCH_SECONDS = 7.0
 """By default, the most time for a share of 1."""
@@ -39,38 +39,34 @@ class Phase(NamedTuple):
     """It gets its seconds. A phase with no share gets the whole budget, which is None by default."""
     share: float = 0
     """Its part of the time that the phases without a share have left."""
-    why_not: Callable[[Runner], str | None] = lambda runner: None
+    why_not: Callable[[Runner], Gap | None] = lambda runner: None
     clauses: tuple[Clause, ...] = ()
     """Those that no other phase can exercise."""
     is_fixed: bool = False
     """It takes no notice of the budget."""
 
-    def leave_out(self, runner: Runner, why: str) -> None:
+    def leave_out(self, runner: Runner, gap: Gap) -> None:
         subjects: list[Clause | str] = [self.title, *self.clauses]
         for subject in subjects:
-            runner.left_out.setdefault(subject, why)
+            runner.left_out.setdefault(subject, gap._replace(phase=self.name))
 
 
-def run_phases(
-    runner: Runner, phases: Sequence[Phase], budget: float | None = None, chosen: Collection[str] = ()
-) -> None:
+def run_phases(runner: Runner, phases: Sequence[Phase], budget: float | None = None) -> None:
     """However it ends, the runner then knows what was left out."""
     waiting = []
     for phase in phases:
-        if why := phase.why_not(runner):
-            phase.leave_out(runner, why)
-        elif chosen and phase.name not in chosen:
-            phase.leave_out(runner, "--phase leaves it out")
+        if gap := phase.why_not(runner) or runner.selection.gap(phase.name):
+            phase.leave_out(runner, gap)
         else:
             waiting.append(phase)
-    began, unit = time.monotonic(), None
+    began, unit, lacks_fixed_pass = time.monotonic(), None, FIXED in phases and FIXED not in waiting
     try:
-        if FIXED in phases and FIXED not in waiting:
+        if lacks_fixed_pass:
             _play(runner, READINGS, None)
         while waiting and not runner.done:
             phase = waiting[0]
-            if why := phase.why_not(runner):
-                phase.leave_out(runner, why)
+            if gap := phase.why_not(runner):
+                phase.leave_out(runner, gap)
             else:
                 if phase.share and unit is None:
                     shares = sum(each.share for each in waiting if not each.why_not(runner))
@@ -80,9 +76,13 @@ def run_phases(
                 began = time.monotonic()  # a budget does not pay for it
             if not runner.done:
                 waiting.pop(0)
+        if lacks_fixed_pass and not runner.is_broken:
+            # This comes last, so that the phases which the user chose get to run.
+            for calls, seen in runner.unjudged:
+                runner.assess(runner.walk(calls, observe=False), seen)
     finally:
         for phase in waiting:
-            phase.leave_out(runner, phase.why_not(runner) or why_stopped(runner))
+            phase.leave_out(runner, phase.why_not(runner) or Gap(Reason.ABANDONED, why_stopped(runner)))
 
 
 def _unit(budget: float | None, spent: float, shares: float) -> float:
@@ -100,7 +100,7 @@ def _play(runner: Runner, phase: Phase, seconds: float | None) -> None:
     except CloseHungError as error:
         blame_hung_close(runner, error)
     if phase.share and not runner.traces[phase.name] and not runner.done:
-        phase.leave_out(runner, NO_TIME)
+        phase.leave_out(runner, Gap(Reason.OUT_OF_TIME, NO_TIME))
 
 
 def why_stopped(runner: Runner) -> str:
@@ -108,27 +108,7 @@ def why_stopped(runner: Runner) -> str:
         return "too many calls hung or killed the process"
     if runner.ended_by:
         return runner.ended_by
-    return "--fail-fast stopped at a violation" if runner.done else ENDED_EARLY
-
-
-# The failures that earlier runs saved.
-
-
-def saved(traces: Sequence[Trace]) -> Phase:
-    def play(runner: Runner, seconds: float | None) -> None:
-        own = [trace for trace in traces if trace.contract == runner.contract.name]
-        if unsuited := sum(not runner.suits(trace) for trace in own):
-            runner.left_out[f"{unsuited:,} of the saved traces"] = "this target cannot run them; `replay` says why"
-        for trace in filter(runner.suits, own):
-            if runner.done:
-                return
-            if is_scheduled(trace.calls):
-                for anomaly in replay_scheduled(runner, trace.calls):
-                    runner.keep_anomaly(anomaly)
-            else:
-                runner.retry(trace)
-
-    return Phase("saved", "the saved failures", play)
+    return "--fail-fast stopped at a failure" if runner.done else ENDED_EARLY
 
 
 # The fixed pass.
@@ -154,6 +134,7 @@ def _fixed(runner: Runner, seconds: float | None) -> None:
         probe(runner, waiting=[waiting])
         for calls in runner.suitable(each for each in suite if waits(each) == waiting):
             runner.play(runner.walk(calls, observe=False))
+    measure_limits(runner)
     terms = runner.contract.terms
     owed = set(terms.clauses).difference(runner.model.unchecked(runner.oracle.reading), terms.scheduled)
 
@@ -190,7 +171,9 @@ def _tour(runner: Runner, budget: float | None, groups: Iterable[str] | None) ->
         seconds = max(seconds, _QUICK_TOUR_SECONDS)
     left = len(cases) - play_numbered(runner, partial(_play_case, cases), len(cases), seconds)
     if left and not runner.done:
-        runner.left_out[f"{left:,} cases of the tour"] = f"{NO_TIME}; without --budget, all are run"
+        runner.left_out[f"{left:,} cases of the tour"] = Gap(
+            Reason.OUT_OF_TIME, f"{NO_TIME}; without --budget, all are run"
+        )
 
 
 def _play_case(cases: Sequence[Sequence[Call]], runner: Runner, number: int, deadline: float) -> None:
@@ -210,7 +193,7 @@ def _long_case(runner: Runner, budget: float | None) -> None:
     if runner.seconds_for(len(calls)) <= seconds:
         seen, _ = runner.play(runner.walk(calls), time.monotonic() + seconds)
     if len(seen) < len(calls) and len(runner.findings) == failures:
-        runner.left_out[f"a case of {len(calls):,} calls"] = "it needs a larger --budget"
+        runner.left_out[f"a case of {len(calls):,} calls"] = Gap(Reason.OUT_OF_TIME, "it needs a larger --budget")
 
 
 LONG_CASE = Phase("long", "the long case", _long_case)

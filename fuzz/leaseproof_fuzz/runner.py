@@ -8,18 +8,21 @@ from dataclasses import replace
 from statistics import median
 from typing import TYPE_CHECKING, NamedTuple
 
-from leaseproof_fuzz.findings import Anomaly, Finding, Minimiser, describe, run_trace
+from leaseproof_fuzz.domain import Domain, with_rising_clock
+from leaseproof_fuzz.findings import Anomaly, Finding, Minimiser, as_history, describe, run_trace, unconfirmed
+from leaseproof_fuzz.gaps import EVERY_PHASE, Gap, Selection
 from leaseproof_fuzz.generation import AnyWalk, Walk, generators_for
 from leaseproof_fuzz.known import Known, cause_of, circumstances, triggers
 from leaseproof_fuzz.leaks import LEAK, leaks
 from leaseproof_fuzz.oddities import calmed
 from leaseproof_fuzz.shrink import supported, without
-from leaseproof_fuzz.target import Target, add_remark
+from leaseproof_fuzz.target import Target, TargetError, add_remark
 from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped, waits
+from leaseproof_spec.core.contract import UnfitTraceError
 from leaseproof_spec.core.faults import is_scheduled
 from leaseproof_spec.core.model import AnyContract, Model
 from leaseproof_spec.core.oracle import AnySuccessor, Breach, Follower, Oracle
-from leaseproof_spec.core.terms import Clause
+from leaseproof_spec.core.terms import Clause, Point
 from leaseproof_spec.core.trace import Trace
 
 if TYPE_CHECKING:
@@ -70,7 +73,9 @@ class Runner:
         fail_on_caution: bool = False,
         known: Known | None = None,
         notes: Notes | None = None,
+        selection: Selection = EVERY_PHASE,
     ) -> None:
+        self.selection = selection
         self.contract, self.generators = contract, generators_for(contract)
         self.known, self.seed, self.target = known or (notes.known if notes else Known()), seed, target
         self.oracle = (
@@ -85,12 +90,19 @@ class Runner:
         """The clauses whose saved failure could not get to its last call."""
         self.anomalies: list[Anomaly] = []
         self.cautions: list[Anomaly] = []
+        self.excused: list[Anomaly] = []
+        """Failures that our own set-up may have caused. They make the run inconclusive."""
+        self.unjudged: list[tuple[Sequence[Call], Sequence[Outcome]]] = []
+        """Probes that were run only to learn readings, and that no reading explains."""
+        self.refusals: dict[Point, Raised] = {}
+        """For each limit, the error that showed it."""
+        self.measured_limits: dict[Point, list[str]] = {}
         self.ended_by: str | None = None
         """Why no further trace can be run, if none can."""
         self.phase = ""
         self.traces: Counter[str] = Counter()
         """By the phase that made them."""
-        self.left_out: dict[Clause | str, str] = {}
+        self.left_out: dict[Clause | str, Gap] = {}
         """The clauses, and the parts of the search, that the phases skipped, each with the reason."""
         self.processes: Counter[str] = Counter()
         """The faults that struck, by kind."""
@@ -111,7 +123,7 @@ class Runner:
     def notes(self) -> Notes:
         learnt = self.oracle, Known(self.known.causes, is_listing=self.known.is_listing), dict(self.findings)
         efforts = self._symptoms.copy(), self._effort.copy(), self.target.timeout
-        return Notes(*learnt, *efforts, [*self.anomalies, *self.cautions])
+        return Notes(*learnt, *efforts, [*self.anomalies, *self.cautions, *self.excused])
 
     def absorb(self, notes: Notes) -> None:
         notes.oracle.mixed |= self.oracle.mixed
@@ -139,12 +151,16 @@ class Runner:
 
     @property
     def done(self) -> bool:
-        return bool(self.stops >= MOST_STOPS or self.ended_by or (self.fail_fast and self.is_broken))
+        return bool(self.stops >= MOST_STOPS or self.ended_by or (self.fail_fast and (self.is_broken or self.excused)))
 
     @property
     def is_broken(self) -> bool:
         anomalies = [*self.anomalies, *(self.cautions if self.fail_on_caution else ())]
         return self.has_news or any(not each.is_known for each in anomalies)
+
+    @property
+    def broken_clauses(self) -> set[Clause]:
+        return {*self.findings, *(each.clause for each in self.anomalies)}
 
     @property
     def has_news(self) -> bool:
@@ -159,15 +175,24 @@ class Runner:
         """An estimate, by the target's recent pace."""
         return calls * (median(self._paces or [0.0]) + _OWN_SECONDS_A_CALL)
 
+    def why_unfit(self, calls: Sequence[Call]) -> str | None:
+        """Why this target cannot run a trace here, if it cannot."""
+        try:
+            self.model.admit(calls)
+        except UnfitTraceError as error:
+            return str(error)
+        if not is_scheduled(calls):
+            return None
+        if not self.target.scheduler:
+            return "its faults need a target that is given by its name or path"
+        return self.target.scheduler.why_unfit(calls)
+
     def suits(self, trace: Trace) -> bool:
-        if trace.contract != self.contract.name or not self.model.admits(trace.calls):
-            return False
-        scheduler = self.target.scheduler
-        return not is_scheduled(trace.calls) or bool(scheduler and not scheduler.why_unfit(trace.calls))
+        return trace.contract == self.contract.name and not self.why_unfit(trace.calls)
 
     def suitable(self, traces: Iterable[Sequence[Call]]) -> Iterator[Sequence[Call]]:
         kept = (supported(self.model, calls) for calls in traces if not self.done)
-        return (calls for calls in kept if calls and self.model.admits(calls))
+        return (with_rising_clock(self.contract, calls) for calls in kept if calls and self.model.admits(calls))
 
     def walk(self, calls: Sequence[Call], *, observe: bool = True) -> AnyWalk:
         walk = Walk(self.model, self.oracle.reading, calls)
@@ -199,7 +224,7 @@ class Runner:
             allowed = len(self.assess(walk, seen))
 
     def _can_stand_for(self, calls: Sequence[Call], original: Sequence[Call]) -> bool:
-        return self.model.admits(calls) and self.contract.real_times(calls) <= self.contract.real_times(original)
+        return Domain(self.model, original).contains(calls)
 
     def assess(self, walk: AnyWalk, seen: Sequence[Outcome]) -> Sequence[AnySuccessor]:
         """Judge what the target did with as much of a walk as there was time for. Gives the steps that were allowed."""
@@ -219,11 +244,12 @@ class Runner:
     def probe(self, calls: Sequence[Call], *, judge: bool = True) -> None:
         """Learn from a trace first, so that the walk which judges it has the target's own readings."""
         seen = self.run(calls)
-        self._learn(calls, seen)
+        is_explained = self._learn(calls, seen)
         if judge:
             self.assess(self.walk(calls, observe=False), seen)
-        elif isinstance(seen[-1], Stopped):
-            self.stops += 1
+        elif not is_explained:
+            self.unjudged.append((calls, seen))
+            self.stops += isinstance(seen[-1], Stopped)
 
     def retry(self, trace: Trace) -> None:
         """Run a failure that was saved earlier. One that fails as it did needs no second shrinking."""
@@ -251,6 +277,10 @@ class Runner:
         return finding if finding.clause.name == saved_as else describe(self.oracle, calls, breach, minimal=False)
 
     def keep_anomaly(self, anomaly: Anomaly) -> None:
+        if anomaly.excuse:
+            if all(each.excuse != anomaly.excuse for each in self.excused):
+                self.excused.append(anomaly)
+            return
         if self.known.is_listing and not (anomaly.is_caution or self.known.tolerates(anomaly)):
             self.known.add(anomaly.clause.name, circumstances(anomaly))
         anomaly = anomaly._replace(is_known=self.known.is_listing or self.known.tolerates(anomaly))
@@ -308,6 +338,9 @@ class Runner:
             pairs = zip(seen, self.run(calls), strict=False)
             if any(isinstance(first, Raised) and not isinstance(second, Raised) for first, second in pairs):
                 self.oracle.rule_out(limits)
+            outcomes = zip(seen, self.walk(calls, observe=False).predicted, strict=False)
+            if errors := [outcome for outcome, usual in outcomes if isinstance(outcome, Raised) and outcome != usual]:
+                self.refusals |= dict.fromkeys(limits, errors[0])
         return self.oracle.learn(calls, seen)
 
     def _consult(self, calls: Sequence[Call], seen: Sequence[Outcome]) -> None:
@@ -330,7 +363,12 @@ class Runner:
         avoids = self.known.suspects if self.known and not is_suspect else lambda smaller: False
         minimiser = Minimiser(self.generators, self.target, self.oracle, calls, breach, avoids)
         began = time.monotonic()
-        finding = minimiser.run(quick_timeout)
+        try:
+            finding = minimiser.run(quick_timeout)
+        except (KeyboardInterrupt, TargetError) as error:
+            seen = as_history(self.model, describe(self.oracle, calls, breach, minimal=False))
+            self.keep_anomaly(seen._replace(excuse=unconfirmed(error)))
+            raise
         self._shrinking_seconds += time.monotonic() - began
         self._seek_leak(finding)
         is_first = not self._effort[breach.symptom]

@@ -1,15 +1,17 @@
 """`leaseproof.suite`: a contract's phases as ordinary pytest items."""
 
-import secrets
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
 import pytest
 
-from leaseproof.commands.check import choose_contracts
+from leaseproof.commands.check import PHASES, choose_contracts
+from leaseproof.commands.options import seed_or_random, select_phases
 from leaseproof.machine import examples
+from leaseproof.reports.conclusion import why_impossible
+from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.lines import block, line
 from leaseproof.reports.report import FAILURES, Report
 from leaseproof.reports.text import origin_sentences, violation_lines
@@ -21,9 +23,10 @@ from leaseproof_fuzz.faults.phases import Faults
 from leaseproof_fuzz.generation import generators_for
 from leaseproof_fuzz.phases import Phase, run_phases
 from leaseproof_fuzz.runner import Runner
+from leaseproof_fuzz.saved import SAVED, saved
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.authoring import Contract
-from leaseproof_spec.core.files import CautionWarning, caution
+from leaseproof_spec.core.files import BadFileError, CautionWarning, caution
 
 _FAULTS = {
     "durable": ("io", "power", "kills"),
@@ -43,38 +46,45 @@ def suite(
     walks: int = 200,
     strict: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
+    skip: Sequence[str] = (),
     **exports: Any,
 ) -> type:
     """A test class for one contract. Bind it to a name that starts with `Test`.
 
     `backend` is a TARGET as on the command line, a module, or a factory. A factory's parameter `dir` gets a fresh
     folder for each case; its other parameters without a default are your fixtures. `exports` adds to what a module or
-    a factory offers, such as `durable=True`.
+    a factory offers, such as `durable=True`. `skip` names the phases to leave out, as `check --skip` does.
     """
+    if isinstance(skip, str):
+        raise TypeError(f"skip takes a list of phases, such as skip=[{skip!r}]")
+    selection = select_phases(None, list(skip), PHASES)
     given = Given(contract, backend, exports, timeout)
     generators = generators_for(given.contract)
 
     def play(
-        runner: Runner, *listed: Phase, skip: str = "these cases need an export that the backend does not have"
+        runner: Runner, *listed: Phase, if_idle: str = "these cases need an export that the backend does not have"
     ) -> None:
         run_phases(runner, listed)
-        report = Report(given.name and without_password(given.name), strict=strict)
-        for finding in runner.distinct_findings():
-            report.add(finding)
-        for anomaly in (*runner.anomalies, *runner.cautions):
-            report.add_anomaly(anomaly)
-        if report.violations:
+        report = Report(given.name and without_password(given.name), strict=strict, contracts=[Coverage.of(runner)])
+        report.add_failures(runner)
+        if failures := [*report.violations, *report.excused]:
             report.hear(runner.target)
-            lines = [text.plain for violation in report.violations for text in violation_lines(violation, report)]
+            lines = [text.plain for violation in failures for text in violation_lines(violation, report)]
             lines += [line(sentence).plain for sentence in origin_sentences(report)]
             if runner.traces["walker"]:
                 lines.append(f"To search the same way again, pass seed={runner.seed} to suite().")
             pytest.fail("\n".join(lines).rstrip(), pytrace=False)
+        if report.impossible:
+            advice = f"To accept that, pass skip={[*skip, *report.skip_to_accept]} to suite()."
+            pytest.fail(line(f"Inconclusive: {why_impossible(report)}. {advice}").plain, pytrace=False)
         with _relaying_cautions():
             for each in report.traced_cautions:
                 caution("\n".join(text.plain for text in violation_lines(each, report)).rstrip())
-        if not runner.calls or listed[-1].title in runner.left_out:
-            pytest.skip(runner.left_out.get(listed[-1].title, skip))
+        gaps = [runner.left_out.get(phase.title) for phase in listed if phase is not phases.READINGS]
+        if gaps[-1] and all(gaps):
+            pytest.skip(gaps[-1].why)
+        if not runner.calls:
+            pytest.skip(if_idle)
 
     class Suite:
         @pytest.fixture
@@ -83,9 +93,7 @@ def suite(
                 with closing(given.open(request.getfixturevalue)) as target:
                     [chosen] = choose_contracts(target, [given.contract.name])
                     with _relaying_cautions():
-                        runner = Runner(
-                            chosen, target, strict=strict, seed=secrets.randbelow(10**6) if seed is None else seed
-                        )
+                        runner = Runner(chosen, target, strict=strict, seed=seed_or_random(seed), selection=selection)
                     request.node.user_properties += [
                         (each.name, each.file) for each in target.origins.get(chosen.name, ())
                     ]
@@ -97,9 +105,13 @@ def suite(
                 raise pytest.fail.Exception(block(f"cannot check it: {error}").plain, pytrace=False) from None
 
         def test_saved_failures(self, leaseproof_runner: Runner) -> None:
-            with _relaying_cautions():
-                failures = list(corpus.load([FAILURES]).values())
-            play(leaseproof_runner, phases.saved(failures), skip=f"{FAILURES} has no failure of this contract")
+            try:
+                with _relaying_cautions():
+                    failures = {} if selection.gap(SAVED) else corpus.load_failures(FAILURES)
+            except BadFileError as error:
+                message = str(error).replace("--skip saved", 'skip=["saved"] to suite()')
+                raise pytest.fail.Exception(block(message).plain, pytrace=False) from None
+            play(leaseproof_runner, saved(failures), if_idle=f"{FAILURES} has no failure of this contract")
 
         def test_shipped_suite(self, leaseproof_runner: Runner) -> None:
             play(leaseproof_runner, phases.FIXED)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from leaseproof.reports.report import Coverage, Report
+from leaseproof.reports.coverage import Coverage
+from leaseproof.reports.report import Report
 from leaseproof.reports.verdict import Verdict
 from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz.faults.phases import Faults

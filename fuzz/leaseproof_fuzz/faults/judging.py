@@ -61,7 +61,7 @@ class Judge:
         struck = _struck(calls, run)
         found = {clause_of(self._sharing, struck, is_stuck=is_stuck) for is_stuck in (False, True)}
         found.add(self.model.contract.terms.returns)
-        if self.model.contract.commits and self._sharing.survives in found:
+        if self.model.contract.commits and self._sharing.survives in found and not self.scheduler.why_blind:
             found.add(self.model.contract.commits.clause)
         return set(filter(None, found))
 
@@ -78,14 +78,17 @@ class Judge:
         with suppress(UndecidedError):
             if not found.is_stuck and (whole := self.unexplained(run)):
                 search = HistoryOracle(self.model, self.oracle.reading, strict=self.oracle.strict)
-                return Anomaly(self.model, found.clause, smallest(search, whole), whole.culprit, note)
+                return Anomaly(
+                    self.model, found.clause, smallest(search, whole), whole.culprit, note, is_caution=found.is_caution
+                )
         return Anomaly(
             self.model,
             found.clause,
             [*(op for op in run.judged(self.model) if op.start < found.culprit.start), found.culprit],
             found.culprit,
             note,
-            is_stuck=True,
+            is_stuck=found.is_stuck,
+            is_caution=found.is_caution,
         )
 
     def unexplained(self, run: Run, seconds: float = _JUDGE_SECONDS) -> Unexplained | None:
@@ -148,7 +151,9 @@ class Judge:
         earlier = [*calls[:step], call._replace(fault=Fault(KILL, *changes[-1][:2])), *calls[step + 1 :]]
         control = self.scheduler.run(self.model, earlier, self.scheduler.patience, self._explains)
         kinds = [point.kind for point in control.points.get(step, ()) if point.name in CHANGES]
-        if control.stuck or kinds != [point.kind for point in changes] or self.unexplained(control):
+        if failure := self._stuck(earlier, control, self.scheduler.patience) or self._wrong(earlier, control):
+            return failure
+        if kinds != [point.kind for point in changes]:
             return None
         if kept - (fewer := commits.parts(call, _after(control, step))) < 2:
             return None

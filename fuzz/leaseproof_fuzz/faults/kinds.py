@@ -30,6 +30,10 @@ class Kind(NamedTuple):
     def sweep_title(self) -> str:
         return f"the sweep of {self.title}"
 
+    @property
+    def stopped_title(self) -> str:
+        return f"{self.title} after the first failure"
+
 
 _DURABLE, _SHARED, _CONCURRENT = ("durable",), ("crossProcessSafe",), ("asynchronous", "threadSafe")
 _CONNECTION = ("connection_honest", "connection_recovers")

@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from leaseproof_fuzz.domain import Domain
 from leaseproof_fuzz.faults.judging import Judge, is_left_to_chance
-from leaseproof_fuzz.faults.scheduler import Patience
+from leaseproof_fuzz.faults.scheduler import Patience, Run
 from leaseproof_fuzz.findings import SHRINK_SECONDS, Anomaly
 from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker
 from leaseproof_fuzz.target import TargetError
@@ -28,6 +29,9 @@ class FaultMinimiser:
     def __init__(self, judge: Judge, found: Anomaly, plain_words: Mapping[int, tuple[str, ...]]) -> None:
         self._judge, self._found, self._best = judge, found, found
         self._shrinker = Shrinker(found.calls, self._attempt, plain_words)
+        self._domain = Domain(judge.model, found.calls)
+        self.other_violation: tuple[Anomaly, Run] | None = None
+        """A wrong answer that turned up while a mere caution was being minimised."""
         self._deadline = time.monotonic() + SHRINK_SECONDS
         self._patience = judge.scheduler.patience._replace(care=2)
         if found.is_stuck or found.clause in judge.model.contract.terms.cautions:
@@ -81,16 +85,21 @@ class FaultMinimiser:
         )
 
     def _attempt(self, calls: Calls, tries: int = _TRIES) -> int | None:
-        if not (is_scheduled(calls) and self._judge.model.admits(calls)):
+        if not (is_scheduled(calls) and self._domain.contains(calls)):
             return None
         if time.monotonic() > self._deadline:
             raise OutOfEffortError
         is_chancy = any(map(is_left_to_chance, calls)) and not any(call.fault for call in calls)
         for _ in range(tries if is_chancy else 1):
             with suppress(*_NO_VERDICT):
-                if found := self._alike(self._judge.play(calls, self._patience)[1]):
+                run, failures = self._judge.play(calls, self._patience)
+                if found := self._alike(failures):
                     self._best = found
                     return len(calls)
+                # A store may only seem stuck here, since it is given little time.
+                wrong = [each for each in failures if not (each.is_caution or each.is_stuck)]
+                if wrong and self._found.is_caution:
+                    self.other_violation = wrong[0], run
         return None
 
     def _confirm(self, calls: Calls) -> Anomaly | None:

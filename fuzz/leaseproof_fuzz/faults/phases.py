@@ -10,23 +10,33 @@ from leaseproof_fuzz.faults.kinds import FLAGS, KINDS, Kind
 from leaseproof_fuzz.faults.random import random_trace
 from leaseproof_fuzz.faults.running import judge_of, schedule
 from leaseproof_fuzz.faults.sweeper import Sweeper
+from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
+from leaseproof_fuzz.interference import excuse_interference
 from leaseproof_fuzz.phases import LONG_CASE, SEARCH_SECONDS, Phase
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import supported
+from leaseproof_spec.core.faults import RESTART
 from leaseproof_spec.core.terms import Clause
 
 _RANDOM_SHARE = 0.3
 
 
-def why_no_faults(runner: Runner) -> str | None:
+def why_no_faults(runner: Runner) -> Gap | None:
     factory, workload = runner.contract.exports.factory, runner.generators.workload
     if workload and (left_out := runner.model.unsupported.intersection(workload.storing)):
-        return f"the target leaves out {min(left_out)}"
+        return inapplicable(f"the target leaves out {min(left_out)}")
     if not (workload and all(map(runner.model.offers, workload.storing))):
-        return f"the target does not declare {factory}"
+        return inapplicable(f"the target does not declare {factory}")
     if not runner.target.scheduler:
-        return "this needs a target that is given by its name or path"
-    return "another violation would show here too; fix that first" if runner.has_news else None
+        return inapplicable("this needs a target that is given by its name or path")
+    if runner.has_news:
+        return Gap(Reason.ABANDONED, "another violation would show here too; fix that first")
+    return None
+
+
+def _stores_outside(runner: Runner) -> bool:
+    """A store that outlives its process, or shares its data, keeps that either in files or on a server."""
+    return any(map(runner.model.has, ("durable", "crossProcessSafe", RESTART)))
 
 
 class Faults:
@@ -48,8 +58,25 @@ class Faults:
         return [*swept, random] if swept else []
 
     def finish(self) -> None:
-        if self._helper:
-            self._helper.collect()
+        if not self._helper:
+            return
+        self._helper.collect()
+        assert self._runner.crew
+        excuse_interference(self._runner, self._runner.crew.factory, self._helper.failed_before)
+        for kind, seconds in self._helper.unfinished.items():
+            if not self._runner.done:
+                self._runner.phase = kind.name
+                self._sweeper.sweep(kind, seconds)
+
+    def note_unfinished(self) -> None:
+        """However the run has ended: a kind whose sweep was stopped by a failure has not passed its other clauses."""
+        runner = self._runner
+        for kind in self._kinds:
+            has_begun = kind.name in runner.traces and kind.title not in runner.left_out
+            is_unswept = runner.done and self._helper and kind in self._helper.kinds
+            if has_begun and (kind.stopped_title in runner.left_out or is_unswept):
+                gap = Gap(Reason.ABANDONED, f"the search of {kind.title} stopped at the first failure", kind.name)
+                runner.left_out |= dict.fromkeys(self._clauses(kind), gap)
 
     def _swept(self) -> list[Kind]:
         """The cheap ones first, as they pass their spare time on."""
@@ -68,42 +95,61 @@ class Faults:
     def _phase(self, kind: Kind, play: Callable[[Runner, float | None], None], share: float) -> Phase:
         return Phase(kind.name, kind.title, play, share, partial(self._why_not, kind), self._clauses(kind), not share)
 
-    def _why_not(self, kind: Kind, runner: Runner) -> str | None:
+    def _why_not(self, kind: Kind, runner: Runner) -> Gap | None:
         if kind.needs and not any(map(runner.model.has, kind.needs)):
             if kind.name == "overlap":
-                return "no method is asynchronous, and the target does not declare threadSafe"
-            return f"the target does not declare {kind.needs[0]}"
+                return inapplicable("no method is asynchronous, and the target does not declare threadSafe")
+            return inapplicable(f"the target does not declare {kind.needs[0]}")
         if kind.name == "upgrade" and not (runner.target.scheduler and runner.target.scheduler.has_old):
-            return "no older version was given with --from"
-        return why_no_faults(runner) or runner.left_out.get(kind.title)
+            return inapplicable("no older version was given with --from")
+        if kind.strikes == "sockets" and not _stores_outside(runner) and (gap := runner.selection.gap(kind.name)):
+            return inapplicable(gap.why)
+        return runner.left_out.get(kind.title) or why_no_faults(runner)
 
-    def _why_not_random(self, runner: Runner) -> str | None:
+    def _why_not_random(self, runner: Runner) -> Gap | None:
         if not any(map(runner.model.has, FLAGS)):
-            return "the target does not declare durable"
-        return why_no_faults(runner) or ("a fault has been found already" if runner.anomalies else None)
+            return inapplicable("the target does not declare durable")
+        if runner.anomalies:
+            return Gap(Reason.REDUCED, "a fault has been found already")
+        return why_no_faults(runner)
 
-    def _why_no_points(self, kind: Kind) -> str | None:
-        survey = self._sweeper.survey
-        if not kind.strikes:
+    def _why_no_points(self, kind: Kind) -> Gap | None:
+        """Why a fault that strikes at system calls has nowhere to strike, and whether that fails a promise."""
+        survey, has = self._sweeper.survey, self._runner.model.has
+        has_points = survey.has_files if kind.strikes == "files" else survey.has_sockets
+        if not kind.strikes or has_points:
             return None
+        if kind.name == "power":
+            is_promised = has("powerSafe")
+        elif survey.why_blind:
+            is_promised = _stores_outside(self._runner) and survey.leaves_files == (kind.strikes == "files")
+        else:
+            is_promised = kind.strikes == "files" and not survey.has_sockets
         if survey.why_blind:
-            return survey.why_blind
-        if kind.strikes == "files":
-            return None if survey.has_files else "a write touches no file in the case's folder"
-        return None if survey.has_sockets else "a write sends nothing on a socket"
+            why = survey.why_blind
+        elif kind.strikes == "files":
+            why = "a write touches no file in the case's folder (`dir`)"
+        else:
+            why = "a write sends nothing on a socket"
+        return Gap(Reason.IMPOSSIBLE if is_promised else Reason.INAPPLICABLE, why)
 
     def _first_turn(self, kind: Kind, runner: Runner, seconds: float | None) -> None:
         survey = self._sweeper.survey
-        if why := self._why_no_points(kind):
-            self._phase(kind, self._random, 0).leave_out(runner, why)
+        if gap := self._why_no_points(kind):
+            self._phase(kind, self._random, 0).leave_out(runner, gap)
             return
         if survey.why_blind and kind.name in ("kills", "races"):
-            runner.left_out[f"{kind.title} at each system call"] = f"{survey.why_blind}, so they went by time"
+            by_time = Gap(Reason.REDUCED, f"{survey.why_blind}, so they went by time")
+            runner.left_out[f"{kind.title} at each system call"] = by_time
+            if runner.contract.commits and kind.name == "kills":
+                runner.left_out[runner.contract.commits.clause] = by_time
         if kind.name == "leaks" and not Path("/proc/self/fd").is_dir():
-            runner.left_out["leaked descriptors"] = "this system has no /proc"
+            runner.left_out["leaked descriptors"] = Gap(Reason.REDUCED, "this system has no /proc")
         if kind.name == "turns":
             for calls, doubt in survey.workload.doubts():
-                runner.target.remarks += [doubt] * bool(judge_of(runner).play(supported(runner.model, calls))[1])
+                _, failures = judge_of(runner).play(supported(runner.model, calls))
+                if failures:
+                    runner.target.remarks.append(doubt)
         self._sweeper.first_turn(kind)
 
     def _sweep(self, kind: Kind, runner: Runner, seconds: float | None) -> None:
@@ -116,11 +162,11 @@ class Faults:
             self._sweeper.sweep(kind, seconds * self._stretch)
 
     def _share_out(self, unit: float) -> None:
-        """A crew that is still there has shown that copies of the target leave each other alone."""
         runner = self._runner
         if not runner.crew or runner.known or runner.findings:
             return
         kinds = [kind for kind in self._swept() if kind.name != "restarts" and not self._why_not(kind, runner)]
+        kinds = [kind for kind in kinds if not runner.selection.gap(kind.name)]
         # A server survives the death of its client with ease, so there the races get this process to themselves.
         own = ("races", "upgrade", "kills") if self._sweeper.survey.has_files else ("races", "upgrade")
         handed = [kind for kind in kinds if kind.name not in own and kind not in self._sweeper.ended]
@@ -142,6 +188,7 @@ class Faults:
 
 def leave_to_check(runner: Runner) -> None:
     """For `fuzz` and `diff`."""
+    left = Gap(Reason.REDUCED, "left to `leaseproof check`")
     for phase in (*Faults(runner).first_turns(), *([LONG_CASE] if runner.generators.long_case else [])):
         swept = tuple(clause for clause in phase.clauses if not runner.exercised[clause])
-        phase._replace(clauses=swept).leave_out(runner, "left to `leaseproof check`")
+        phase._replace(clauses=swept).leave_out(runner, phase.why_not(runner) or left)

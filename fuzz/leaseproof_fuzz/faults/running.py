@@ -6,15 +6,43 @@ from itertools import accumulate
 from leaseproof_fuzz.faults.judging import Judge
 from leaseproof_fuzz.faults.minimise import FaultMinimiser
 from leaseproof_fuzz.faults.scheduler import Point, Run
-from leaseproof_fuzz.findings import Anomaly
+from leaseproof_fuzz.findings import Anomaly, unconfirmed
+from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
 from leaseproof_fuzz.known import WHOLE_CLAUSE
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import joined, supported, without
-from leaseproof_fuzz.target import CloseHungError
+from leaseproof_fuzz.target import CloseHungError, TargetError
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
-from leaseproof_spec.core.faults import CLOSE, MOMENT, MOMENTS, unscheduled
+from leaseproof_spec.core.faults import (
+    CLOSE,
+    CUTS,
+    ERRORS,
+    KILL,
+    MOMENT,
+    MOMENTS,
+    PAUSE,
+    POWER_CUTS,
+    groups,
+    unscheduled,
+)
 from leaseproof_spec.core.history_oracle import UndecidedError
+
+_PHASE_OF_FAULT = {
+    PAUSE: "races",
+    KILL: "kills",
+    **dict.fromkeys(ERRORS, "io"),
+    **dict.fromkeys(POWER_CUTS, "power"),
+    **dict.fromkeys(CUTS, "connections"),
+}
+_OLD_VERSION_FAILS = (
+    "The older version fails these steps by itself, so they say nothing about the upgrade. Give --from a version"
+    " without that bug, or pass --skip upgrade."
+)
+_REUSED_PROCESS = (
+    "It happened in a process that had met injected errors in earlier traces, and did not happen again in a fresh one."
+    " Look for something that the instances in one process share and that an error can break, such as a pool or a lock."
+)
 
 
 def judge_of(runner: Runner) -> Judge:
@@ -30,19 +58,23 @@ def replay_scheduled(runner: Runner, calls: Sequence[Call]) -> list[Anomaly]:
         raise UnfitTraceError(str(error) or "its history takes too long to judge") from error
     runner.note_history(len(run.history))
     if idle := [str(step + 1) for step, call in enumerate(calls) if call.fault and step not in run.struck]:
-        runner.left_out[f"the fault of step {', '.join(idle)} of a saved trace"] = "the call never reached its point"
+        runner.left_out[f"the fault of step {', '.join(idle)} of a saved trace"] = Gap(
+            Reason.REDUCED, "the call never reached its point"
+        )
     return found
 
 
 def schedule(runner: Runner, calls: Sequence[Call], scenes: Sequence[Sequence[Call]] = ()) -> Run | None:
     """Play and judge a trace with faults. None if it failed. `scenes` are the parts that it was joined from."""
     judge = judge_of(runner)
-    if not calls:
+    if not calls or _phases_of(calls).intersection(runner.selection.skipped):
         return Run()
     try:
         run, found = judge.play(calls)
     except (UndecidedError, UndefinedUseError):
-        runner.left_out["some traces with faults"] = "their histories were undefined, or took too long to judge"
+        runner.left_out["some traces with faults"] = Gap(
+            Reason.REDUCED, "their histories were undefined, or took too long to judge"
+        )
         return Run()
     runner.note_history(len(run.history))
     runner.exercised.update(judge.exercised(calls, run))
@@ -53,6 +85,18 @@ def schedule(runner: Runner, calls: Sequence[Call], scenes: Sequence[Sequence[Ca
     # Another cause may lie behind a known one. A store that is stuck would cost its recovery bound each time.
     is_narrow = all(WHOLE_CLAUSE not in runner.known.causes.get(each.clause.name, ()) for each in failures)
     return Run() if is_narrow and all(runner.known.tolerates(each) and not each.is_stuck for each in failures) else None
+
+
+def _phases_of(calls: Sequence[Call]) -> set[str]:
+    """The kinds of fault in a trace, by their phases. One that the user skips must not come back in another phase."""
+    found = {_PHASE_OF_FAULT[call.fault.kind] for call in calls if call.fault}
+    for group in groups(calls):
+        processes = [calls[step].by for step in group]
+        if len(set(processes)) > 1:
+            found.add("races")
+        if len(set(processes)) < len(processes):
+            found.add("overlap")
+    return found
 
 
 def points_of(runner: Runner, calls: Sequence[Call]) -> dict[int, list[Point]]:
@@ -81,13 +125,24 @@ def _stands(runner: Runner, found: Anomaly, run: Run, scenes: Sequence[Sequence[
     if not found.is_caution and _fails_unscheduled(runner, found.calls):
         return True
     if judge.is_old_alone_at_fault(found):
-        runner.left_out["some traces of an upgrade"] = "the older version fails them by itself"
+        runner.keep_anomaly(judge.as_history(found, run)._replace(note="", excuse=_OLD_VERSION_FAILS))
         return False
-    if minimal := FaultMinimiser(judge, found, runner.generators.plain_words).run(_own_scenes(found, scenes)):
+    minimiser = FaultMinimiser(judge, found, runner.generators.plain_words)
+    try:
+        minimal = minimiser.run(_own_scenes(found, scenes))
+    except (KeyboardInterrupt, TargetError) as error:
+        if not found.is_caution:
+            runner.keep_anomaly(judge.as_history(found, run)._replace(note="", excuse=unconfirmed(error)))
+        raise
+    if minimiser.other_violation:
+        _stands(runner, *minimiser.other_violation, ())
+    if minimal:
         runner.keep_anomaly(minimal)
-    elif found.is_caution or run.is_tainted:
-        runner.left_out[f"a failure of {found.clause.name}"] = "it did not repeat in fresh processes"
+    elif found.clause in runner.contract.terms.cautions:  # a leak, say: the oracle has rejected nothing
+        runner.left_out[f"a caution of {found.clause.name}"] = inapplicable("it did not repeat in fresh processes")
         return False
+    elif found.is_stuck and run.is_tainted and not found.is_caution:
+        runner.keep_anomaly(judge.as_history(found, run)._replace(excuse=_REUSED_PROCESS))
     else:
         runner.keep_anomaly(judge.as_history(found, run))
     return True

@@ -91,6 +91,11 @@ class Survey:
         return any(point.where for point in self.plain.points)
 
     @cached_property
+    def leaves_files(self) -> bool:
+        """Whether a write leaves anything in the case's folder. This needs no view of system calls."""
+        return True
+
+    @cached_property
     def has_sockets(self) -> bool:
         return any(point.name == "send" for point in self.plain.points)
 

@@ -11,6 +11,7 @@ from leaseproof_fuzz.faults.kinds import Kind
 from leaseproof_fuzz.faults.running import schedule
 from leaseproof_fuzz.faults.survey import Survey
 from leaseproof_fuzz.faults.sweeps import Plan
+from leaseproof_fuzz.gaps import Gap, Reason
 from leaseproof_fuzz.phases import NO_TIME
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import joined
@@ -41,7 +42,9 @@ class Sweeper:
         queue = deque(kind.plans(self._runner, self.survey, self.draw))
         if kind.share:
             self._play(kind, queue, kind.first, time.monotonic() + _FIRST_TURN_SECONDS)
-            self._runner.left_out[kind.sweep_title] = "only its first turn was run; `check` does the rest, given time"
+            self._runner.left_out[kind.sweep_title] = Gap(
+                Reason.OUT_OF_TIME, "only its first turn was run; `check` does the rest, given time"
+            )
         else:
             self._play(kind, queue, math.inf, math.inf)
 
@@ -57,7 +60,7 @@ class Sweeper:
             self._play(kind, queue, math.inf, end)
             if queue and not runner.done:
                 left = f"{len(queue):,} more traces of {kind.title}"
-                runner.left_out[left] = f"{NO_TIME}; a larger --budget runs them"
+                runner.left_out[left] = Gap(Reason.OUT_OF_TIME, f"{NO_TIME}; a larger --budget runs them")
         self.spare = max(0, deadline - time.monotonic())
 
     def _play(self, kind: Kind, queue: deque[Plan], most: float, deadline: float) -> None:
@@ -71,7 +74,7 @@ class Sweeper:
             self._played.update(hash(repr(calls)) for calls in scenes if not plans[0].follow and kind.strikes)
             run = schedule(runner, joined(scenes), scenes) if scenes else None
             if scenes and not run:
-                runner.left_out[f"{kind.title} after the first failure"] = "they would mostly show it again"
+                runner.left_out[kind.stopped_title] = Gap(Reason.REDUCED, "they would mostly show it again")
                 self.ended.add(kind)
                 queue.clear()
             elif run and plans[0].follow:

@@ -4,6 +4,7 @@ from leaseproof_fuzz.mailbox.abstraction import abstraction
 from leaseproof_fuzz.mailbox.generator import FUTURE, MailboxGenerator, observe
 from leaseproof_fuzz.mailbox.probes import probes
 from leaseproof_fuzz.mailbox.script import Script
+from leaseproof_fuzz.mailbox.sizes import size_probes
 from leaseproof_fuzz.mailbox.workload import MailboxWorkload
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.model import AnyModel
@@ -45,6 +46,7 @@ GENERATORS = Generators(
     abstraction=abstraction,
     plain_words={0: ("s", "t"), 1: ("h", "g"), 2: ("A", "B", "C")},
     workload=MailboxWorkload,
+    size_probes=size_probes,
     alphabet=_alphabet,
     # Past the limits on arguments and bound variables in Lua and in SQL drivers.
     long_case=lambda model: Script(model).send(10_001).claim("A").ack("A", 10_000),

@@ -31,6 +31,7 @@ from leaseproof.commands.options import (
     Python,
     Recovery,
     Seed,
+    Skip,
     Spec,
     Strict,
     Timeout,
@@ -40,16 +41,17 @@ from leaseproof.commands.options import (
     require_among,
     require_seconds,
     seed_or_random,
+    select_phases,
 )
 from leaseproof.commands.workers import Recipe, crew_for, usable_cores, workers_for
 from leaseproof.reports.cases import cases
 from leaseproof.reports.comparison import Comparison, comparison_lines
 from leaseproof.reports.html.reports import comparison_page, report_page
 from leaseproof.reports.junit import junit
-from leaseproof.reports.lines import line
+from leaseproof.reports.lines import line, plural
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.report import CORPUS, Report
-from leaseproof.reports.text import plural, report_lines
+from leaseproof.reports.text import report_lines
 from leaseproof.reports.verdict import Ruling
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
@@ -146,6 +148,7 @@ def check(
     ] = None,
     contract: Contracts = None,
     phase: Phases = None,
+    skip: Skip = None,
     budget: Budget = None,
     workers: Annotated[
         int | None,
@@ -179,10 +182,8 @@ def check(
         require_seconds("--budget", budget, 0)
         require_seconds("--timeout", timeout, 0.01)
         require_seconds("--recovery", recovery, 0.01)
-        wanted, phases = (
-            require_among("contract", contract, checkable()),
-            require_among("phase", phase, checking.PHASES),
-        )
+        wanted = require_among("contract", contract, checkable())
+        report.selection, report.has_budget = select_phases(phase, skip, checking.PHASES), budget is not None
         _require_workers(workers)
         recipe = Recipe(target, timeout, variants.anywhere, python, recovery)
         with (
@@ -196,7 +197,7 @@ def check(
                 contracts = checking.choose_contracts(backend, wanted, variants)
                 if old:
                     checking.require_upgradable(backend, contracts, old, timeout, Hosting(python))
-                checking.check(report, backend, contracts, checking.Search(budget, phases, fail_fast, progress, crew))
+                checking.check(report, backend, contracts, checking.Search(budget, fail_fast, progress, crew))
             finally:
                 report.hear(backend)
 
@@ -275,6 +276,7 @@ def diff(
     second: Annotated[str, typer.Argument(metavar="TARGET")],
     contract: Contracts = None,
     phase: Phases = None,
+    skip: Skip = None,
     budget: Budget = None,
     seed: Seed = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
@@ -294,7 +296,7 @@ def diff(
     ):
         require_seconds("--budget", budget, 0)
         require_seconds("--timeout", timeout, 0.01)
-        wanted, phases = require_among("contract", contract, checkable()), require_among("phase", phase, diffing.PHASES)
+        wanted, phases = require_among("contract", contract, checkable()), select_phases(phase, skip, diffing.PHASES)
         diffing.diff(
             report, (first, second), diffing.Plan(wanted, phases, variants, budget, timeout, show, Hosting(python))
         )
@@ -315,6 +317,7 @@ def fuzz(
     ] = False,
     contract: Contracts = None,
     phase: Phases = None,
+    skip: Skip = None,
     seed: Seed = None,
     fail_fast: FailFast = False,
     fail_on_caution: FailOnCaution = False,
@@ -341,8 +344,9 @@ def fuzz(
         require_seconds("--budget", budget, 0)
         require_seconds("--timeout", timeout, 0.01)
         _require_workers(workers)
-        wanted, phases = require_among("contract", contract, checkable()), require_among("phase", phase, fuzzing.PHASES)
-        plan = fuzzing.Plan(None if minimise else budget, phases, corpus, fail_fast, show)
+        wanted = require_among("contract", contract, checkable())
+        report.selection = select_phases(phase, skip, fuzzing.PHASES)
+        plan = fuzzing.Plan(None if minimise else budget, corpus, fail_fast, show)
         with (
             closing(open_target(target, timeout, variants=variants, hosting=Hosting(python))) as backend,
             workers_for(Recipe(target, timeout, variants.anywhere, python), backend, workers, scheduler) as pool,

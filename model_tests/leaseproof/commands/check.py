@@ -5,8 +5,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.outputs import UsageError
-from leaseproof.reports.report import FAILURES, Coverage, HistoryViolation, Report, Violation
+from leaseproof.reports.report import FAILURES, HistoryViolation, Report, Violation
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import open_target
@@ -15,8 +16,9 @@ from leaseproof_fuzz.crew import Crew, play_numbered
 from leaseproof_fuzz.faults.kinds import NAMES
 from leaseproof_fuzz.faults.phases import Faults
 from leaseproof_fuzz.faults.running import replay_scheduled
-from leaseproof_fuzz.phases import ENDED_EARLY, FIXED, LONG_CASE, Phase, run_phases, saved, tour, walker
+from leaseproof_fuzz.phases import ENDED_EARLY, FIXED, LONG_CASE, Phase, run_phases, tour, walker
 from leaseproof_fuzz.runner import Runner
+from leaseproof_fuzz.saved import SAVED, saved
 from leaseproof_fuzz.target import Target, TargetError
 from leaseproof_spec.core.contract import UnfitTraceError
 from leaseproof_spec.core.faults import is_scheduled
@@ -57,7 +59,6 @@ def require_upgradable(
 @dataclass(frozen=True)
 class Search:
     budget: float | None = None
-    phases: Sequence[str] = ()
     fail_fast: bool = False
     progress: Callable[[Runner], None] = lambda runner: None
     crew: Crew | None = None
@@ -73,9 +74,9 @@ def _hypothesis(runner: Runner, seconds: float | None) -> None:
 HYPOTHESIS = Phase("hypothesis", "the state machine", _hypothesis, 0.25)
 
 
-def _phases(runner: Runner, faults: Faults, failures: Sequence[Trace]) -> list[Phase]:
+def _phases(runner: Runner, faults: Faults, first: Phase) -> list[Phase]:
     return [
-        saved(failures),
+        first,
         FIXED,
         *faults.first_turns(),
         tour(),
@@ -88,21 +89,24 @@ def _phases(runner: Runner, faults: Faults, failures: Sequence[Trace]) -> list[P
 
 def check(report: Report, target: Target, contracts: Sequence[AnyContract], search: Search) -> None:
     report.expect([each.name for each in contracts])
-    failures = corpus.distinct([*report.evidence, *corpus.load([FAILURES], contracts[0].variants).values()])
+    failures = {} if report.selection.gap(SAVED) else corpus.load_failures(FAILURES)
     if search.fail_fast:
-        contracts = sorted(contracts, key=lambda each: all(trace.contract != each.name for trace in failures))
+        failed_before = {trace.contract for trace in (*report.evidence, *failures.values())}
+        contracts = sorted(contracts, key=lambda each: each.name not in failed_before)
     patient, budget = target.timeout, search.budget and search.budget / len(contracts)
     for each in contracts:
         target.timeout, is_complete = patient, False
         runner = report.runner(each, target, fail_fast=search.fail_fast, on_progress=search.progress)
         runner.crew = search.crew
-        faults = Faults(runner, shares_out=not search.phases, has_overtime=budget is None)
+        faults = Faults(runner, shares_out=not report.selection.only, has_overtime=budget is None)
         try:
-            run_phases(runner, _phases(runner, faults, failures), budget, search.phases)
+            run_phases(runner, _phases(runner, faults, saved(failures, report.evidence)), budget)
             faults.finish()
-            is_complete = not search.phases
+            # Known failures under faults are never called gone, so those phases do not matter here.
+            is_complete = not any(report.selection.gap(name) for name in PHASES if name not in NAMES)
         finally:
-            report.conclude(runner, Coverage.of(runner, is_partial=bool(search.phases)), is_complete=is_complete)
+            faults.note_unfinished()
+            report.conclude(runner, Coverage.of(runner), is_complete=is_complete)
         if search.fail_fast and runner.is_broken:
             return
 
@@ -138,7 +142,9 @@ def replay(
         except UnfitTraceError as error:
             raise BadFileError(f"{path}: {error}") from error
         report.skipped.pop(str(path), None)
-        report.skipped |= {str(part).replace("a saved trace", str(path)): why for part, why in runner.left_out.items()}
+        report.skipped |= {
+            str(part).replace("a saved trace", str(path)): gap.why for part, gap in runner.left_out.items()
+        }
         runner.left_out.clear()
         for violation in found:
             report.file(violation)

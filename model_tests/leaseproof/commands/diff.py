@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from leaseproof.commands.check import choose_contracts
 from leaseproof.reports.comparison import SIDES, Comparison, Entry
+from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.outputs import UsageError
-from leaseproof.reports.report import Coverage
 from leaseproof.targets.child import ChildTarget
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import spawner
 from leaseproof_fuzz import differences
 from leaseproof_fuzz.faults.phases import leave_to_check
+from leaseproof_fuzz.gaps import Selection
 from leaseproof_fuzz.phases import ENDED_EARLY, FIXED, run_phases, tour, walker
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import Target, TargetError
@@ -39,7 +40,7 @@ def _blaming(name: str) -> Iterator[None]:
 
 class Plan(NamedTuple):
     contracts: Sequence[str]
-    phases: Sequence[str]
+    selection: Selection
     variants: Variants
     budget: float | None
     timeout: float
@@ -71,10 +72,12 @@ def diff(report: Comparison, names: Sequence[str], plan: Plan) -> None:
                 plan.show(f"{each}: {without_password(name)}")
                 target.timeout = plan.timeout
                 with _blaming(name):
-                    pair.append(Runner(contract(each, plan.variants), target, seed=report.seed))
-                    run_phases(pair[-1], _PHASES, plan.budget and plan.budget / len(shared) / 2, plan.phases)
+                    pair.append(
+                        Runner(contract(each, plan.variants), target, seed=report.seed, selection=plan.selection)
+                    )
+                    run_phases(pair[-1], _PHASES, plan.budget and plan.budget / len(shared) / 2)
                     leave_to_check(pair[-1])
-            first, second = (Coverage.of(runner, is_partial=bool(plan.phases)) for runner in pair)
+            first, second = (Coverage.of(runner) for runner in pair)
             report.contracts.append((first, second))
             del report.skipped[each]
             with _blaming(" or ".join(report.targets)):

@@ -9,18 +9,23 @@ from datetime import timedelta
 from itertools import chain
 from pathlib import Path
 
+from leaseproof.reports.coverage import Coverage
+from leaseproof.reports.lines import plural
 from leaseproof.reports.outputs import UsageError
-from leaseproof.reports.report import FAILURES, Coverage, Report
-from leaseproof.reports.text import plural
+from leaseproof.reports.report import FAILURES, Report
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.campaign import Campaign, Progress, Workers
 from leaseproof_fuzz.faults.phases import leave_to_check
 from leaseproof_fuzz.findings import Anomaly, Finding
+from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
+from leaseproof_fuzz.interference import excuse_interference
 from leaseproof_fuzz.jobs import JobResult
-from leaseproof_fuzz.phases import FIXED, NO_TIME, Phase, run_phases, saved, why_stopped
+from leaseproof_fuzz.phases import FIXED, NO_TIME, Phase, run_phases, why_stopped
 from leaseproof_fuzz.runner import Runner
-from leaseproof_fuzz.target import Target, add_remark
+from leaseproof_fuzz.saved import SAVED, saved
+from leaseproof_fuzz.target import Factory, Target, add_remark
 from leaseproof_spec.core.model import AnyContract
+from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.trace import Trace
 
 DEFAULT_BUDGET = 60.0
@@ -31,7 +36,6 @@ PHASES = ("saved", "fixed", "campaign")
 class Plan:
     budget: float | None
     """None to minimise the corpus."""
-    phases: Sequence[str]
     folder: Path
     fail_fast: bool = False
     show: Callable[[str], None] = lambda text: None
@@ -41,7 +45,8 @@ def fuzz(report: Report, target: Target, contracts: Sequence[AnyContract], worke
     report.expect([each.name for each in contracts])
     if plan.budget is None and not plan.folder.is_dir():
         raise UsageError(f"there is no corpus at {plan.folder}")
-    run, is_complete = _Run(report, plan, corpus.load([FAILURES, plan.folder], contracts[0].variants)), False
+    failures = {} if report.selection.gap(SAVED) else corpus.load_failures(FAILURES)
+    run, is_complete = _Run(report, plan, failures | corpus.load(plan.folder, contracts[0].variants)), False
     try:
         with _writing(plan.folder):
             plan.folder.mkdir(parents=True, exist_ok=True)
@@ -50,6 +55,8 @@ def fuzz(report: Report, target: Target, contracts: Sequence[AnyContract], worke
                 run.prepare(report.runner(contract, target, fail_fast=plan.fail_fast))
         if run.goes_on() and run.enlisted:
             Campaign(list(run.enlisted.values()), run.keep, workers, report.seed or 0, run.on_result).run(plan.budget)
+            if workers.executor and workers.size > 1:
+                run.excuse_interference(workers.factory)
         if plan.budget is None and run.goes_on():
             run.minimise()
         is_complete = run.goes_on()
@@ -73,6 +80,8 @@ class _Run:
         self.enlisted: dict[Runner, Progress] = {}
         self._removed: Counter[Runner] = Counter()
         self._failures: dict[tuple[object, ...], list[Path]] = {}
+        self._failed_alone: set[Clause] = set()
+        """The clauses that broke before any worker was at work."""
         self._began = time.monotonic()
 
     def goes_on(self) -> bool:
@@ -87,13 +96,19 @@ class _Run:
 
         self._runners.append(runner)
         self._plan.show(f"{runner.contract.name}: the fixed pass")
-        failures = [trace for path, trace in self._files.items() if trace.clause or FAILURES in path.parents]
+        failures = {path: trace for path, trace in self._files.items() if trace.clause or FAILURES in path.parents}
         phases = (
-            saved(corpus.distinct([*self._report.evidence, *failures])),
+            saved(failures, self._report.evidence),
             FIXED,
             Phase("campaign", "the search", enlist),
         )
-        run_phases(runner, phases, chosen=self._plan.phases)
+        run_phases(runner, phases)
+        self._failed_alone |= runner.broken_clauses
+        self._save_failures()
+
+    def excuse_interference(self, open_copy: Factory) -> None:
+        for runner in self._runners:
+            excuse_interference(runner, open_copy, self._failed_alone)
         self._save_failures()
 
     def keep(self, trace: Trace) -> None:
@@ -139,7 +154,7 @@ class _Run:
                     self._removed[runner] += 1
 
     def conclude(self, *, is_complete: bool) -> None:
-        is_partial = bool(self._plan.phases)
+        is_partial = any(map(self._report.selection.gap, PHASES))
         for runner in self._runners:
             counts = {}
             if progress := self.enlisted.get(runner):
@@ -148,7 +163,7 @@ class _Run:
                 counts = {"features": progress.features, "corpus": size, "added": progress.added, "removed": removed}
                 self._note_gaps(progress, is_stopped=runner.done or not is_complete)
             leave_to_check(runner)
-            coverage = replace(Coverage.of(runner, is_partial=is_partial), campaign=counts)
+            coverage = replace(Coverage.of(runner), campaign=counts)
             self._report.conclude(runner, coverage, is_complete=is_complete and not is_partial)
 
     def _note_gaps(self, progress: Progress, *, is_stopped: bool) -> None:
@@ -160,7 +175,11 @@ class _Run:
         if is_stopped or not (played["walker"] or played["mutated"] or played["faults"]):
             parts.append("the search")
         why = "--minimise only replays the corpus" if self._plan.budget is None else NO_TIME
-        runner.left_out |= dict.fromkeys(parts, why_stopped(runner) if is_stopped else why)
+        runner.left_out |= dict.fromkeys(
+            parts, Gap(Reason.ABANDONED, why_stopped(runner)) if is_stopped else Gap(Reason.OUT_OF_TIME, why)
+        )
         own = [trace for trace in self._files.values() if trace.contract == runner.contract.name and not trace.clause]
         if unsuited := sum(not runner.suits(trace) for trace in own):
-            runner.left_out[f"{unsuited:,} of the corpus's traces"] = "this target cannot run them; `replay` says why"
+            runner.left_out[f"{unsuited:,} of the corpus's traces"] = inapplicable(
+                "this target cannot run them; `replay` says why"
+            )

@@ -10,6 +10,7 @@ import typer
 
 from leaseproof.reports.outputs import UsageError
 from leaseproof.targets.resolve import KINDS
+from leaseproof_fuzz.gaps import Selection
 from leaseproof_spec import registry
 from leaseproof_spec.review.variants import Variants
 
@@ -42,6 +43,7 @@ Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="How long one ca
 
 Contracts = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this contract. Repeatable.")]
 Phases = Annotated[list[str] | None, typer.Option("--phase", metavar="NAME", help="Only this phase. Repeatable.")]
+Skip = Annotated[list[str] | None, typer.Option("--skip", metavar="PHASE", help="Leave this phase out. Repeatable.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Repeat a search. By default, random.")]
 FailFast = Annotated[bool, typer.Option("--fail-fast", help="Stop at the first violation.")]
 
@@ -64,6 +66,13 @@ def require_among(what: str, names: list[str] | None, known: Collection[str]) ->
     if unknown := [name for name in names or () if name not in known]:
         raise UsageError(f"there is no {what} {unknown[0]}; choose from {', '.join(known)}")
     return names or []
+
+
+def select_phases(only: list[str] | None, skipped: list[str] | None, known: Collection[str]) -> Selection:
+    selection = Selection(require_among("phase", only, known), require_among("phase", skipped, known))
+    if both := [name for name in selection.only if name in selection.skipped]:
+        raise UsageError(f"--phase {both[0]} and --skip {both[0]} contradict each other")
+    return selection
 
 
 def seed_or_random(seed: int | None) -> int:

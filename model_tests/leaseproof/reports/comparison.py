@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from rich.text import Text
 
-from leaseproof.reports.lines import line, wrapped
-from leaseproof.reports.report import Coverage
+from leaseproof.reports.conclusion import gaps
+from leaseproof.reports.coverage import Coverage
+from leaseproof.reports.lines import line, plural, wrapped
 from leaseproof.reports.steps import shown_steps
-from leaseproof.reports.text import closing_lines, gaps, not_checked_lines, plural
+from leaseproof.reports.text import closing_lines, not_checked_lines
 from leaseproof.reports.verdict import Ruling
 from leaseproof_fuzz.differences import Difference
 from leaseproof_spec.core.calls import resolve, show_call

@@ -3,9 +3,10 @@
 from xml.etree import ElementTree
 
 from leaseproof.reports.cases import cases
+from leaseproof.reports.conclusion import conclusion
 from leaseproof.reports.lines import block
 from leaseproof.reports.report import Report
-from leaseproof.reports.text import conclusion, origin_sentences, violation_lines
+from leaseproof.reports.text import origin_sentences, violation_lines
 
 
 def junit(report: Report) -> str:

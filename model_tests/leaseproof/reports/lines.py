@@ -10,6 +10,10 @@ WIDTH = 110
 _CI_COMMAND = re.compile(r"^ *:(?=:)|#(?=#\w*\[)", re.MULTILINE)
 
 
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def printable(text: str) -> str:
     """Line breaks stay."""
     plain = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

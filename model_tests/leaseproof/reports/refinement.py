@@ -8,9 +8,9 @@ from rich.text import Text
 
 from leaseproof.reports.exploration import Counterexample
 from leaseproof.reports.html.page import Failure, Row, Table, render
-from leaseproof.reports.lines import line, wrapped
+from leaseproof.reports.lines import line, plural, wrapped
 from leaseproof.reports.review_text import counterexample_lines
-from leaseproof.reports.text import closing_lines, plural
+from leaseproof.reports.text import closing_lines
 from leaseproof.reports.verdict import Ruling
 from leaseproof_spec.review.refinement import Refinement
 

@@ -5,19 +5,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.verdict import Ruling
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
-from leaseproof_fuzz.findings import Anomaly, Finding
+from leaseproof_fuzz.findings import Anomaly, Finding, as_history
+from leaseproof_fuzz.gaps import EVERY_PHASE, Gap, Reason, Selection
 from leaseproof_fuzz.known import WHOLE_CLAUSE, Cause, Known
 from leaseproof_fuzz.phases import ENDED_EARLY
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.core.calls import call_to_json, outcome_to_json
 from leaseproof_spec.core.history import History, dump_history
-from leaseproof_spec.core.model import AnyContract
-from leaseproof_spec.core.terms import Clause, Point
+from leaseproof_spec.core.model import AnyContract, AnyModel
+from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.trace import Trace, dump_trace
-from leaseproof_spec.review import consequences
 
 FAILURES = Path(".leaseproof", "failures")
 CORPUS = Path(".leaseproof", "corpus")
@@ -40,6 +41,8 @@ class Violation:
     """Where its trace is. None if it could not be saved."""
     echo_of: Clause | None = None
     """The violation that probably has the same cause."""
+    history: Path | None = None
+    """For one that did not repeat, where the calls are with what they answered."""
 
     def to_json(self) -> dict[str, Any]:
         finding, mismatch = self.finding, self.finding.mismatch
@@ -50,6 +53,7 @@ class Violation:
             "promise": finding.clause.promise,
             "inferred": finding.clause.inferred,
             "repeats": finding.repeats,
+            **({"seen": str(self.history)} if self.history else {}),
             "sameCauseAs": self.echo_of and self.echo_of.name,
             "call": call_to_json(mismatch.calls[-1]),
             "expected": finding.expected,
@@ -74,102 +78,7 @@ class HistoryViolation:
             "inferred": clause.inferred,
             "call": call_to_json(culprit.call),
             "observed": outcome_to_json(culprit.outcome),
-        }
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """What was learnt about one contract."""
-
-    contract: str
-    calls: int
-    traces: dict[str, int]
-    """By the phase that made them."""
-    readings: dict[Point, str]
-    limits: list[Point]
-    exercised: dict[Clause, int]
-    """Each clause that applies to the target."""
-    not_checked: dict[str, str]
-    cautions: list[str]
-    processes: dict[str, int] = field(default_factory=dict)
-    """What was done with several processes, and how often."""
-    campaign: dict[str, int] = field(default_factory=dict)
-    """What `fuzz` reached, and what became of the corpus."""
-    left_out: Sequence[str] = ()
-    """The keys of `not_checked` that are parts of the search, and not clauses."""
-    is_partial: bool = False
-    unsupported: Sequence[str] = ()
-    """The operations that the target leaves out."""
-    gone: Sequence[Clause] = ()
-    """The clauses that went with those."""
-
-    @staticmethod
-    def of(runner: Runner, *, is_partial: bool = False) -> "Coverage":
-        """`is_partial`: the user chose some phases, so no clause is owed."""
-        oracle, terms = runner.oracle, runner.contract.terms
-        shown = oracle.shown_readings()
-        unchecked = {
-            part: why for part, why in runner.left_out.items() if isinstance(part, str) or not runner.exercised[part]
-        }
-        unchecked |= runner.model.unchecked(oracle.reading)
-        left_out = [part for part in runner.left_out if isinstance(part, str)]
-        if runner.anomalies or runner.findings:
-            waiting = [c for c in terms.scheduled if not runner.exercised[c]]
-            unchecked = dict.fromkeys(waiting, "another failure stands in the way") | unchecked
-        # The fixed pass plays any case that reaches a clause, so one that is still unreached has no such case.
-        if is_partial or (runner.contract.variants and not runner.findings and runner.traces["fixed"]):
-            why = "the chosen phases did not reach this" if is_partial else "the changed design never reaches this"
-            unreached = [c for c in terms.clauses if not runner.exercised[c] and c not in runner.findings]
-            unchecked = dict.fromkeys([c for c in unreached if is_partial or c not in terms.added], why) | unchecked
-        unsupported, gone = sorted(runner.model.unsupported), []
-        if unsupported and runner.traces["fixed"] and not runner.has_news and not is_partial:
-            gone = [c for c in terms.clauses if not (runner.exercised[c] or c in runner.findings or c in unchecked)]
-        subjects: list[Clause | str] = [*unsupported, *gone]
-        unchecked |= dict.fromkeys(subjects, f"the target lists {', '.join(unsupported)} as unsupported")
-        cautions = [point.caution for point, option in shown.items() if option in point.strained]
-        cautions += consequences.of(shown)
-        if oracle.mixed:
-            mixed = ", ".join(sorted(point.name for point in oracle.mixed))
-            cautions.append(
-                f"The target mixes readings: each trace is permitted, but no one choice fits all ({mixed})."
-            )
-        if runner.stops >= MOST_STOPS:
-            cautions.append(f"Checking ended early, after {MOST_STOPS} calls had hung or killed the process.")
-        refused = [point for point, option in shown.items() if point.is_limit and option == "refused"]
-        if refused and terms.returns in runner.findings:
-            refused, unchecked["limits"] = [], "valid calls throw too, so a refusal says nothing about the value"
-        return Coverage(
-            contract=runner.contract.name,
-            calls=runner.calls,
-            traces=dict(runner.traces),
-            readings={point: option for point, option in shown.items() if not point.is_limit},
-            limits=refused,
-            exercised={clause: runner.exercised[clause] for clause in terms.clauses if clause not in unchecked},
-            not_checked={each if isinstance(each, str) else each.name: why for each, why in unchecked.items()},
-            cautions=cautions,
-            processes=dict(sorted(runner.processes.items())),
-            left_out=left_out,
-            is_partial=is_partial,
-            unsupported=unsupported,
-            gone=gone,
-        )
-
-    @property
-    def unreached(self) -> list[Clause]:
-        return [clause for clause, times in self.exercised.items() if not times]
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "calls": self.calls,
-            "traces": self.traces,
-            "processes": self.processes,
-            "campaign": self.campaign,
-            "readings": {point.name: option for point, option in self.readings.items()},
-            "limits": [point.name for point in self.limits],
-            "exercised": {clause.name: times for clause, times in self.exercised.items()},
-            "notChecked": self.not_checked,
-            "unsupported": self.unsupported,
-            "cautions": self.cautions,
+            **({"advice": self.finding.excuse} if self.finding.excuse else {}),
         }
 
 
@@ -193,6 +102,10 @@ class Report(Ruling):
     stale: list[str] = field(default_factory=list)
     """Clauses that are listed as known, and did not fail."""
     traced_cautions: list[HistoryViolation] = field(default_factory=list)
+    excused: list[HistoryViolation] = field(default_factory=list)
+    """Failures that leaseproof's own set-up may have caused."""
+    selection: Selection = EVERY_PHASE
+    has_budget: bool = False
     fail_on_caution: bool = False
     old: str | None = None
     python: str | None = None
@@ -242,7 +155,22 @@ class Report(Ruling):
     @property
     def is_conclusive(self) -> bool:
         checked_nothing = not any(each.calls for each in self.contracts) and not self.passed
-        return not (self.undecided or checked_nothing or self.unreached)
+        return not (self.undecided or checked_nothing or self.unreached or self.excused or self.impossible)
+
+    @property
+    def impossible(self) -> dict[str, Gap]:
+        """What should have been tried, and cannot run here."""
+        return {part: gap for each in self.contracts for part, gap in each.parts_left_out(Reason.IMPOSSIBLE).items()}
+
+    @property
+    def skip_to_accept(self) -> list[str]:
+        return list(dict.fromkeys(gap.phase for gap in self.impossible.values()))
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the user's options left something out."""
+        reasons = [Reason.UNWANTED, Reason.OUT_OF_TIME] if self.has_budget else [Reason.UNWANTED]
+        return any(coverage.parts_left_out(*reasons) for coverage in self.contracts)
 
     def runner(
         self,
@@ -264,6 +192,7 @@ class Report(Ruling):
             seed=self.seed or 0,
             on_progress=on_progress,
             known=Known(own, is_listing=self.is_listing),
+            selection=self.selection,
         )
 
     def expect(self, contracts: Sequence[str]) -> None:
@@ -277,12 +206,7 @@ class Report(Ruling):
         self.contracts.append(coverage)
         self.skipped.pop(coverage.contract, None)
         self.causes |= runner.known.causes
-        distinct = runner.distinct_findings()
-        for finding in sorted(runner.findings.values(), key=lambda each: each.obscurity):
-            if finding in distinct or (finding.is_known and finding.clause.name in self.known):
-                self.add(finding)
-        for anomaly in (*runner.anomalies, *runner.cautions):
-            self.add_anomaly(anomaly)
+        self.add_failures(runner)
         # A kill or a race may well miss a fault that is still there.
         exempt = {clause.name for clause in (*runner.findings, *runner.contract.terms.scheduled)}
         exempt |= {each.clause.name for each in runner.anomalies}
@@ -296,28 +220,44 @@ class Report(Ruling):
         listed = [name for name in self.known if name.startswith(f"{coverage.contract}.") and name not in exempt]
         self.stale += listed if is_complete and not runner.done else []
 
+    def add_failures(self, runner: Runner) -> None:
+        distinct = runner.distinct_findings()
+        for finding in sorted(runner.findings.values(), key=lambda each: each.obscurity):
+            if finding in distinct or (finding.is_known and finding.clause.name in self.known):
+                self.add(finding, runner.model)
+        for anomaly in (*runner.anomalies, *runner.cautions, *runner.excused):
+            self.add_anomaly(anomaly)
+
     def file(self, violation: Violation | HistoryViolation) -> None:
+        if isinstance(violation, HistoryViolation) and violation.finding.excuse:
+            self.excused.append(violation)
+            return
         if isinstance(violation, HistoryViolation) and violation.finding.is_caution:
             self.traced_cautions.append(violation)
             return
         is_known = violation.finding.is_known and violation.finding.clause.name in self.known
         (self.tolerated if is_known else self.violations).append(violation)
 
-    def add(self, finding: Finding) -> None:
+    def add(self, finding: Finding, model: AnyModel) -> None:
         text = dump_trace(Trace(finding.contract, finding.calls, finding.clause.name))
         causes = [each.finding for each in self.violations if isinstance(each, Violation) and not each.echo_of]
         echo_of = next((cause.clause for cause in causes if finding.echoes(cause)), None)
-        self.file(Violation(finding, self.save(FAILURES, finding.clause.name, text, "json"), echo_of))
+        history = None if finding.repeats else self._save_history(as_history(model, finding))
+        self.file(Violation(finding, self.save(FAILURES, finding.clause.name, text, "json"), echo_of, history))
 
     def add_anomaly(self, anomaly: Anomaly) -> None:
         model, name = anomaly.model, anomaly.clause.name
         if anomaly.calls:
             text = dump_trace(Trace(model.contract.name, anomaly.calls, name))
             self.file(HistoryViolation(anomaly, self.save(FAILURES, name, text, "json")))
-            return
+        else:
+            self.file(HistoryViolation(anomaly, self._save_history(anomaly)))
+
+    def _save_history(self, anomaly: Anomaly) -> Path | None:
+        model, name = anomaly.model, anomaly.clause.name
         capabilities = model.capabilities.only("crossProcessSafe", "ownClock")
         text = dump_history(History(model.contract.name, anomaly.operations, capabilities, name, anomaly.is_midlife))
-        self.file(HistoryViolation(anomaly, self.save(FAILURES, anomaly.clause.name, text, "jsonl")))
+        return self.save(FAILURES, name, text, "jsonl")
 
     def to_json(self) -> dict[str, Any]:
         """A program that looks only at `cautions` must not miss those that have a trace."""
@@ -335,6 +275,9 @@ class Report(Ruling):
             ],
             "stale": self.stale,
             "tracedCautions": [each.to_json() for each in self.traced_cautions],
+            "unconfirmed": [each.to_json() for each in self.excused],
+            "partial": self.is_partial,
+            "skipToAccept": self.skip_to_accept,
             "target": self.target,
             "seed": self.seed,
             "contracts": {coverage.contract: coverage.to_json() for coverage in self.contracts},

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.text import Text
 
 from leaseproof.reports.exploration import Counterexample, Exploration
-from leaseproof.reports.lines import line, wrapped
+from leaseproof.reports.lines import line, plural, wrapped
 from leaseproof.reports.proofs import Proofs
-from leaseproof.reports.text import closing_lines, plural
+from leaseproof.reports.text import closing_lines
 from leaseproof_spec.review.explorer import Explorer
 from leaseproof_spec.review.induction import Obligation
 from leaseproof_spec.review.simulator import Simulator

@@ -3,12 +3,14 @@
 import math
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from rich.text import Text
 
-from leaseproof.reports.lines import WIDTH, block, line, wrapped
-from leaseproof.reports.report import Coverage, HistoryViolation, Report, Violation
+from leaseproof.reports.conclusion import conclusion
+from leaseproof.reports.coverage import Coverage
+from leaseproof.reports.lines import WIDTH, block, line, plural, wrapped
+from leaseproof.reports.report import HistoryViolation, Report, Violation
 from leaseproof.reports.schedules import cells, is_culprit, shown_calls
 from leaseproof.reports.steps import Steps, shown_steps
 from leaseproof.reports.verdict import Ruling, Verdict
@@ -19,12 +21,7 @@ from leaseproof_spec.core.calls import Stopped, show_call
 from leaseproof_spec.core.model import tell
 from leaseproof_spec.registry import installed
 
-_MOST_GAPS = 3
 _STYLES = {Verdict.holds: "green", Verdict.violated: "red", Verdict.error: "red", Verdict.inconclusive: "yellow"}
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def report_lines(report: Report) -> Iterator[Text]:
@@ -35,8 +32,8 @@ def report_lines(report: Report) -> Iterator[Text]:
     for violation in report.violations:
         if not (isinstance(violation, Violation) and violation.echo_of):
             yield from violation_lines(violation, report)
-    for caution in report.traced_cautions:
-        yield from violation_lines(caution, report)
+    for other in (*report.excused, *report.traced_cautions):
+        yield from violation_lines(other, report)
     for name in (each.finding.clause.name for each in report.tolerated):
         yield wrapped(f"Known: {name}. {report.known[name].reason}", "", "yellow")
     for name in report.stale:
@@ -74,58 +71,6 @@ def not_checked_lines(reasons: Mapping[str, str], title: str, prefix: str = "") 
         yield from (wrapped(f"{', '.join(subjects)}: {reason}", "    ") for reason, subjects in by_reason.items())
 
 
-def gaps(report: Ruling, contracts: Sequence[Coverage]) -> str:
-    """The end of the verdict's line. It names the largest things first."""
-    parts = [*report.skipped, *(part for coverage in contracts for part in coverage.left_out)]
-    rest = [*report.not_checked, *(subject for coverage in contracts for subject in coverage.not_checked)]
-    subjects = list(dict.fromkeys([*parts, *rest]))
-    more = f" and {len(subjects) - _MOST_GAPS:,} more" if subjects[_MOST_GAPS:] else ""
-    return f"; not checked: {', '.join(subjects[:_MOST_GAPS])}{more}" if subjects else ""
-
-
-def conclusion(report: Report) -> str:
-    target = report.subject
-    unreached = [clause.name for clause in report.unreached]
-    if report.violations:
-        clauses = dict.fromkeys(violation.finding.clause.name for violation in report.violations)
-        summary = f"{target} breaks {', '.join(clauses)}"
-    elif report.stale:
-        summary = f"the known failures are out of date: {', '.join(report.stale)}"
-    elif report.fails_by_caution:
-        summary = f"{target} draws a caution, and --fail-on-caution was given"
-    elif report.interrupted:
-        summary = "interrupted, with no violation found so far"
-    elif report.undecided:
-        summary = report.undecided
-    elif report.is_vacuous:
-        summary = "no violation found, but a variant changed nothing"
-    elif report.contracts and not any(each.calls for each in report.contracts):
-        summary = "no call was judged"
-    elif unreached:
-        summary = f"no violation found, but never reached: {', '.join(unreached)}"
-    elif report.tolerated:
-        failing = {each.finding.clause for each in report.tolerated}
-        kept = [c for each in report.contracts for c, times in each.exercised.items() if times and c not in failing]
-        summary = f"{target} kept {plural(len(kept), 'clause')}, and breaks {len(failing)} known to fail"
-    elif report.contracts:
-        count = sum(len(c.exercised) for c in report.contracts)
-        summary = f"{target} kept all {count} clauses that apply to it"
-        if any(c.is_partial for c in report.contracts):
-            summary = f"{target} kept the {plural(count, 'clause')} that the chosen phases reach"
-    elif report.target is None:
-        summary = "the spec explains every call"
-    else:
-        summary = f"{target} passes {plural(len(report.passed), 'trace')}"
-    if report.verdict is Verdict.holds and (missing := [op for each in report.contracts for op in each.unsupported]):
-        gone = sum(len(each.gone) for each in report.contracts)
-        without = ", ".join(missing) + (f" and {plural(gone, 'clause')}" if gone else "")
-        summary = f"in part only, without {without}: {summary.replace('kept all', 'kept the')}"
-    calls = sum(coverage.calls for coverage in report.contracts)
-    if calls:
-        summary += f" ({plural(calls, 'call')}, {report.seconds:.1f} s, --seed {report.seed})"
-    return summary + gaps(report, report.contracts)
-
-
 def extent(coverage: Coverage) -> Iterator[str]:
     phases = ", ".join(f"{count:,} {phase}" for phase, count in coverage.traces.items() if count)
     yield f"{plural(coverage.calls, 'call')}. Traces by phase: {phases}"
@@ -146,7 +91,7 @@ def _coverage(coverage: Coverage, *, in_full: bool) -> Iterator[Text]:
         yield from _columns([f"{short(p.name)}: {option}{' *' * (p in departures)}" for p, option in readings.items()])
     if coverage.limits:
         yield line("  Limits: values that the target refuses cleanly", "bold")
-        yield from (line(f"    {point.question}") for point in coverage.limits)
+        yield from (wrapped(details, "    ") for details in coverage.limits.values())
     elif in_full and "limits" not in coverage.not_checked:
         yield line("  Limits: none found", "bold")
     if in_full:
@@ -187,6 +132,8 @@ def violation_lines(violation: Violation | HistoryViolation, report: Report) -> 
     yield line()
     if violation.path:
         yield line(f"  {replay_command(violation, report)}")
+    if violation.history:
+        yield line(f"  What was seen is saved as {violation.history}")
     for echo in report.violations:
         if isinstance(echo, Violation) and echo.echo_of is finding.clause:
             yield line(f"  Probably the same cause: {echo.finding.clause.name}, saved as {echo.path}")
@@ -233,6 +180,17 @@ def history_ending(violation: HistoryViolation) -> tuple[str, str]:
     )
 
 
+def history_title(anomaly: Anomaly) -> str:
+    size = plural(len(anomaly.operations), "call")
+    if anomaly.excuse:
+        return f"{anomaly.clause.name} failed, but the set-up may be at fault ({size})"
+    return (
+        f"Caution: {anomaly.clause.name} ({size})"
+        if anomaly.is_caution
+        else f"{anomaly.clause.name} is violated ({size})"
+    )
+
+
 def schedule_title(anomaly: Anomaly) -> str:
     steps = len(anomaly.calls)
     size = plural(steps, "step") + (f", shrunk from {anomaly.found_at:,}" if anomaly.found_at > steps else "")
@@ -270,8 +228,9 @@ def _schedule_lines(violation: HistoryViolation, report: Report) -> Iterator[Tex
 
 def _history_lines(violation: HistoryViolation) -> Iterator[Text]:
     model, clause, operations, culprit, note, *_ = violation.finding
-    yield line(f"{clause.name} is violated ({plural(len(operations), 'call')})", "bold red")
-    yield wrapped(f"{clause.promise} {note}")
+    is_violation = not (violation.finding.excuse or violation.finding.is_caution)
+    yield line(history_title(violation.finding), "bold red" if is_violation else "bold yellow")
+    yield wrapped(f"{clause.promise} {note} {violation.finding.excuse}")
     yield line()
     if len(operations) > 20:
         yield line(f"  ... {len(operations) - 20:,} earlier calls, in the saved history ...", "dim")

@@ -23,6 +23,8 @@ class Shape(NamedTuple):
     is_clock: bool = False
     echoes: bool = False
     """An earlier result is a likely value, as with a token."""
+    is_closed: bool = False
+    """Only its `values` may be generated or shrunk to, though others fit when they come from a log."""
 
 
 def such_that(description: str, fits: Callable[[Value | Ref], bool], *examples: Value) -> Shape:
@@ -52,7 +54,7 @@ def names(count: int) -> Shape:
     """So many strings: "A", "B" and so on."""
     if count not in range(1, 27):
         raise ValueError("names takes a count from 1 to 26")
-    return text(*(chr(ord("A") + number) for number in range(count)))
+    return text(*(chr(ord("A") + number) for number in range(count)))._replace(is_closed=True)
 
 
 def clock() -> Shape:
@@ -81,6 +83,7 @@ def optional(shape: Shape) -> Shape:
         lambda v: v is UNDEFINED or shape.fits(v),
         lambda draw: shape.draw(draw) if draw.one_in(2) else UNDEFINED,
         values=(UNDEFINED, *shape.values),
+        is_closed=shape.is_closed,
     )
 
 

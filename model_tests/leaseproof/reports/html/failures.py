@@ -6,11 +6,12 @@ from collections.abc import Container
 from typing import Any
 
 from leaseproof.reports.html.page import Failure, Row, Span, Table
+from leaseproof.reports.lines import plural
 from leaseproof.reports.report import HistoryViolation, Report, Violation
 from leaseproof.reports.schedules import cells, is_culprit, shown_calls
 from leaseproof.reports.text import (
     history_ending,
-    plural,
+    history_title,
     remarks_on,
     replay_command,
     schedule_remark,
@@ -120,8 +121,11 @@ def _history(violation: HistoryViolation, report: Report) -> Failure:
         title, remark = schedule_title(anomaly), schedule_remark(anomaly)
         ending, command = anomaly.note, replay_command(violation, report)
     else:
-        title = f"{anomaly.clause.name} is violated ({plural(len(ordered), 'call')})"
-        remark, (ending, command) = f"{anomaly.clause.promise} {anomaly.note}", history_ending(violation)
+        title = history_title(anomaly)
+        remark, (ending, command) = (
+            f"{anomaly.clause.promise} {anomaly.note} {anomaly.excuse}",
+            history_ending(violation),
+        )
     return Failure(
         title,
         [remark, f"{left_out:,} more calls are in the saved file." * bool(left_out)],
@@ -130,5 +134,5 @@ def _history(violation: HistoryViolation, report: Report) -> Failure:
         command,
         sorted(lanes.items()),
         (f"{moments[0]:.2f} ms", f"{max(moment for moment in moments if moment < math.inf):.2f} ms"),
-        "odd" if anomaly.is_caution else "bad",
+        "odd" if anomaly.is_caution or anomaly.excuse else "bad",
     )

@@ -3,14 +3,24 @@
 from collections.abc import Mapping
 
 from leaseproof.reports.comparison import SIDES, Comparison
+from leaseproof.reports.conclusion import conclusion
+from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.exploration import Exploration
 from leaseproof.reports.html.failures import failure
 from leaseproof.reports.html.page import Failure, Row, Section, Table, render
-from leaseproof.reports.report import Coverage, Report
+from leaseproof.reports.lines import plural
+from leaseproof.reports.report import Report
 from leaseproof.reports.review_text import exploration_conclusion
-from leaseproof.reports.text import conclusion, extent, plural
+from leaseproof.reports.text import extent
+from leaseproof_spec.core.terms import Clause
 
 _TONES = {"violated": "bad", "no longer fails": "bad", "kept": "", "holds": "", "reached": ""}
+
+
+def _status(coverage: Coverage, clause: Clause) -> str:
+    if clause in coverage.abandoned:
+        return "search abandoned"
+    return "kept" if coverage.exercised[clause] else "never reached"
 
 
 def _contract(title: str, coverage: Coverage, statuses: Mapping[str, str]) -> Section:
@@ -21,11 +31,15 @@ def _contract(title: str, coverage: Coverage, statuses: Mapping[str, str]) -> Se
     clauses = [
         Row([clause.name, clause.promise, f"{times:,}", status], _TONES.get(status, "odd"))
         for clause, times in coverage.exercised.items()
-        for status in [statuses.get(clause.name, "kept" if times else "never reached")]
+        for status in [statuses.get(clause.name) or _status(coverage, clause)]
     ]
     tables = [
         Table("Not checked", ("What", "Why"), [Row(each) for each in coverage.not_checked.items()]),
-        Table("Limits", ("Limit", "Refused cleanly"), [Row([point.name, point.question]) for point in coverage.limits]),
+        Table(
+            "Limits",
+            ("Limit", "Refused cleanly"),
+            [Row([point.name, details]) for point, details in coverage.limits.items()],
+        ),
         Table("Readings", ("Open point", "Question", "This backend", "The reference"), readings),
         Table("Clauses", ("Clause", "Promise", "Times exercised", "Result"), clauses),
     ]
@@ -34,13 +48,17 @@ def _contract(title: str, coverage: Coverage, statuses: Mapping[str, str]) -> Se
 
 def report_page(report: Report) -> str:
     statuses = {each.finding.clause.name: "known failure" for each in report.tolerated}
+    statuses |= {each.finding.clause.name: "unconfirmed failure" for each in report.excused}
     statuses |= {each.finding.clause.name: "violated" for each in report.violations}
     statuses |= dict.fromkeys(report.stale, "no longer fails")
     sections = [_contract(coverage.contract, coverage, statuses) for coverage in report.contracts]
     if report.passed:
         passed = Table("", ["File"], [Row([str(path)]) for path in report.passed])
         sections.append(Section("Passed", "The spec explains every call of these.", [passed]))
-    failures = [failure(each, report) for each in (*report.violations, *report.traced_cautions, *report.tolerated)]
+    failures = [
+        failure(each, report)
+        for each in (*report.violations, *report.excused, *report.traced_cautions, *report.tolerated)
+    ]
     return render(report, report.subject, conclusion(report), failures, sections)
 
 

@@ -21,7 +21,7 @@ FENCED = lock.clause("release.fenced", "Anyone else's release changes nothing, a
 
 @lock.operation(owner=names(2), ttl=integers(1, 5), now=clock())
 def acquire(state: Lock, owner: str, ttl: int, now: int) -> Step[Lock, int | None]:
-    if state.holder and now < state.until:
+    if state.holder is not None and now < state.until:
         return Step(state, None, EXCLUSIVE)
     return Step(Lock(owner, now + ttl, state.token + 1), state.token + 1, TOKEN_RISES)
 

@@ -1,0 +1,139 @@
+"""What a run learnt about one contract, and what it left unchecked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from leaseproof_fuzz.faults.kinds import NAMES as FAULT_PHASES
+from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
+from leaseproof_fuzz.limits import describe_limit
+from leaseproof_fuzz.phases import FIXED
+from leaseproof_fuzz.runner import MOST_STOPS, Runner
+from leaseproof_spec.core.terms import Clause, Point
+from leaseproof_spec.review import consequences
+
+
+@dataclass(frozen=True)
+class Coverage:
+    contract: str
+    calls: int
+    traces: dict[str, int]
+    """By the phase that made them."""
+    readings: dict[Point, str]
+    limits: dict[Point, str]
+    """Each with what the target accepted and refused."""
+    exercised: dict[Clause, int]
+    """Each clause that applies to the target, and that the run was to reach."""
+    gaps: dict[Clause | str, Gap]
+    """The clauses, and the parts of the search, that were not checked."""
+    abandoned: dict[Clause, str]
+    """The clauses that were exercised, but whose search then stopped early. They have not passed."""
+    cautions: list[str]
+    processes: dict[str, int] = field(default_factory=dict)
+    """What was done with several processes, and how often."""
+    campaign: dict[str, int] = field(default_factory=dict)
+    """What `fuzz` reached, and what became of the corpus."""
+    unsupported: Sequence[str] = ()
+    """The operations that the target leaves out."""
+    gone: Sequence[Clause] = ()
+    """The clauses that went with those."""
+
+    @staticmethod
+    def of(runner: Runner) -> "Coverage":
+        oracle, terms = runner.oracle, runner.contract.terms
+        shown, gaps = oracle.shown_readings(), _gaps(runner)
+        unsupported, gone = sorted(runner.model.unsupported), []
+        if unsupported and runner.traces[FIXED.name] and not runner.has_news:
+            gone = [clause for clause in _unreached(runner) if clause not in gaps]
+        subjects: list[Clause | str] = [*unsupported, *gone]
+        gaps |= dict.fromkeys(subjects, inapplicable(f"the target lists {', '.join(unsupported)} as unsupported"))
+        refused = [point for point, option in shown.items() if point.is_limit and option == "refused"]
+        if refused and terms.returns in runner.findings:
+            refused = []
+            gaps["limits"] = Gap(Reason.REDUCED, "valid calls throw too, so a refusal says nothing about the value")
+        return Coverage(
+            contract=runner.contract.name,
+            calls=runner.calls,
+            traces=dict(runner.traces),
+            readings={point: option for point, option in shown.items() if not point.is_limit},
+            limits={point: describe_limit(runner, point) for point in refused},
+            exercised={clause: runner.exercised[clause] for clause in terms.clauses if clause not in gaps},
+            gaps=gaps,
+            abandoned=_abandoned(runner),
+            cautions=_cautions(runner, shown),
+            processes=dict(sorted(runner.processes.items())),
+            unsupported=unsupported,
+            gone=gone,
+        )
+
+    @property
+    def not_checked(self) -> dict[str, str]:
+        return {each if isinstance(each, str) else each.name: gap.why for each, gap in self.gaps.items()}
+
+    def parts_left_out(self, *reasons: Reason) -> dict[str, Gap]:
+        """The parts of the search that were left out for one of these reasons."""
+        return {part: gap for part, gap in self.gaps.items() if isinstance(part, str) and gap.reason in reasons}
+
+    @property
+    def unreached(self) -> list[Clause]:
+        return [clause for clause, times in self.exercised.items() if not times]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "calls": self.calls,
+            "traces": self.traces,
+            "processes": self.processes,
+            "campaign": self.campaign,
+            "readings": {point.name: option for point, option in self.readings.items()},
+            "limits": [point.name for point in self.limits],
+            "limitDetails": {point.name: details for point, details in self.limits.items()},
+            "exercised": {clause.name: times for clause, times in self.exercised.items()},
+            "abandoned": {clause.name: why for clause, why in self.abandoned.items()},
+            "notChecked": self.not_checked,
+            "unsupported": self.unsupported,
+            "cautions": self.cautions,
+        }
+
+
+def _unreached(runner: Runner) -> list[Clause]:
+    clauses = runner.contract.terms.clauses
+    return [clause for clause in clauses if not runner.exercised[clause] and clause not in runner.findings]
+
+
+def _gaps(runner: Runner) -> dict[Clause | str, Gap]:
+    """Where several reasons apply to a clause, the later one here is given."""
+    terms, gaps = runner.contract.terms, dict[Clause | str, Gap]()
+    # The fixed pass plays any case that reaches a clause. Without it, a clause may well go unreached.
+    if runner.selection.gap(FIXED.name):
+        gaps |= dict.fromkeys(_unreached(runner), Gap(Reason.UNWANTED, "the chosen phases did not reach this"))
+    elif runner.contract.variants and runner.traces[FIXED.name] and not runner.findings:
+        unreachable = [clause for clause in _unreached(runner) if clause not in terms.added]
+        gaps |= dict.fromkeys(unreachable, inapplicable("the changed design never reaches this"))
+    if runner.anomalies or runner.findings:
+        waiting = [clause for clause in terms.scheduled if not runner.exercised[clause]]
+        gaps |= dict.fromkeys(waiting, Gap(Reason.ABANDONED, "another failure stands in the way"))
+    gaps |= {part: gap for part, gap in runner.left_out.items() if isinstance(part, str) or not runner.exercised[part]}
+    gaps |= {part: inapplicable(why) for part, why in runner.model.unchecked(runner.oracle.reading).items()}
+    return gaps
+
+
+def _abandoned(runner: Runner) -> dict[Clause, str]:
+    terms, found = runner.contract.terms, dict[Clause, str]()
+    for part, gap in runner.left_out.items():
+        if gap.reason is Reason.ABANDONED and isinstance(part, Clause):
+            found[part] = gap.why
+        elif gap.reason is Reason.ABANDONED and gap.phase not in FAULT_PHASES:
+            found |= dict.fromkeys([clause for clause in terms.clauses if clause not in terms.scheduled], gap.why)
+    failed = {*runner.findings, *(each.clause for each in (*runner.anomalies, *runner.cautions))}
+    return {clause: why for clause, why in found.items() if runner.exercised[clause] and clause not in failed}
+
+
+def _cautions(runner: Runner, shown: Mapping[Point, str]) -> list[str]:
+    cautions = [point.caution for point, option in shown.items() if option in point.strained]
+    cautions += consequences.of(shown)
+    if runner.oracle.mixed:
+        mixed = ", ".join(sorted(point.name for point in runner.oracle.mixed))
+        cautions.append(f"The target mixes readings: each trace is permitted, but no one choice fits all ({mixed}).")
+    if runner.stops >= MOST_STOPS:
+        cautions.append(f"Checking ended early, after {MOST_STOPS} calls had hung or killed the process.")
+    return cautions
