@@ -1,6 +1,7 @@
 """Held queues with one fault each."""
 
-from collections.abc import Iterable, Mapping
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from backends.catalog import breaks, breaks_by_export
@@ -276,7 +277,7 @@ class LaterClockWins(Queue):
     @classmethod
     def find(cls, registry: dict[str, Queue], scope: str, session: str, **options: Any) -> Queue:
         queue = super().find(registry, scope, session, **options)
-        queue.clock = options["clock"]
+        queue.clock = options.get("clock", queue.clock)
         return queue
 
 
@@ -333,10 +334,33 @@ class _NeverCancels(RealClock):
         pass
 
 
-breaks_by_export(
-    "RealClockNeverCancels",
-    "clock.real",
-    Queue,
-    real_peer_clock=_NeverCancels(),
-    create_peer_held_queue=lambda key, **options: Queue(key, **{"clock": RealClock(), **options}),
-)
+breaks_by_export("RealClockNeverCancels", "clock.real", Queue, real_peer_clock=_NeverCancels())
+
+
+class _NeverRings(RealClock):
+    def set_timeout(self, fn: Callable[[], None], ms: int) -> object:
+        return None
+
+
+class _RingsAtOnce(RealClock):
+    def set_timeout(self, fn: Callable[[], None], ms: int) -> object:
+        return asyncio.get_running_loop().call_soon(fn)
+
+
+@breaks("clock.default")
+class DefaultClockNeverRings(Queue):
+    def __init__(self, key: str, *, cap: int = 6, clock: Any = None) -> None:
+        super().__init__(key, cap=cap, clock=clock or _NeverRings())
+
+
+@breaks("clock.default")
+class DefaultClockRingsAtOnce(Queue):
+    def __init__(self, key: str, *, cap: int = 6, clock: Any = None) -> None:
+        super().__init__(key, cap=cap, clock=clock or _RingsAtOnce())
+
+
+@breaks("clock.default")
+class RegistryClockNeverRings(Queue):
+    @classmethod
+    def find(cls, registry: dict[str, Queue], scope: str, session: str, **options: Any) -> Queue:
+        return super().find(registry, scope, session, **{"clock": _NeverRings(), **options})

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from backends.catalog import Backend
+from leaseproof_reference.clock import RealClock
 from leaseproof_spec.registry import contract
 
 REVIEW = ("mode-mismatch", "no-mode-asserted")
@@ -60,7 +61,7 @@ class Queue(Backend):
         registry.clear()
 
     def __init__(self, key: str, *, cap: int = 6, clock: Any = None) -> None:
-        self.key, self.cap, self.clock = key, cap, clock
+        self.key, self.cap, self.clock = key, cap, clock or RealClock()
         self.held: list[Held] = []
         self.decided: dict[int, str] = {}
         self.sink: Any = None

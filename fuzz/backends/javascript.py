@@ -58,6 +58,17 @@ _breaks(
     }
     """,
 )
+_breaks(
+    "DefaultClockNeverRings",
+    "holds.clock.default",
+    """
+    export const realPeerClock = undefined;
+    export function createPeerHeldQueue(key, options) {
+      const clock = { now: Date.now, setTimeout() {}, clearTimeout() {} };
+      return sound.createPeerHeldQueue(key, { clock, ...options });
+    }
+    """,
+)
 
 _breaks(
     "RemembersWhatEachJudgeAdmitted",
@@ -77,6 +88,22 @@ _breaks(
     }
     """,
 )
+
+_IMPATIENT_STORE = """
+    export function createNoteStore() {
+      const store = sound.createNoteStore();
+      const impatient = (admit) => async (landings) => { %s };
+      const applyPatches = (patches, { admit } = {}) =>
+        store.applyPatches(patches, { admit: admit && impatient(admit) });
+      return { ...store, applyPatches };
+    }
+"""
+_breaks(
+    "TakesSilenceForYes",
+    "landing.store.awaits-admit",
+    _IMPATIENT_STORE % "await Promise.race([admit(landings), new Promise((yes) => setTimeout(yes, 1000))]);",
+)
+_breaks("DoesNotAwaitAdmit", "landing.store.awaits-admit", _IMPATIENT_STORE % "admit(landings);")
 
 _breaks(
     "OpenReturnsAPromise",

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -151,6 +152,32 @@ class AppliesPatchByPatch(Landing):
     def apply_patches(self, patches: list[Any], admit: Any = None) -> Any:
         reports = [Landing.apply_patches(self, [patch], admit) for patch in patches]
         return {key: [item for report in reports for item in report[key]] for key in ("applied", "conflicts")}
+
+
+def _with_time_out(admit: Any) -> Any:
+    """An `admit` that counts a second of silence as a yes."""
+
+    def impatient(landings: list[Any]) -> None:
+        pool = ThreadPoolExecutor(1)
+        answer = pool.submit(admit, landings)
+        pool.shutdown(wait=False)
+        with suppress(TimeoutError):
+            answer.result(timeout=1)
+
+    return admit and impatient
+
+
+@breaks("store.awaits-admit")
+class TakesSilenceForYes(Landing):
+    def apply_patches(self, patches: list[Any], admit: Any = None) -> Any:
+        return super().apply_patches(patches, _with_time_out(admit))
+
+
+@breaks("loop.asks")
+class LoopTakesSilenceForYes(Landing):
+    @classmethod
+    def exports(cls) -> Mapping[str, Any]:
+        return {**super().exports(), "admitting_landings": lambda admit, run: cls().loop(_with_time_out(admit), run)}
 
 
 @breaks("store.outside-lock")

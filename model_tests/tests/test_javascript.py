@@ -4,7 +4,7 @@ import pytest
 
 from backends.javascript import JAVASCRIPT
 
-NEEDS_THE_TOUR = ("HandleZeroIsNoTimer",)
+NEEDS_THE_TOUR = ("HandleZeroIsNoTimer", "TakesSilenceForYes")
 
 
 @pytest.mark.parametrize("name", JAVASCRIPT)

@@ -9,6 +9,7 @@ from typing import Any, Self
 from leaseproof_fuzz import words
 from leaseproof_fuzz.generation import Script
 from leaseproof_fuzz.mailbox import metas
+from leaseproof_spec.core.calls import WAIT
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.values import Record
 from leaseproof_spec.holds.contract import MOST_MEMORY
@@ -176,3 +177,12 @@ def registry(model: AnyModel) -> Iterator[Case]:
             queues.append(Case().find(*first).bind().find(*second))
     yield from (keys, *queues[::3])
     yield Case().call("realPeerClock")
+
+
+def default_clock(model: AnyModel) -> Iterator[Case]:
+    """With no options, and with some: a default that stands for all the options is lost once any is given."""
+    if not model.has("realTime"):
+        return
+    direct, registered = Record(expiryIn="createPeerHeldQueue"), Record(expiryIn="peerHeldQueueFor")
+    for until in (direct, direct.put("cap", 5), registered, registered.put("cap", 5), registered.put("box", "b")):
+        yield Case().call(WAIT, 50, until)

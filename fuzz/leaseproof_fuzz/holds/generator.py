@@ -5,6 +5,7 @@ from typing import Any
 from leaseproof_fuzz import words
 from leaseproof_fuzz.generation import Generator, Move, Walk
 from leaseproof_fuzz.mailbox import metas
+from leaseproof_spec.core.calls import WAIT
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Record
 from leaseproof_spec.holds.queues import UNBOUNDED, World
@@ -77,6 +78,8 @@ class HoldsGenerator(Generator[World]):
             self.rebind()
 
     def offers(self, move: str) -> bool:
+        if move == WAIT:
+            return False  # it takes real time and depends on no earlier call, so the tour's cases are enough
         if move == "create":
             return not self._registered
         return super().offers(move) and (self._registered or move not in ("switch", "find", "reset"))

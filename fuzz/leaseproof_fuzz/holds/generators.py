@@ -7,7 +7,16 @@ from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.values import Record
 from leaseproof_spec.review.refinement import Alphabet
 
-_GROUPS = (cases.exits, cases.deadlines, cases.releases, cases.binds, cases.decisions, cases.entries, cases.registry)
+_GROUPS = (
+    cases.exits,
+    cases.deadlines,
+    cases.releases,
+    cases.binds,
+    cases.decisions,
+    cases.entries,
+    cases.registry,
+    cases.default_clock,
+)
 
 
 def _alphabet(model: AnyModel) -> Alphabet:

@@ -6,10 +6,13 @@ from typing import Any
 
 from leaseproof_fuzz.generation import Script
 from leaseproof_fuzz.landing.generator import ACCOUNTS, landing, twins
+from leaseproof_spec.core.calls import WAIT
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.values import FALSE, Record, Value
 
 _TAKE = "takes-the-name"
+_SLOW_ADMIT_MS = 1_200
+"""Outlasts a time-out of one second."""
 
 
 def _loop(*plans: tuple[Record, ...], **script: Any) -> Script:
@@ -106,3 +109,12 @@ def note_store(model: AnyModel) -> Iterator[Script]:
         _store(add, rename, _patch("delete", "m", "a")).call("reopen").call("applyPatches", (_patch("add", "p", "c"),))
     )
     yield _store(*(_patch("add", f"o{number}", "a") for number in range(12)))
+
+
+def slow_admit(model: AnyModel) -> Iterator[Script]:
+    """The first case is short enough for the shipped suite."""
+    if not model.has("realTime"):
+        return
+    yield Script().call(WAIT, 150, Record(inAdmitOf="applyPatches"))
+    for op in ("applyPatches", "admittingLandings"):
+        yield Script().call(WAIT, _SLOW_ADMIT_MS, Record(inAdmitOf=op))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from leaseproof_fuzz import words
 from leaseproof_fuzz.generation import Generator, Move, Walk
+from leaseproof_spec.core.calls import WAIT
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.values import FALSE, Record, Value
 from leaseproof_spec.landing.spec import Note, Notes
@@ -44,6 +45,10 @@ class LandingGenerator(Generator[Notes]):
         super().__init__(walk, draw)
         self._slugs = ("a", "b", "a-2", "c", "d", "e")[: draw.pick((2, 3, 6))]
         self._made = 100 * len(walk.calls)
+
+    def offers(self, move: str) -> bool:
+        """A wait takes real time and depends on no earlier call, so the tour's cases are enough."""
+        return move != WAIT and super().offers(move)
 
     def play(self, move: str) -> None:
         if len(self.walk.state) > 8:  # each call lists every note, and a crowd shows nothing new

@@ -6,7 +6,7 @@ from leaseproof_fuzz.landing.workload import LandingWorkload
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.review.refinement import Alphabet
 
-_GROUPS = (cases.loop, cases.cuts, cases.each_alone, cases.note_store)
+_GROUPS = (cases.loop, cases.cuts, cases.each_alone, cases.note_store, cases.slow_admit)
 _TOUR = {group.__name__: group for group in _GROUPS}
 
 

@@ -1,9 +1,12 @@
+import { randomUUID } from "node:crypto";
 import { basename } from "node:path";
 import { setImmediate as turn, setTimeout as sleep } from "node:timers/promises";
 
 import { Driver, requireMethods, Unusable } from "./base.mjs";
 import { PROMISE, synchronous } from "./values.mjs";
 
+const DEADLINE_PATIENCE_MS = 2000;
+const CLOCK_PATIENCE_MS = 5000;
 const VOID = ["configure", "detachLeg", "hold", "shutdown", "forgetDecisions"];
 const CAUSES = ["mode-mismatch", "no-mode-asserted", "explicit-setting"];
 const WORDS = ["accept", "refuse", "hold", ...CAUSES];
@@ -35,9 +38,9 @@ function virtualClock(now = 0) {
   };
 }
 
-async function waitFor(hasHappened) {
-  const deadline = performance.now() + 5000;
-  while (!hasHappened() && performance.now() < deadline) await sleep(10);
+// It counts its own short sleeps, so time in which this process could not run is not held against the backend.
+async function waitFor(hasHappened, patienceMs) {
+  for (let slept = 0; slept < patienceMs && !hasHappened(); slept += 10) await sleep(10);
 }
 
 const isWallTime = (ms) => Math.abs(ms - Date.now()) < 60_000;
@@ -47,7 +50,7 @@ async function tryClock(clock) {
   let keptAfter, clearedTimerRan = false;
   clock.clearTimeout(clock.setTimeout(() => (clearedTimerRan = true), 200));
   clock.setTimeout(() => (keptAfter = performance.now() - began), 250);
-  await waitFor(() => keptAfter !== undefined);
+  await waitFor(() => keptAfter !== undefined, CLOCK_PATIENCE_MS);
   return { nowIsWallTime: isWallTime(clock.now()), timerRan: keptAfter > 200, clearedTimerRan };
 }
 
@@ -66,7 +69,7 @@ export default class HoldsDriver extends Driver {
     if (!Object.entries(holdVocabulary).every(([ours, theirs]) => WORDS.includes(ours) && typeof theirs === "string")) {
       throw new Unusable(`holdVocabulary must be an object that gives your word for any of ${WORDS.join(", ")}`);
     }
-    return { ...super.capabilities(), PEER_HELD_DECISION_MEMORY, promises: true };
+    return { ...super.capabilities(), PEER_HELD_DECISION_MEMORY, promises: true, realTime: true };
   }
 
   #clock = virtualClock();
@@ -102,6 +105,8 @@ export default class HoldsDriver extends Driver {
     switch (op) {
       case "advance":
         return this.#clock.advance(args[0]);
+      case "wait":
+        return this.#tryDefaultClock(...args);
       case "realPeerClock":
         return this.#tryRealTime();
       case "configure":
@@ -150,18 +155,35 @@ export default class HoldsDriver extends Driver {
     return { configured: await queue.configured(), size: await queue.size(), hasItsKey: direct || keyOf ? queue.key === key : undefined };
   }
 
+  // Holds one entry for review. Gives the milliseconds until it expired and its heldAt, or undefined if it did not.
+  async #holdOnRealTime(queue, expiryMs, patienceMs) {
+    const [began, cause] = [performance.now(), this.#theirs(CAUSES[0])];
+    let expiry;
+    const note = (entry, word) => {
+      if (word === "expired") expiry ??= { afterMs: performance.now() - began, heldAt: entry?.heldAt };
+    };
+    const sink = { judge: () => ({ verdict: this.#theirs("hold"), cause }), receipt: note, onSettled: note };
+    await queue.configure({ sink, dialogExpiryMs: expiryMs });
+    await queue.hold({ seq: 1, box: "h", content: "", sentAt: 0, cause });
+    await waitFor(() => expiry !== undefined, expiryMs + patienceMs);
+    return expiry;
+  }
+
+  async #tryDefaultClock(expiryMs, { expiryIn: factory, ...options }) {
+    // A registered queue gets a scope that no other call uses, so that it is new.
+    const args = factory === "createPeerHeldQueue" ? ["k"] : [`wait-${randomUUID()}`, "a"];
+    if (Object.keys(options).length) args.push(options);
+    const expiry = await this.#holdOnRealTime(await this.exports[factory](...args), expiryMs, DEADLINE_PATIENCE_MS);
+    if (expiry === undefined) return "the entry did not expire";
+    // A busy machine can only make it later. The margin is for a clock that rounds.
+    return expiry.afterMs < expiryMs / 2 ? "the entry expired early" : "the entry expired at its deadline";
+  }
+
   // The exported clock, and meanwhile a queue that was given none.
   async #tryRealTime() {
-    const receipts = {}, cause = this.#theirs(CAUSES[0]);
-    const sink = {
-      judge: () => ({ verdict: this.#theirs("hold"), cause }),
-      receipt: (entry, state) => void (receipts[state] = entry.heldAt),
-    };
     const queue = await this.exports.createPeerHeldQueue("k");
-    await queue.configure({ sink, dialogExpiryMs: 50 });
-    await queue.hold({ seq: 1, box: "h", content: "", sentAt: 0, cause });
-    const [tried] = await Promise.all([tryClock(this.exports.realPeerClock), waitFor(() => "expired" in receipts)]);
-    return isWallTime(receipts.expired) ? tried : { ...tried, aQueueWithNoClockKeepsRealTime: false };
+    const [tried, expiry] = await Promise.all([tryClock(this.exports.realPeerClock), this.#holdOnRealTime(queue, 50, CLOCK_PATIENCE_MS)]);
+    return isWallTime(expiry?.heldAt) ? tried : { ...tried, aQueueWithNoClockKeepsRealTime: false };
   }
 
   #theirs = (word) => this.exports.holdVocabulary?.[word] ?? word;

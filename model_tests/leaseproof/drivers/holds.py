@@ -3,6 +3,7 @@ import heapq
 import inspect
 import threading
 import time
+import uuid
 from collections.abc import Callable, Mapping
 from itertools import count
 from pathlib import Path
@@ -15,6 +16,8 @@ from leaseproof_spec.core.values import freeze
 from leaseproof_spec.holds.records import CAUSES
 
 _MEMORY = "PEER_HELD_DECISION_MEMORY"
+_DEADLINE_PATIENCE_MS = 2_000
+_CLOCK_PATIENCE_MS = 5_000
 _WORDS = ("accept", "refuse", "hold", *CAUSES)
 _ITERABLES: Mapping[str, Callable[[list[int]], object]] = {"array": list, "set": set, "iterator": iter}
 
@@ -75,7 +78,7 @@ class HoldsDriver(Driver):
             k in _WORDS and type(v) is str for k, v in vocabulary.items()
         ):
             raise TargetError(f"hold_vocabulary must be a dict that gives your word for any of {', '.join(_WORDS)}")
-        return found | ({_MEMORY: memory} if memory else {})
+        return found | {"realTime": True} | ({_MEMORY: memory} if memory else {})
 
     def examine(self) -> dict[str, bool]:
         queue = self.exports.settle(with_options(self.exports.get("createPeerHeldQueue"), "k", clock=VirtualClock()))
@@ -99,6 +102,8 @@ class HoldsDriver(Driver):
         if op == "advance":
             self._clock.advance(args[0], self.exports.settle)
             return None
+        if op == "wait":
+            return self.exports.settle(self._try_default_clock(*args))
         if op == "realPeerClock":
             return self.exports.settle(self._try_real_time())
         if self.interface["operations"][op]["reach"] != "method":
@@ -194,23 +199,47 @@ class HoldsDriver(Driver):
         sink = SimpleNamespace(**{python_name(key): None if key in omitted else fn for key, fn in members.items()})
         return self._sinks.setdefault((name, *omitted), sink)
 
-    async def _try_real_time(self) -> dict[str, object]:
-        """The exported clock, and meanwhile a queue that was given none."""
-        receipts: dict[str, float] = {}
+    async def _hold_on_real_time(self, queue: Any, expiry_ms: int, patience_ms: int) -> tuple[float, Any] | None:
+        """Holds one entry for review. Gives the milliseconds until it expired and the entry, or None if it did not."""
+        expiries: list[tuple[float, Any]] = []
         cause = self._theirs[CAUSES[0]]
+
+        def note(entry: Any, word: object) -> None:
+            if word == "expired":
+                expiries.append(((time.monotonic() - began) * 1000, freeze(entry)))
+
         sink = SimpleNamespace(
             judge=lambda entry: {"verdict": self._theirs["hold"], "cause": cause},
-            receipt=lambda entry, state: receipts.update({state: entry["heldAt"]}),
+            receipt=lambda entry, state: note(entry, state),
             inject=None,
             on_held=None,
-            on_settled=None,
+            on_settled=lambda entry, settlement, reason, held_count: note(entry, settlement),
         )
-        queue = await _awaited(with_options(self.exports.get("createPeerHeldQueue"), "k"))
-        await _awaited(with_options(queue.configure, sink=sink, dialogExpiryMs=50))
+        began = time.monotonic()
+        await _awaited(with_options(queue.configure, sink=sink, dialogExpiryMs=expiry_ms))
         await _awaited(queue.hold({"seq": 1, "box": "h", "content": "", "sentAt": 0, "cause": cause}))
-        expiry = _waited_for(lambda: "expired" in receipts)
-        tried, _ = await asyncio.gather(_try_clock(self.exports.get("realPeerClock")), expiry)
-        is_real = "expired" in receipts and _is_wall_time(receipts["expired"])
+        await _wait_for(lambda: bool(expiries), expiry_ms + patience_ms)
+        return expiries[0] if expiries else None
+
+    async def _try_default_clock(self, expiry_ms: int, until: dict[str, Any]) -> str:
+        """On the event loop, since the default clock may use that for its timers."""
+        factory = until.pop("expiryIn")
+        # A registered queue gets a scope that no other call uses, so that it is new.
+        names = ["k"] if factory == "createPeerHeldQueue" else [f"wait-{uuid.uuid4().hex}", "a"]
+        queue = await _awaited(with_options(self.exports.get(factory), *names, **until))
+        expiry = await self._hold_on_real_time(queue, expiry_ms, _DEADLINE_PATIENCE_MS)
+        if expiry is None:
+            return "the entry did not expire"
+        # A busy machine can only make it later. The margin is for a clock that rounds.
+        return "the entry expired early" if expiry[0] < expiry_ms / 2 else "the entry expired at its deadline"
+
+    async def _try_real_time(self) -> dict[str, object]:
+        """The exported clock, and meanwhile a queue that was given none."""
+        queue = await _awaited(with_options(self.exports.get("createPeerHeldQueue"), "k"))
+        tried, expiry = await asyncio.gather(
+            _try_clock(self.exports.get("realPeerClock")), self._hold_on_real_time(queue, 50, _CLOCK_PATIENCE_MS)
+        )
+        is_real = expiry is not None and isinstance(expiry[1], Mapping) and _is_wall_time(expiry[1].get("heldAt"))
         return {**tried} if is_real else {**tried, "aQueueWithNoClockKeepsRealTime": False}
 
     def close(self) -> None:
@@ -222,14 +251,16 @@ async def _awaited(result: Any) -> Any:
     return await result if inspect.isawaitable(result) else result
 
 
-async def _waited_for(has_happened: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 5
-    while not has_happened() and time.monotonic() < deadline:
+async def _wait_for(has_happened: Callable[[], bool], patience_ms: int) -> None:
+    """It counts its own short sleeps, so time in which this process could not run is not held against the backend."""
+    for _ in range(patience_ms // 10):
+        if has_happened():
+            return
         await asyncio.sleep(0.01)
 
 
-def _is_wall_time(ms: float) -> bool:
-    return abs(ms - time.time() * 1000) < 60_000
+def _is_wall_time(ms: object) -> bool:
+    return isinstance(ms, int | float) and abs(ms - time.time() * 1000) < 60_000
 
 
 async def _try_clock(clock: Any) -> dict[str, bool]:
@@ -238,7 +269,7 @@ async def _try_clock(clock: Any) -> dict[str, bool]:
     began = time.monotonic()
     clock.clear_timeout(clock.set_timeout(cleared.set, 200))
     clock.set_timeout(kept.set, 250)
-    await _waited_for(kept.is_set)
+    await _wait_for(kept.is_set, _CLOCK_PATIENCE_MS)
     return {
         "nowIsWallTime": _is_wall_time(clock.now()),
         "timerRan": kept.is_set() and time.monotonic() > began + 0.2,

@@ -1,4 +1,4 @@
-import { setImmediate as pause } from "node:timers/promises";
+import { setImmediate as pause, setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 
 import { Driver, present, Unusable } from "./base.mjs";
@@ -7,6 +7,7 @@ import { decode, encode, synchronous, thrown } from "./values.mjs";
 const LOOP = ["admittingLandings", "requireLandingsAdmitted", "LandingsNeedAdmission"];
 const ANY_OF = ["admittingLandings", "cutPerLanding", "applyEachAlone", "createNoteStore"];
 const MOST_ROUNDS = 12;
+const SLOW_LANDING = { id: "slow", scope: "s", slug: "slow" };
 
 const snapshot = (value) => decode(encode(value));
 const numbers = (from, length) => Array.from({ length }, (_, index) => from + index);
@@ -29,13 +30,19 @@ export default class LandingDriver extends Driver {
       throw new Unusable("admittingLandings needs requireLandingsAdmitted and LandingsNeedAdmission beside it");
     }
     if (!ANY_OF.some((name) => exports[name])) return null;
-    return super.capabilities() ?? present(exports, ...this.table.optional);
+    return { ...(super.capabilities() ?? present(exports, ...this.table.optional)), realTime: true };
   }
 
   #revs = new Map();
   #judge;
   // A caller may well pass the same function for every batch, and its earlier answers still count for nothing.
   #admit = (landings) => this.#judge(landings);
+
+  call_wait(ms, { inAdmitOf }) {
+    const script = { firstAskMs: ms };
+    if (inAdmitOf === "admittingLandings") return this.call_admittingLandings([[SLOW_LANDING]], script);
+    return this.call_applyPatches([{ ...SLOW_LANDING, op: "add", text: "slow" }], script);
+  }
 
   async call_commitPatches(given, script) {
     const patches = given.map((patch) => this.#resolved(patch));
@@ -85,6 +92,7 @@ export default class LandingDriver extends Driver {
     this.#judge = tracked(pending, async (landings) => {
       const rejects = ++asks === script.rejects;
       events.push({ admit: snapshot(landings) });
+      if (asks === 1 && script.firstAskMs) await sleep(script.firstAskMs);
       await pause(await pause()); // longer than a plan takes, so that a plan which did not wait shows
       events.push(rejects ? "admit rejects" : "admit resolves");
       if (rejects) throw rejection;
@@ -160,9 +168,11 @@ export default class LandingDriver extends Driver {
     const patches = given.map((patch) => this.#resolved(patch));
     const [asks, pending, rejection] = [[], [], new Error("rejected")];
     const outcome = { asks, baseRevs: patches.map((patch) => patch.baseRev ?? null) };
+    let hasEnded = false;
     this.#judge = tracked(pending, async (landings) => {
-      const ask = { landings: snapshot(landings) };
+      const ask = { landings: snapshot(landings), unanswered: true };
       const number = asks.push(ask);
+      if (number === 1 && script.firstAskMs) await sleep(script.firstAskMs);
       await pause();
       try {
         ask.notes = await this.call_listNotes();
@@ -171,6 +181,7 @@ export default class LandingDriver extends Driver {
       } catch (error) {
         ask.failed = thrown(error).message;
       }
+      if (!hasEnded) delete ask.unanswered;
       if (number === script.rejects || number === MOST_ROUNDS) throw rejection;
     });
     try {
@@ -180,6 +191,7 @@ export default class LandingDriver extends Driver {
     } catch (error) {
       outcome.result = error === rejection ? "that rejection" : thrown(error).message;
     }
+    hasEnded = true;
     await Promise.all(pending);
     return { ...outcome, notes: await this.call_listNotes() };
   }

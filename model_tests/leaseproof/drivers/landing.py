@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import time
 from collections.abc import Callable, Coroutine, Mapping
 from copy import deepcopy
 from itertools import count
@@ -12,6 +13,7 @@ from leaseproof.drivers.base import Driver, Exports, Interface, raised, require_
 from leaseproof.drivers.threads import from_another_thread
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.values import freeze
+from leaseproof_spec.landing.records import SLOW_LANDING
 
 _LOOP = ("admittingLandings", "requireLandingsAdmitted", "LandingsNeedAdmission")
 _ANY_OF = ("admittingLandings", "cutPerLanding", "applyEachAlone", "createNoteStore")
@@ -30,9 +32,11 @@ class _Mode:
     def __init__(self, is_async: bool) -> None:
         self.is_async = is_async
 
-    async def pause(self) -> None:
+    async def pause(self, ms: int = 0) -> None:
         if self.is_async:
-            await asyncio.sleep(0)
+            await asyncio.sleep(ms / 1000)
+        elif ms:
+            time.sleep(ms / 1000)
 
     def callback(self, function: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[..., Any]:
         return function if self.is_async else lambda *args, **keywords: self.run(function(*args, **keywords))
@@ -63,7 +67,8 @@ class LandingDriver(Driver):
             raise TargetError("admitting_landings needs require_landings_admitted and LandingsNeedAdmission beside it")
         if not exports.present(*_ANY_OF):
             return None
-        return super().capabilities() or {**exports.present(*self.interface["optional"])}
+        found = super().capabilities() or exports.present(*self.interface["optional"])
+        return {**found, "realTime": True}
 
     def examine(self) -> dict[str, bool]:
         if self.exports.get("createNoteStore"):
@@ -72,6 +77,10 @@ class LandingDriver(Driver):
         return {}
 
     def call(self, op: str, args: list[Any]) -> object:
+        if op == "wait":
+            op, script = args[1]["inAdmitOf"], {"firstAskMs": args[0]}
+            batch = [{**SLOW_LANDING, "op": "add", "text": "slow"}] if op == "applyPatches" else [[{**SLOW_LANDING}]]
+            args = [batch, script]
         played = {
             "admittingLandings": self._loop,
             "applyEachAlone": self._each_alone,
@@ -130,7 +139,7 @@ class LandingDriver(Driver):
             nonlocal asks
             asks += 1
             events.append({"admit": freeze(landings)})
-            await mode.pause()
+            await mode.pause(script.get("firstAskMs", 0) if asks == 1 else 0)
             events.append("admit rejects" if asks == script.get("rejects") else "admit resolves")
             if asks == script.get("rejects"):
                 raise rejection
@@ -211,10 +220,13 @@ class LandingDriver(Driver):
         asks: list[dict[str, Any]] = []
         outcome: dict[str, Any] = {"asks": asks, "baseRevs": [patch.get("baseRev") for patch in patches]}
         rejection = _ScriptedError("rejected")
+        has_ended = False
 
         async def admit(landings: Any) -> None:
-            asks.append(ask := {"landings": freeze(landings)})
-            await mode.pause()
+            asks.append(ask := {"landings": freeze(landings), "unanswered": True})
+            await mode.pause(script.get("firstAskMs", 0) if len(asks) == 1 else 0)
+            if has_ended:
+                return  # the store did not wait, and a rival would now disturb a later call
             try:
                 if not mode.is_async:
                     from_another_thread(lambda: self.store.apply_patches([]))
@@ -224,6 +236,8 @@ class LandingDriver(Driver):
                 ask["afterRival"] = await self._notes()
             except Exception as error:
                 ask["failed"] = raised(error).message
+            if not has_ended:
+                del ask["unanswered"]
             if len(asks) in (script.get("rejects"), _MOST_ROUNDS):
                 raise rejection
 
@@ -239,5 +253,6 @@ class LandingDriver(Driver):
             outcome |= {"result": "a report"} | {
                 k: len(v) if isinstance(v, list | tuple) else None for k, v in lists.items()
             }
+        has_ended = True
         await mode.pause()
         return outcome | {"notes": await self._notes()}

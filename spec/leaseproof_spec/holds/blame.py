@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped
+from leaseproof_spec.core.calls import WAIT, Call, Outcome, Raised, Stopped
 from leaseproof_spec.core.contract import Mismatch
 from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.values import FALSE, UNDEFINED, Record, Value, first_difference, show
@@ -39,6 +39,8 @@ def symptom(mismatch: Mismatch[World]) -> Clause | None:
     op, expected = mismatch.calls[-1].op, mismatch.expected[0]
     if isinstance(mismatch.viewed, Raised) and t.INJECT_FAILS in (expected.clause, *expected.also):
         return t.INJECT_FAILS
+    if op == WAIT:
+        return t.DEFAULT_CLOCK  # it may also throw for want of a clock, or outlast a short --timeout
     if isinstance(mismatch.viewed, Raised | Stopped):
         return None
     (missing, extra), (wanted, got) = _differences(mismatch), _results(mismatch)
@@ -100,7 +102,7 @@ def culprit(mismatch: Mismatch[World], shown: Clause, explained_without: Callabl
     ops = [call.op for call in mismatch.calls]
     if shown is t.KEYED and ops[-1] == "peerHeldQueueIfAny":
         return t.IF_ANY
-    if shown in (t.KEYED, t.BOUNDED, t.ROOM, t.CONFIGURED):
+    if shown in (t.KEYED, t.BOUNDED, t.ROOM, t.CONFIGURED, t.DEFAULT_CLOCK):
         return shown
     if "resetPeerHeldQueuesForTests" in ops:
         return t.RESETS

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from leaseproof_spec.core.calls import Call
+from leaseproof_spec.core.calls import WAIT, Call
 from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, UnfitTraceError
 from leaseproof_spec.core.terms import Clause, Reading
-from leaseproof_spec.core.values import MAX_SAFE_INTEGER
+from leaseproof_spec.core.values import MAX_SAFE_INTEGER, strings_in
 from leaseproof_spec.holds import blame, design, proofs, wire
 from leaseproof_spec.holds import terms as t
 from leaseproof_spec.holds.queues import MEMORY, World
@@ -22,6 +22,21 @@ t.terms.only_with("realPeerClock", t.REAL_CLOCK)
 def _admit(capabilities: Capabilities, calls: Sequence[Call]) -> None:
     if sum(call.args[0] for call in calls if call.op == "advance") > MAX_SAFE_INTEGER // 2:
         raise UnfitTraceError(f"the clock must stay below {MAX_SAFE_INTEGER // 2}")
+    for until in [call.args[1] for call in calls if call.op == WAIT]:
+        if problem := _why_no_wait(capabilities, until["expiryIn"]):
+            raise UnfitTraceError(f"{WAIT} cannot be run, since {problem}")
+        if "box" in until and until["expiryIn"] != "peerHeldQueueFor":
+            raise UnfitTraceError("only peerHeldQueueFor takes a box")
+
+
+def _why_no_wait(capabilities: Capabilities, factory: str) -> str | None:
+    if not capabilities.has("realTime"):
+        return "only a Python or Node module is tried on real time"
+    if factory != "createPeerHeldQueue" and not capabilities.has(factory):
+        return f"the target does not export {factory}"
+    if lacking := {factory, "configure", "hold"}.intersection(strings_in(capabilities.get("unsupported"))):
+        return f"the target lists {min(lacking)} as unsupported"
+    return None
 
 
 def _unchecked(capabilities: Capabilities, reading: Reading) -> dict[Clause | str, str]:
@@ -31,6 +46,8 @@ def _unchecked(capabilities: Capabilities, reading: Reading) -> dict[Clause | st
         reasons[t.BOUNDED] = f"the target does not export {MEMORY}"
     elif memory > MOST_MEMORY:
         reasons[t.BOUNDED] = f"a memory of more than {MOST_MEMORY:,} decisions takes too long to fill"
+    if problem := _why_no_wait(capabilities, "createPeerHeldQueue"):
+        reasons[t.DEFAULT_CLOCK] = problem
     return reasons
 
 
@@ -48,6 +65,7 @@ holds = Contract(
     ),
     admit=_admit,
     unchecked=_unchecked,
+    real_times=lambda calls: {call.args[0] for call in calls if call.op == WAIT},
     blame=Blame(blame.symptom, blame.culprit, blame.expectation, blame.tell, _BOOKKEEPING),
     design=design,
     machines=[proofs.QUEUE],

@@ -8,7 +8,7 @@ Assumptions
 - The queue is configured before it is used, and is not used after `shutdown`. No callback calls back into it.
 - A seq is held only if it is neither in the queue nor among the decisions.
 - The sink is data: a command carries a `Script` of its answers, and the outcome lists the calls that it received.
-- `now` comes from the injected clock. `Tick` is that clock's timers firing.
+- `now` comes from the injected clock, or from real time if none was given. `Tick` is that clock's timers firing.
 
 `step` is the whole relation, and `expire_overdue` its one silent step. queues.py has what lies around one queue.
 """

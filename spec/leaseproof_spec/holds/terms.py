@@ -43,6 +43,7 @@ ONE_QUEUE = clause("registry.one-queue", "Each key has one queue, made on first 
 IF_ANY = clause("registry.if-any", "peerHeldQueueIfAny finds a queue that exists, and never makes one.")
 RESETS = clause("registry.reset", "The reset drops every queue and its timers, and tells nobody.")
 REAL_CLOCK = clause("clock.real", "realPeerClock keeps real time and cancels a timer. It is the default clock.")
+DEFAULT_CLOCK = clause("clock.default", "A queue that is given no clock runs its deadlines on real time.")
 terms.declare_synchronous()
 
 EVICTION_WORD = point("eviction-word", "The word for an eviction", "expired | dropped")

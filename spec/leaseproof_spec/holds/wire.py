@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypedDict
 
+from leaseproof_spec.core.calls import WAIT
 from leaseproof_spec.core.contract import Context, Operations, Successor, UndefinedUseError
 from leaseproof_spec.core.shapes import (
     ANYTHING,
@@ -243,3 +244,14 @@ def reset_peer_held_queues_for_tests(world: World) -> Successor[World]:
 @operations.add(reach="script", needs="realPeerClock")
 def real_peer_clock(world: World) -> Successor[World]:
     return Step(world, quiet(Record(nowIsWallTime=TRUE, timerRan=TRUE, clearedTimerRan=FALSE)), t.REAL_CLOCK)
+
+
+@operations.add(
+    WAIT,
+    ms=whole(20, 60_000),
+    until=record(expiryIn=one_of("createPeerHeldQueue", "peerHeldQueueFor"), cap=optional(_CAP), box=optional(WORD)),
+    reach="script",
+)
+def wait(world: World, ms: int, until: Record) -> Successor[World]:
+    """The driver makes a separate queue with no clock and an expiry of `ms`, and waits for one entry to expire."""
+    return Step(world, quiet("the entry expired at its deadline"), t.DEFAULT_CLOCK)

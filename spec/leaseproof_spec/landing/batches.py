@@ -2,6 +2,8 @@
 
     {asks: [{landings, notes, afterRival}], baseRevs, result, applied, conflicts, notes}
 
+An ask has the key `unanswered` if `applyPatches` ended before `admit` had answered it.
+
 A store spells its own suffixes and revs, so its plans are read off what it asked and what it left. Whether a plan may
 be asked about, given up on or committed, and what the notes then are, is for `spec.step` to say.
 """
@@ -125,6 +127,8 @@ class Follower:
         return (*ours, *spec.bare_plan(sorted(new.difference(*(change.landings for change in ours)), key=repr)))
 
     def _ask(self, ask: Any, number: int) -> None:
+        if "unanswered" in ask:
+            raise DepartureError(t.AWAITS, "the batch to wait until admit has answered")
         if "failed" in ask:
             rival = self._script.rival(number)
             if isinstance(rival, Patch) and not spec.is_plain(self._history[-1], (rival,)):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import zip_longest
 from typing import Any
 
-from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped
+from leaseproof_spec.core.calls import WAIT, Call, Outcome, Raised, Stopped
 from leaseproof_spec.core.contract import Mismatch
 from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.values import TRUE, Opaque, Record, show
@@ -13,18 +13,23 @@ from leaseproof_spec.landing import terms as t
 from leaseproof_spec.landing.spec import Landing, Notes
 
 
+def _operation(call: Call) -> str:
+    """A wait stands for the call whose `admit` it delays."""
+    return str(call.args[1]["inAdmitOf"]) if call.op == WAIT else call.op
+
+
 def symptom(mismatch: Mismatch[Notes]) -> Clause | None:
     call, wanted, seen = mismatch.calls[-1], mismatch.expected[0].outcome, mismatch.viewed
     if (
         isinstance(seen, Stopped)
         and seen.hung
-        and call.op == "applyPatches"
+        and _operation(call) == "applyPatches"
         and "admit" not in (call.argument(1) or {})
     ):
         return t.OUTSIDE_LOCK
     if isinstance(seen, Raised | Stopped) or not isinstance(seen, Record):
         return None
-    match call.op:
+    match _operation(call):
         case "admittingLandings":
             return _in_the_loop(wanted, seen)
         case "cutPerLanding":
@@ -83,7 +88,7 @@ def expectation(mismatch: Mismatch[Notes], shown: Clause) -> str | None:
 
 
 def tell(call: Call, outcome: Outcome) -> str | None:
-    if isinstance(outcome, Record) and call.op == "applyPatches":
+    if isinstance(outcome, Record) and _operation(call) == "applyPatches":
         return _tell_batch(outcome)
     if isinstance(outcome, Record) and isinstance(events := outcome.get("events"), tuple):
         *told, result = (each if isinstance(each, str) else show(each) for each in (*events, outcome["result"]))
@@ -102,7 +107,9 @@ def _tell_batch(outcome: Any) -> str:
     parts = []
     for ask in outcome["asks"]:
         parts.append(f"admit({_where(ask['landings'])})")
-        if ask.get("afterRival") != ask.get("notes"):
+        if "unanswered" in ask:
+            parts.append("the batch ends before admit has answered")
+        elif ask.get("afterRival") != ask.get("notes"):
             parts.append(f"the rival leaves {_where(ask.get('afterRival'))}")
     counts = f"{show(outcome.get('applied'))} applied, {show(outcome.get('conflicts'))} conflicts"
     ending = counts if outcome["result"] == "a report" else f"throws {outcome['result']}"

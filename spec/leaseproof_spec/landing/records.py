@@ -16,6 +16,9 @@ class PatchLanding(TypedDict):
     slug: str
 
 
+SLOW_LANDING: Final = {"id": "slow", "scope": "s", "slug": "slow"}
+"""What a slow `admit` is asked about."""
+
 AdmitLandings: TypeAlias = Callable[[Sequence[PatchLanding]], object]
 """It admits by returning, and rejects by raising."""
 

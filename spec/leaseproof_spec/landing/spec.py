@@ -6,6 +6,7 @@ one patch at a time, because recovery replays a commit with nobody to ask.
 
 Assumptions
 - Planning is atomic, and the lock is kept from the last plan to the last commit. Rivals act while it is free.
+- `admit` may take any time. A batch that is asking has no step but `answer`, so it cannot land or give up first.
 - A commit is two steps: its journal record becomes durable, and then its files change.
 - The declarations leave `NotePatch` out. What a patch does is inferred.
 

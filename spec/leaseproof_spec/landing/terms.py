@@ -26,6 +26,7 @@ EXPORTS = clause("helper.exports", "MAX_LANDING_ADMISSION_ROUNDS is 4, and Landi
 
 ADMITTED = clause("store.admitted", "Every file written or removed was admitted as spelt, both ends of a rename too.")
 ASKS_FIRST = clause("store.asks-first", "Nothing is written until the whole batch is admitted.")
+AWAITS = clause("store.awaits-admit", "However long admit takes, the store waits for its answer.")
 ASKS_ONCE = clause("store.asks-once", "A batch is asked whole, and no landing is asked about twice.")
 OUTSIDE_LOCK = clause("store.outside-lock", "admit runs outside the lock: others can read and write meanwhile.")
 ASKS_AGAIN = clause("store.asks-again", "If a rival moves a landing during admit, the store plans and asks again.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count, pairwise
 from typing import Any, TypeAlias
 
-from leaseproof_spec.core.calls import Call, Invocation, Raised, Stopped
+from leaseproof_spec.core.calls import WAIT, Call, Invocation, Raised, Stopped
 from leaseproof_spec.core.contract import Context, Operations, Successor, UndefinedUseError
 from leaseproof_spec.core.shapes import (
     ANYTHING,
@@ -24,7 +24,7 @@ from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Opaque, Record, 
 from leaseproof_spec.landing import batches, spec
 from leaseproof_spec.landing import terms as t
 from leaseproof_spec.landing.batches import DepartureError, Script
-from leaseproof_spec.landing.records import MAX_LANDING_ADMISSION_ROUNDS
+from leaseproof_spec.landing.records import MAX_LANDING_ADMISSION_ROUNDS, SLOW_LANDING
 from leaseproof_spec.landing.spec import Batch, Landing, Notes, Patch, Share, Store
 
 operations = Operations()
@@ -293,6 +293,21 @@ def list_notes(notes: Notes, context: Context) -> Successor[Notes]:
     )
     wanted = Opaque(", ".join(f"{batches.tell(note)} ({note.text[:40]})" for note in notes) or "no notes")
     return Step(listed, context.seen, t.APPLIES) if fits else Step(notes, wanted, t.APPLIES)
+
+
+@operations.add(
+    WAIT,
+    ms=whole(0, 60_000),
+    where=record(inAdmitOf=one_of("applyPatches", "admittingLandings")),
+    reach="script",
+    view=_declared_loop,
+)
+def wait(notes: Notes, ms: int, where: Given, context: Context) -> Successor[Notes]:
+    """The driver makes that call for one new note, with an `admit` that takes `ms` to say yes the first time."""
+    if where["inAdmitOf"] == "admittingLandings":
+        return admitting_landings(notes, [[SLOW_LANDING]], None, context)
+    step = apply_patches(notes, [{**SLOW_LANDING, "op": "add", "text": "slow"}], None, context)
+    return step._replace(also=(*step.also, t.AWAITS))
 
 
 @operations.add(reach="script", needs="durable")
