@@ -1,7 +1,15 @@
 import json
 from pathlib import Path
+from random import Random
 
 import pytest
+
+from leaseproof_fuzz.generation import Walk, generators_for
+from leaseproof_spec.core.calls import Call, Invocation
+from leaseproof_spec.core.history import History, dump_history
+from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.terms import reference_reading
+from leaseproof_spec.registry import contract
 
 HEAD = {"format": 1, "contract": "mailbox"}
 FUTURE = 4 * 10**12
@@ -76,6 +84,78 @@ def test_a_bad_line_exits_2_with_the_cause(judge, line, complaint):
     result = judge(line)
     assert result.status == 2
     assert complaint in result.text
+
+
+def long_claim(owner, start, now, *contents, box="h"):
+    return claim(owner, start, start + 1, *contents) | {"args": ["s", box, owner, 36_000_000, FUTURE + now]}
+
+
+LEASED = send("A", 0, 1, "a", ok=1), long_claim("A", 2, 0, "a")
+HARMLESS_OVERLAP = call("C", 0, 50, "peekCount", box="other", ok=0)
+OLD_MAIL = send("A", 0, 1, "a", ok=1), send("A", 2, 3, "a", box="g", ok=1), send("A", 4, 5, "a", box="f", ok=1)
+WRONG_LOGS = {
+    "a lost release": [*LEASED, call("A", 4, 5, "releaseLease", "A", ok=None), long_claim("B", 6, 1)],
+    "an ack that is refused under a live lease": [*LEASED, call("A", 4, 5, "ack", "A", 1, ok={"acked": False})],
+    "a reading for each box": [
+        *LEASED,
+        call("A", 4, 5, "ack", "A", 0, ok={"acked": True}),
+        send("B", 6, 7, "a", box="g", ok=1),
+        long_claim("B", 8, 0, "a", box="g"),
+        call("B", 10, 11, "ack", "B", 0, box="g", ok={"acked": False}),
+    ],
+    "a clock that another box moves, and that one count ignores": [
+        *LEASED,
+        call("A", 4, 5, "peekCount", ok=0),
+        send("B", 6, 7, "a", box="g", ok=1),
+        long_claim("B", 8, 10**9, "a", box="g"),
+        call("A", 10, 11, "peekCount", ok=1),
+        call("A", 12, 13, "peekCount", ok=0),
+    ],
+    "old mail that outlives a reap": [
+        *OLD_MAIL,
+        {"start": 6, "end": 7, "op": "reap", "args": ["s", FUTURE, {"maxAgeMs": 1}], "ok": 2},
+        call("A", 8, 9, "peekCount", ok=1),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", WRONG_LOGS)
+def test_an_overlap_on_another_box_hides_no_violation(judge, leaseproof, name):
+    assert judge(*WRONG_LOGS[name]).status == 1
+    [violation] = judge(*WRONG_LOGS[name], HARMLESS_OVERLAP).json["violations"]
+    assert violation["clause"] != "mailbox.race.linearizable"
+    assert leaseproof("judge", violation["trace"]).status == 1
+
+
+def test_a_release_with_an_unknown_outcome_may_leave_the_lease(judge):
+    release = call("A", 4, None, "releaseLease", "A", unknown=True)
+    assert judge(*LEASED, release, long_claim("B", 6, 1), HARMLESS_OVERLAP).status == 0
+
+
+@pytest.mark.parametrize("end", [5, 9])
+@pytest.mark.parametrize(("count", "status"), [(0, 0), (1, 0), (3, 1)])
+def test_the_order_of_lines_does_not_matter_when_calls_start_together(judge, end, count, status):
+    lines = [send("A", 5, 5, "a", ok=1), send("A", 5, 5, "b", ok=2), call("A", 5, end, "peekCount", ok=count)]
+    lines += [claim("A", 9, 9, "a", "b"), send("A", 9, 9, "a", box="g", ok=1)]
+    for seed in range(4):
+        assert judge(*Random(seed).sample(lines, len(lines))).status == status, seed
+
+
+def test_calls_of_one_process_that_start_apart_keep_their_order(judge):
+    assert judge(call("A", 4, 9, "peekCount", ok=1), send("A", 5, 5, "a", ok=1)).status == 1
+
+
+@pytest.mark.parametrize(("size", "status"), [(0, 0), (1, 0), (7, 1)])
+def test_a_held_queue_takes_tied_calls_in_any_order(leaseproof, size, status):
+    model = Model.fullest(contract("holds"))
+    probe = next(iter(generators_for(model.contract).probes(model)))
+    first_hold = [each.op for each in probe].index("hold")
+    walk = Walk(model, reference_reading(model.contract.terms.points), probe[: first_hold + 1])
+    log = [Invocation("A", *each, at, at) for at, each in enumerate(zip(walk.calls, walk.predicted, strict=True))]
+    log.append(Invocation("A", Call("size"), walk.do("size").put("result", size), first_hold, first_hold))
+    for lines in (log, log[::-1]):
+        Path("log.jsonl").write_text(dump_history(History("holds", lines)))
+        assert leaseproof("judge", "log.jsonl").status == status
 
 
 def undated_claim(owner, start, end, ttl, *contents):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from leaseproof_spec.core.calls import WAIT, Call, Invocation
+from leaseproof_spec.core.calls import WAIT, Call, Invocation, Raised, Stopped
 from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, PAUSE, POWER_CUTS, RESTART
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.terms import Clause
@@ -62,8 +62,25 @@ class Run:
     """A process had met a fault in an earlier trace."""
 
     def judged(self, model: AnyModel) -> list[Invocation]:
-        known = (op for op in self.history if op.call.op in model.contract.operations and op.call.op != WAIT)
-        return [op.forgotten() if op.end == math.inf else op for op in known]
+        """The history as the oracle gets it, and as it is saved.
+
+        From the first fault on, a call may throw. A best-effort call may swallow that error and return, so its effect
+        is as unknown as that of a call which threw.
+        """
+        first_fault = min((op.start for op in self.history if self._is_fault(op)), default=math.inf)
+        judged = []
+        for op in self.history:
+            if op.call.op not in model.contract.operations or op.call.op == WAIT:
+                continue
+            has_returned = not isinstance(op.outcome, Raised | Stopped)
+            is_excused = has_returned and op.call.op in model.contract.best_effort and op.end >= first_fault
+            judged.append(op.forgotten()._replace(end=math.inf) if is_excused or op.end == math.inf else op)
+        return judged
+
+    def _is_fault(self, op: Invocation) -> bool:
+        """A pause does not count: it only chooses the order of a race. A call's note says what struck it."""
+        is_struck = op.step in self.struck and op.note != ""
+        return op.call.op == RESTART or (is_struck and not op.note.startswith(PAUSE))
 
     def tally(self, calls: Sequence[Call]) -> Iterator[str]:
         """What was done, in the report's words."""

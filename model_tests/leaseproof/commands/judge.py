@@ -1,7 +1,6 @@
 """`leaseproof judge`: the verdict on a recorded history."""
 
 import gc
-import math
 import signal
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +16,7 @@ from leaseproof_spec.core.calls import ANY_TIME, UNKNOWN, Invocation, Raised
 from leaseproof_spec.core.contract import Mismatch, UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.files import BadFileError
 from leaseproof_spec.core.history import History, read_history
+from leaseproof_spec.core.history_join import without_copies
 from leaseproof_spec.core.history_oracle import AnyPart, HistoryOracle, UndecidedError, Unexplained
 from leaseproof_spec.core.history_shrink import smallest
 from leaseproof_spec.core.model import LONG_TRACE, AnyModel, Model
@@ -80,7 +80,8 @@ class _Failure(NamedTuple):
     found: Unexplained
     clause: Clause | None
     note: str
-    was_cut: bool
+    log: History
+    """With its calls in order."""
 
 
 class _Judging:
@@ -109,7 +110,8 @@ class _Judging:
         chosen = contract(history.contract, variants)
         caution_misdeclared(str(self._path), chosen, thaw(history.capabilities))
         model, sharing = Model.fullest(chosen, history.capabilities), chosen.terms.sharing
-        operations = sorted(history.operations, key=lambda op: op.start)
+        operations = sorted(history.operations, key=lambda op: (op.start, op.end))
+        history = history._replace(operations=operations)
         if stuck := _stuck(model, operations, history.clause):
             report.violations.append(HistoryViolation(stuck, self._path))
             return
@@ -128,10 +130,15 @@ class _Judging:
         if not (is_sequential or sharing):
             raise UnfitTraceError(f"{history.contract} calls are made one at a time, and each needs its outcome")
         if is_sequential and not history.is_midlife and _can_be_whole(model, operations):
-            self._judge_whole(oracle, operations)
-        elif failure := self._judge_parts(oracle, operations, history.is_midlife):
-            clause, note = (is_sequential and _blamed(oracle, failure[1])) or (saved_as, "")
-            self._failure = _Failure(model, *failure, clause, note, was_cut)
+            if not _has_ties(operations):
+                self._judge_whole(oracle, history)
+                return
+            # The lines suggest one of several orders. It is quick to try, but only a search can show a violation.
+            if _passes_in_order(oracle, operations):
+                return
+        if failure := self._judge_parts(oracle, operations, history.is_midlife):
+            clause, note = (saved_as, "") if saved_as else _blamed(oracle, failure[1], history)
+            self._failure = _Failure(model, *failure, clause, note, history)
         elif chosen.splitting:
             unchecked = chosen.splitting.unchecked(operations, history.is_midlife)
             report.skipped |= {f"{count:,} {what}": why for what, (count, why) in unchecked.items() if count}
@@ -140,13 +147,12 @@ class _Judging:
         if history.is_midlife:
             report.skipped["the calls before the log"] = "its start is unknown"
 
-    def _judge_whole(self, oracle: Oracle, operations: Sequence[Invocation]) -> None:
+    def _judge_whole(self, oracle: Oracle, history: History) -> None:
+        operations = history.operations
         if not (finding := _finding(oracle, operations)):
             oracle.require_defined([op.timed().call for op in operations], [op.outcome for op in operations])
         elif finding.found_at > LONG_TRACE and (failure := self._judge_parts(oracle, operations[: finding.found_at])):
-            self._failure = _Failure(
-                oracle.model, *failure, finding.clause, f"Expected {finding.expected}.", was_cut=False
-            )
+            self._failure = _Failure(oracle.model, *failure, finding.clause, f"Expected {finding.expected}.", history)
         else:
             self._report.violations.append(Violation(finding, self._path))
             subjects = list(map(oracle.model.contract.focus.subject, finding.calls))
@@ -165,24 +171,30 @@ class _Judging:
                 self._note(f"judging {judged:,} of {len(operations):,} calls")
 
         search = HistoryOracle(model, oracle.reading, strict=oracle.strict, uses_windows=True)
-        found = search.judge(model.parts(operations, is_midlife=is_midlife), math.inf, passed)
+        found = search.judge_as_one_store(lambda: model.parts(operations, is_midlife=is_midlife), passed)
         return (search, found) if found else None
 
     def conclude(self, deadline: float) -> None:
         """A violation stands even if there is no time to shrink it."""
         if not self._failure:
             return
-        model, search, found, clause, note, was_cut = self._failure
+        model, search, found, clause, note, log = self._failure
         self._note("shrinking a violation")
         part, sharing = found.so_far().part, model.contract.terms.sharing
         operations = part.invocations
         with suppress(_OutOfTime), _until(deadline):
             operations = smallest(search, found)
-        if not clause:
-            assert sharing
+        operations, is_midlife = without_copies(operations), part.start in part.any_starts
+        if not clause and sharing:
+            was_cut = any(op.is_unknown for op in part.invocations)
             is_race = not was_cut or _overlap([op for op in operations if not op.is_unknown])
             clause = sharing.linearizable if is_race else sharing.survives
-        is_midlife = part.start in part.any_starts
+        with suppress(_OutOfTime, UndecidedError, UndefinedUseError), _until(deadline):
+            if not search.judge_as_one_store(lambda: model.parts(operations, is_midlife=is_midlife)):
+                # The violation rests on a clock that calls on other boxes had moved, so the saved history needs them.
+                operations = [op.timed() for op in log.operations if op.start <= found.culprit.end]
+                is_midlife = log.is_midlife
+        clause = clause or model.contract.terms.returns
         self._report.add_anomaly(Anomaly(model, clause, operations, found.culprit, note, is_midlife=is_midlife))
 
 
@@ -199,21 +211,40 @@ def _finding(oracle: Oracle, operations: Sequence[Invocation]) -> Finding | None
     return describe(oracle, calls, breach, minimal=False) if breach else None
 
 
-def _blamed(oracle: Oracle, found: Unexplained) -> tuple[Clause, str] | None:
+def _passes_in_order(oracle: Oracle, operations: Sequence[Invocation]) -> bool:
+    calls, seen = [op.timed().call for op in operations], [op.outcome for op in operations]
+    if oracle.breach(calls, seen):
+        return False
+    try:
+        oracle.require_defined(calls, seen)
+    except UnfitTraceError:
+        return False
+    return True
+
+
+def _blamed(oracle: Oracle, found: Unexplained, log: History) -> tuple[Clause | None, str]:
     """Calls with no overlap break a clause of their own. The search is made again, to see the culprit's state."""
     part, culprit, met = found.so_far().part, found.culprit, list[tuple[Reading, object]]()
+    operations = without_copies(part.invocations)
+    if any(op.is_unknown for op in operations) or _overlap(operations):
+        return None, ""
 
     class Watching(Model[object]):
         def after(self, reading: Reading, state: object, invocation: Invocation) -> Iterable[object]:
-            if (invocation.start, invocation.call) == (culprit.start, culprit.call):
+            states = list(super().after(reading, state, invocation))
+            if not states and (invocation.start, invocation.call) == (culprit.start, culprit.call):
                 met.append(({**oracle.reading, **reading}, state))
-            return super().after(reading, state, invocation)
+            return states
 
     model = Watching(oracle.model.contract, oracle.model.capabilities)
-    parts = model.parts(part.invocations, is_midlife=part.start in part.any_starts)
-    HistoryOracle(model, oracle.reading, strict=oracle.strict).judge(parts)
+    search = HistoryOracle(model, oracle.reading, strict=oracle.strict)
+    fails_alone = search.judge_as_one_store(lambda: model.parts(operations, is_midlife=part.start in part.any_starts))
+    if not (fails_alone and met):
+        # The violation needs the clock that calls on other boxes had moved.
+        met.clear()
+        search.judge_as_one_store(lambda: model.parts(log.operations, is_midlife=log.is_midlife))
     if not met:
-        return None
+        return None, ""
     (reading, state), call, seen = met[0], culprit.call, culprit.outcome
     path = [Step(state, None, model.contract.terms.returns)]
     allowed = model.successors(reading, state, call, seen)
@@ -223,6 +254,10 @@ def _blamed(oracle: Oracle, found: Unexplained) -> tuple[Clause, str] | None:
 
 def _overlap(operations: Sequence[Invocation]) -> bool:
     return any(first.end >= second.start for first, second in pairwise(operations) if first.process != second.process)
+
+
+def _has_ties(operations: Sequence[Invocation]) -> bool:
+    return any(first.start == second.start for first, second in pairwise(operations))
 
 
 def _stuck(model: AnyModel, operations: Sequence[Invocation], saved_as: str | None) -> Anomaly | None:

@@ -225,6 +225,8 @@ class Contract(Generic[State]):
     """The operations that make sense only in one healthy process."""
     lock_free: Mapping[str, Clause] = field(default_factory=dict)
     """The operations that must be answered while another process stands still."""
+    best_effort: tuple[str, ...] = ()
+    """The operations that may return normally and do nothing, where a fault would excuse an error."""
     commits: Commits | None = None
     focus: Focus = field(default_factory=Focus)
     blame: Blame[State] = field(default_factory=lambda: Blame[State]())

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from leaseproof_spec.core.calls import Invocation, Outcome
 from leaseproof_spec.core.contract import Part, UndefinedUseError
+from leaseproof_spec.core.history_join import joined
 from leaseproof_spec.core.linearize import Search, Span, linearize
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.readings import Readings, branches, nearest, permitted
@@ -61,6 +62,12 @@ def _spans(operations: Sequence[Invocation], spared: Set[int] = frozenset()) -> 
     return [Span(op.process, op.start, op.end, op.is_unknown or i in spared) for i, op in enumerate(operations)]
 
 
+def _under_one(part: AnyPart, reading: Reading) -> Search:
+    """It has a short memory, so an order that it does not find may still exist."""
+    calls = part.invocations
+    return linearize(_spans(calls), part.start, lambda state, i: part.after(reading, state, calls[i]), _MEMORY)
+
+
 def _until_stalled(search: Search, patience: int) -> _Turns[tuple[int | None, bool]]:
     """The call that it has not got past, if any, and whether the search is over. If not, it can be taken up again."""
     furthest, stalls = None, 0
@@ -103,11 +110,52 @@ class HistoryOracle:
     def __init__(self, model: AnyModel, likely: Reading, *, strict: bool = False, uses_windows: bool = False) -> None:
         self._model, self._likely, self._readings = model, likely, permitted(model, strict=strict)
         self._uses_windows = uses_windows
+        self._last_fit = likely
+        """The reading that explained the part which passed last."""
 
     def judge(
         self, parts: Iterable[AnyPart], deadline: float = math.inf, passed: Callable[[AnyPart], None] = lambda _: None
     ) -> Unexplained | None:
+        """Each part may be explained by a reading of its own."""
         return _first((self._search(part, passed) for part in parts), deadline)
+
+    def judge_as_one_store(
+        self, split: Callable[[], Iterable[AnyPart]], passed: Callable[[AnyPart], None] = lambda _: None
+    ) -> Unexplained | None:
+        """One reading must explain all the parts. They are made anew for each pass, as they may fill the memory.
+
+        Most often the first pass shows that. Otherwise a part that the latest reading does not fit joins a group, and
+        a search of that group gives the next reading to try.
+        """
+        explained_by: dict[int, Reading] = {}
+
+        def search(number: int, part: AnyPart) -> _Turns[Unexplained | None]:
+            found = yield from self._search(part, passed)
+            explained_by[number] = self._last_fit
+            return found
+
+        if found := _first((search(number, part) for number, part in enumerate(split())), math.inf):
+            return found
+        group: dict[int, AnyPart] = {}
+        while any(reading != self._likely for reading in explained_by.values()):
+            for number, part in enumerate(split()):
+                if explained_by[number] != self._likely and not self._fits_likely(part):
+                    group[number] = part
+                    break
+                explained_by[number] = self._likely
+            else:
+                break
+            if found := self.judge([joined(list(group.values()))]):
+                return found
+            explained_by |= dict.fromkeys(group, self._likely)
+        return None
+
+    def _fits_likely(self, part: AnyPart) -> bool:
+        """False may also mean that the search was given up."""
+        search = _under_one(part._replace(invocations=[op.timed() for op in part.invocations]), self._likely)
+        with suppress(UndefinedUseError):
+            return _first([_until_stalled(search, _PATIENCE)], math.inf) == (None, True)
+        return False
 
     def explains(self, part: AnyPart, spared: Set[int], deadline: float) -> bool:
         ending = _first([_until_stalled(self._under_any(part, spared), MOST_STALLS)], deadline)
@@ -132,24 +180,35 @@ class HistoryOracle:
     def _search(self, part: AnyPart, passed: Callable[[AnyPart], None]) -> _Turns[Unexplained | None]:
         """One reading is much the quicker to follow, but only all of them can show a violation."""
         likely, operations = self._likely, [op.timed() for op in part.invocations]
-        part = part._replace(invocations=operations)
-        quick = linearize(
-            _spans(operations), part.start, lambda state, i: part.after(likely, state, operations[i]), _MEMORY
-        )
+        step, undefined = part.after, list[UndefinedUseError]()
+
+        def after(reading: Reading, state: Hashable, op: Invocation) -> Iterable[Hashable]:
+            # One order of the calls may leave the contract where another keeps to it.
+            try:
+                return list(step(reading, state, op))
+            except UndefinedUseError as error:
+                undefined[:] = [error]
+                return ()
+
+        part = part._replace(invocations=operations, after=after)
+        quick = _under_one(part, likely)
         searches, suspects = deque([quick, self._under_any(part, learns=True)]), set[int]()
         while True:
             search = searches.popleft()
             at, is_over = yield from _until_stalled(search, _PATIENCE if search is quick else _PATIENCE // 5)
             if at is None:
+                self._last_fit = likely if search is quick else self._likely
                 passed(part)
                 return None
-            if at not in suspects and (window := (yield from self._window(Unexplained(part, at)))):
+            if at not in suspects and (window := (yield from self._window(Unexplained(part, at)))) and not undefined:
                 return window
             suspects.add(at)
             if not is_over:
                 searches.append(search)
             elif search is not quick:
-                return Unexplained(part, at)
+                if undefined:
+                    raise undefined[0]
+                return Unexplained(part._replace(after=step), at)
 
     def _window(self, suspect: Unexplained) -> _Turns[Unexplained | None]:
         """If no earlier state at all would explain the last few calls, there is no need to try every earlier order."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from leaseproof_spec.core.calls import Invocation
+from leaseproof_spec.core.contract import UndefinedUseError
 from leaseproof_spec.core.history_oracle import HistoryOracle, UndecidedError, Unexplained
 
 SHRINK_SECONDS = 4
@@ -29,7 +30,7 @@ def smallest(oracle: HistoryOracle, found: Unexplained) -> list[Invocation]:
 
     # Most often two calls clash: the history is right without either.
     for odd in sorted(others - unfinished, reverse=True)[:_MOST_SUSPECTS]:
-        with suppress(UndecidedError):
+        with suppress(UndecidedError, UndefinedUseError):
             if clash(odd, others - {odd}):
                 kept = {odd, at} | _fewest(others - {odd}, partial(clash, odd))
                 return [operations[index] for index in sorted(kept)]
@@ -47,7 +48,7 @@ def _fewest(indices: Set[int], suffices: Callable[[set[int]], bool]) -> set[int]
         for start in range(0, len(order), size):
             if time.monotonic() > deadline:
                 return kept
-            with suppress(UndecidedError):
+            with suppress(UndecidedError, UndefinedUseError):
                 if suffices(trial := kept.difference(order[start : start + size])):
                     kept = trial
         size = size // 2

@@ -65,16 +65,18 @@ def linearize(
     is_stray, stray_starts = set(strays), [spans[index].start for index in strays]
 
     def candidates(place: _Place, used: int, due: float) -> Iterator[tuple[int, int]]:
-        ready, waiting = [], dict[Hashable, int]()
+        # A process's calls take effect in the order of their starts. Those that start together may come in any order.
+        ready, next_start = [], dict[Hashable, float]()
         for index in _overlapping(spans, *place, due):
-            if spans[index].process not in waiting and index not in is_stray:
+            span = spans[index]
+            if span.start <= next_start.get(span.process, math.inf) and index not in is_stray:
                 ready.append(index)
-            if not spans[index].optional:
-                waiting.setdefault(spans[index].process, index)
+            if not span.optional:
+                next_start.setdefault(span.process, span.start)
         for index in sorted(ready, key=lambda index: (spans[index].optional, spans[index].end)):
             yield index, used
         for bit in reversed(range(bisect_right(stray_starts, due))):
-            if not used >> bit & 1 and strays[bit] < waiting.get(spans[strays[bit]].process, len(spans)):
+            if not used >> bit & 1 and stray_starts[bit] <= next_start.get(spans[strays[bit]].process, math.inf):
                 yield strays[bit], used | 1 << bit
 
     def children(place: _Place, used: int, state: State, due: float) -> Iterator[_Node[State]]:

@@ -77,6 +77,9 @@ class Clocks(NamedTuple):
                 return EITHER if kind == "last-now" else LAPSED
             return LIVE if end + margin <= first else EITHER
         if kind == "last-now":
+            if context.call.span and context.capabilities.has("crossProcessSafe"):
+                # In a history, each process may have a clock of its own, and use the wall's until it is given a `now`.
+                return LIVE if lease.until > max(self.latest, FAR_AHEAD) else EITHER
             if self.recent > lease.until:
                 return LAPSED
             return LIVE if self.recent >= 0 and self.latest < lease.until else EITHER

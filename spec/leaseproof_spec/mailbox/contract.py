@@ -85,6 +85,7 @@ mailbox = Contract(
         lambda world, box, *address: world._replace(store=world.store.put(address, box)),
     ),
     unscheduled=("crossProcessSafe",),
+    best_effort=spec.BEST_EFFORT,
     blame=Blame(blame.symptom, blame.culprit, blame.expectation, bookkeeping=("clocks", "cargo")),
     design=design,
     machines=[proofs.BOX],

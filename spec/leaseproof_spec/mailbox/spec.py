@@ -71,6 +71,10 @@ DECLARATION = clause("mount.declaration", "crossProcessSafe is true, false or ab
 RETURNS = terms.returns
 terms.declare_sharing()
 
+# The contract calls a release "best-effort". Under a fault, such as an I/O error or a lost connection, it may return
+# normally and leave the lease. With no fault, `release` below is binding.
+BEST_EFFORT = ("releaseLease",)
+
 # Open points: where backends may differ. The reference takes the first option.
 
 AT_DEADLINE = point("lease-at-deadline", "A lease at exactly now + ttlMs", "expired | live")

@@ -142,7 +142,8 @@ def claim_lease(
                 then = clocks.granted(address, lease, ttl, now, context, keeps_later)
                 also += (spec.COPY_OUT,) if context.call.scribble else ()
             elif lease and number:  # an idle lease is renewed
-                then = clocks.told(now, context).granted(address, lease, ttl, now, context, True)._replace(recent=-1)
+                told = clocks.told(now, context)
+                then = told.granted(address, lease, ttl, now, context, True)._replace(recent=told.recent)
             else:
                 then = clocks.told(now, context)
             if by_real_time and box.messages:
