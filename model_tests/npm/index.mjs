@@ -36,15 +36,27 @@ async function casesOf(command, operands, options) {
   try {
     const file = join(folder, "report.json");
     const { ending, printed } = await launch([command, ...flags(options), `--json=${file}`, "--", ...operands.map(argument)]);
-    const { cases = [] } = await readFile(file, "utf8").then(JSON.parse).catch(() => ({}));
+    const { cases = [], skipToAccept = [] } = await readFile(file, "utf8").then(JSON.parse).catch(() => ({}));
     // A run that was killed, or never began, cannot say so in its report.
     if (!cases.some(fails) && (ending !== 0 || !cases.length)) {
       cases.push({ name: "leaseproof.run", status: "error", message: `leaseproof gave no verdict (${ending})`, text: "" });
     }
+    const run = cases.find(({ name }) => name === "leaseproof.run");
+    if (command === "check" && run && skipToAccept.length) run.message += `\n${adviceToSkip(skipToAccept, options)}`;
     return cases.map((each) => ({ ...each, run: (context) => conclude(each, context, printed) }));
   } finally {
     await rm(folder, { recursive: true, force: true });
   }
+}
+
+// The command's own message names its flags. The author of a test needs the option, with what it already lists.
+function adviceToSkip(phases, { skip = [], phase = [] } = {}) {
+  const quoted = (names) => names.map((name) => JSON.stringify(name)).join(", ");
+  const all = [...new Set([skip, phases].flat())];
+  const advice = `To accept a check without the phases that cannot run here, give check() the option skip: [${quoted(all)}]`;
+  // The command refuses a phase that is both asked for and skipped.
+  const askedFor = [phase].flat().filter((name) => phases.includes(name));
+  return askedFor.length ? `${advice}, and take ${quoted(askedFor)} out of the option phase` : advice;
 }
 
 function conclude({ status, message, text }, context, printed) {

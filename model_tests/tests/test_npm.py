@@ -166,6 +166,7 @@ const marking = "markOriginClearanceTombstoned";
 ({ ...unmarked, unsupported: [marking] }) satisfies L.Target<typeof marking>;
 ({ createPeerHeldQueue: reworded, holdVocabulary: { accept: "allow" } }) satisfies L.Target;
 ({ createMailboxStore, tombstoneRecipient(store: starter.MailboxStore) {} }) satisfies L.Target;
+({ skip: ["io", "power"] }) satisfies L.CheckOptions;
 ({ createMailboxStore: async ({ dir }) => open(dir) }) satisfies L.Target;
 """
 MISTAKES = (
@@ -275,6 +276,26 @@ def test_an_inconclusive_run_fails():
     status, cases = checked('"few.mjs", { budget: 0 }')
     assert status == 1
     assert "inconclusive" in failures(cases)["leaseproof.run"]
+
+
+def test_a_fault_that_cannot_run_fails_with_the_option_that_accepts_it(monkeypatch):
+    monkeypatch.setenv("LEASEPROOF_NO_SECCOMP", "1")
+    shutil.copy(REPOSITORY / "docs/examples/clearance.mjs", "durable.mjs")
+    options = 'budget: 0, seed: 1, phase: ["fixed", "io"]'
+    status, cases = checked(f'"durable.mjs", {{ {options}, skip: ["tour"] }}')
+    assert (status, [*failures(cases)]) == (1, ["leaseproof.run"])
+
+    Path("b.test.mjs").write_text(Path("a.test.mjs").read_text().replace("node:test", "vitest"))
+    done = run("node_modules/.bin/vitest", "run", "b.test.mjs", "--reporter=json")
+    results = json.loads(done.stdout)["testResults"][0]["assertionResults"]
+    [[in_vitest]] = [each["failureMessages"] for each in results if each["status"] == "failed"]
+    advice = 'skip: ["tour", "io"]'
+    assert f'{advice}, and take "io" out of the option phase' in in_vitest
+    assert advice in failures(cases)["leaseproof.run"].replace("&quot;", '"')  # Node 20 escapes quotes twice
+
+    status, cases = checked(f'"durable.mjs", {{ budget: 0, seed: 1, {advice} }}')
+    assert (status, failures(cases)) == (0, {})
+    assert "passed" in cases.values()
 
 
 # The command

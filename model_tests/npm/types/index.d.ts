@@ -25,6 +25,8 @@ export interface ReplayOptions {
 export interface CheckOptions extends ReplayOptions {
   contract?: Some<string>;
   phase?: Some<string>;
+  /** Phases to leave out, such as those whose faults cannot run on this machine. */
+  skip?: readonly string[];
   budget?: number;
   seed?: number;
   failFast?: boolean;
