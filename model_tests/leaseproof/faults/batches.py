@@ -79,7 +79,10 @@ class Batch:
                 os.sched_yield()  # a sleep overshoots by more than a whole write can take
             if not peer.has_news():
                 self.watch.struck, self._is_stopped = Point(MOMENT, fault.nth), fault.kind == PAUSE
-                peer.signal(signal.SIGKILL if fault.kind == KILL else signal.SIGSTOP)
+                if fault.kind == KILL:
+                    self.process.kill()
+                else:
+                    peer.signal(signal.SIGSTOP)
 
     def resume(self) -> None:
         if self._is_stopped:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,15 +13,17 @@ from typing import NamedTuple
 from leaseproof.faults import procfs
 from leaseproof.faults.batches import Answer, Batch, Dispatcher
 from leaseproof.faults.power import Disk
-from leaseproof.faults.processes import Process, Processes
+from leaseproof.faults.processes import Process, Processes, StartError
 from leaseproof.faults.tracer import Watch
-from leaseproof.faults.wording import describe
+from leaseproof.faults.wording import WAYS_OUT, describe
 from leaseproof.targets.channel import NoAnswerError
+from leaseproof.targets.family import living_processes
 from leaseproof_fuzz.faults.scheduler import Patience, Run
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import (
     WAIT,
     Call,
+    Fault,
     Invocation,
     Outcome,
     Raised,
@@ -37,6 +40,7 @@ _HEALING_SECONDS = 1.5
 _NOTICING_SECONDS = 0.05
 _LEAKED = 24
 """So many more descriptors than at the first step are no pool or cache."""
+_EINTR = re.compile(r"EINTR|interrupted", re.IGNORECASE)
 
 
 class Means(NamedTuple):
@@ -66,6 +70,13 @@ class Case:
         self._cautions = model.contract.terms.cautions
         self._run = Run()
         self._processes: dict[str, Process] = {}
+        self._participants: set[Process] = set()
+        """Also those that have closed or ended, since a daemon that one of them started may still use the folder."""
+        self._watches: list[Watch] = []
+        self.before_faults: list[Invocation] = []
+        """The part of the history that no fault but a pause can have touched."""
+        self.has_spoilt_processes = False
+        """A daemon was killed or a call threw EINTR, so a process that lives on may fail the next trace for that."""
         self._seen: list[Outcome] = [None] * (len(calls) + 1)
         self._began = time.monotonic()
         self._is_troubled = False
@@ -92,13 +103,28 @@ class Case:
                     self._play_together(calls)
             for name in list(self._processes):
                 self._close(len(self._calls), name)
+        self._require_sound_tracers()
         return self._run
 
+    @property
+    def was_interrupted(self) -> bool:
+        return any(watch.was_interrupted for watch in self._watches)
+
     def vacate(self) -> None:
+        for process in self._participants:
+            process.watch(None)
         for name in list(self._processes):
             self._pool(name).give_back(self._processes.pop(name))
         if self._disk:
             self._disk.close()
+
+    def _watch(self, fault: Fault | None = None) -> Watch:
+        self._watches.append(Watch(self._folder, fault, self._disk))
+        return self._watches[-1]
+
+    def _require_sound_tracers(self) -> None:
+        for process in self._participants:
+            process.require_sound_tracer()
 
     def _resolved(self, step: int) -> Call:
         return self._calls[step]._replace(args=resolve(self._calls[step], self._seen).args)
@@ -109,6 +135,7 @@ class Case:
     def _process(self, name: str) -> Process:
         if name not in self._processes:
             process = self._processes[name] = self._pool(name).take(self._patience.timeout)
+            self._participants.add(process)
             self._run.is_tainted |= process.is_scarred
             if self._seeks_leaks:
                 self._keeping_alive = self._lingering(process)
@@ -143,6 +170,10 @@ class Case:
 
     def _restart(self) -> None:
         self._means.restart_server()
+        self._lose_server()
+
+    def _lose_server(self) -> None:
+        """The live instances may have lost their connections, so they get time to reconnect, and then a reopen."""
         self._is_troubled = True
         for process in self._processes.values():
             process.is_shaken = process.is_scarred = True
@@ -200,15 +231,24 @@ class Case:
             self._tell(f"{'' if is_implied else step + 1:>3}  {call.by}: {show_call(call)}")
         for name in dict.fromkeys(call.by for call in calls.values()):
             own = {step: call for step, call in calls.items() if call.by == name}
-            watch = Watch(self._folder, next(iter(own.values())).fault, self._disk)
+            watch = self._watch(next(iter(own.values())).fault)
             batches.append(Batch(self._process(name), self._model.contract.name, own, watch, seconds))
         self._means.dispatcher.run(batches, care, self._model.contract.lock_free)
+        self._require_sound_tracers()
         first, is_served = len(self._run.history), True
+        has_struck = any(batch.watch.struck and _injects(batch.calls) for batch in batches)
+        is_before_faults = not (self._is_troubled or has_struck)
         for batch in batches:
             self._finish(batch)
         for batch in batches:
             for step, answer in sorted(batch.answers.items()):
                 is_served &= self._record(batch, step, answer, is_implied=is_implied, is_alone=len(calls) == 1)
+        if is_before_faults:
+            # As they were answered, although a kill that followed makes a call that threw count as unknown.
+            ends = {step: self._ms(answer.time) for batch in batches for step, answer in batch.answers.items()}
+            for op in self._run.history[first:]:
+                is_followed = self._is_troubled and op.step is not None
+                self.before_faults.append(op._replace(end=ends[op.step or 0]) if is_followed else op)
         for op in self._run.history[first:]:
             if op.end < math.inf and (isinstance(op.outcome, Stopped) or (op.call.op == REOPEN and op.outcome)):
                 self._stick(op)
@@ -234,7 +274,7 @@ class Case:
             fault = None
         if fault:
             self._run.struck.update(batch.calls)
-        process.watch(Watch(self._folder, disk=self._disk))
+        process.watch(self._watch())
         if has_stopped and self._processes.get(batch.first.by) is process:
             self._processes.pop(batch.first.by).peer.close()
 
@@ -247,13 +287,38 @@ class Case:
 
     def _crash(self, name: str, kind: str) -> None:
         self._is_troubled = True
-        for each in [name] if kind == KILL else list(self._processes):
-            self._processes.pop(each).peer.close()
-        if self._disk:
-            self._disk.flush_all() if kind == KILL else self._disk.cut(kind)
+        victims = [self._processes.pop(each) for each in ([name] if kind == KILL else list(self._processes))]
+        others = [] if kind == KILL else [each for each in self._participants if each not in victims]
+        earlier = [process for process in others if process.peer.family.daemons()]
+        try:
+            for process in (*victims, *earlier):
+                process.kill()
+        finally:
+            for process in victims:
+                process.peer.close()
+        if any(process.peer.family.lost_a_daemon for process in (*victims, *earlier)):
+            self.has_spoilt_processes = True
+            self._lose_server()
+            self._means.new.drop_all()
+        if self._disk and kind == KILL:
+            self._disk.flush_all()
+        elif self._disk:
+            self._require_no_outsider()
+            self._disk.cut(kind)
         if not any(process.is_open or process.peer.owed for process in self._processes.values()):
             self._age([str(path) for path in Path(self._folder).rglob("*")])
         self._means.new.prepare(2)
+
+    def _require_no_outsider(self) -> None:
+        """A daemon from before this trace is not watched, so the model of the disk has missed its flushes."""
+        watched = {process.peer.pid for process in self._participants}
+        for pid, group in living_processes().items():
+            paths = () if group in watched else procfs.descriptors(pid).values()
+            if any(path.startswith(f"{self._folder}/") and not path.endswith(" (deleted)") for path in paths):
+                raise TargetError(
+                    f"a power cut cannot be simulated, because the store's files are open in process {pid}, "
+                    f"which the target started before this trace. {WAYS_OUT}"
+                )
 
     def _age(self, paths: Sequence[str]) -> None:
         """As if the recovery bound had passed. That spares the wait for a lock that goes stale by its file's time."""
@@ -271,6 +336,11 @@ class Case:
         note = describe(call.fault, batch.watch.struck, step in run.struck) if call.fault else ""
         op = Invocation(lane, call.plain, outcome, self._ms(batch.start), self._ms(answer.time), step, note)
         self._tell(f"     {lane} -> {show_outcome(outcome)}" + (f" ({note})" if note else ""))
+        if batch.watch.was_interrupted and isinstance(outcome, Raised) and _EINTR.search(outcome.message):
+            # Tracing caused this error, so the call is made again, as it is after an injected one.
+            run.history.append(op._replace(end=math.inf))
+            self.has_spoilt_processes = True
+            return False
         if is_implied and isinstance(outcome, Raised) and not self._is_troubled:
             self._refuse_to_open(outcome)
         if not is_implied:
@@ -305,7 +375,7 @@ class Case:
     def _refuse_to_open(self, outcome: Raised) -> None:
         """With no fault and no race, that is no verdict: a server may be down. A tainted process is blamed first."""
         if not self._run.is_tainted:
-            raise TargetError(f"a further process could not open its folder: {outcome.message}")
+            raise StartError(f"a further process could not open its folder: {outcome.message}")
 
     # Leaks.
 

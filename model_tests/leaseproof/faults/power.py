@@ -3,8 +3,12 @@
 import os
 import shutil
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
+
+from leaseproof.targets.janitor import unlock_folders
 
 _SECTOR = 512
 """A disk writes this much wholly or not at all, so a store may rewrite a small header in place."""
@@ -36,20 +40,39 @@ class Disk:
     def _mode(self, inode: int) -> int:
         return os.fstat(self._pinned[inode]).st_mode
 
+    @contextmanager
+    def _readable(self, inode: int) -> Iterator[str]:
+        """Its path. A store may deny its own user access to a file, so the mode is changed for as long as we read."""
+        path, mode = self._path(inode), self._mode(inode)
+        is_folder = stat.S_ISDIR(mode)
+        if os.access(path, os.R_OK | os.X_OK if is_folder else os.R_OK):
+            yield path
+            return
+        os.chmod(path, mode | (stat.S_IRUSR | stat.S_IXUSR if is_folder else stat.S_IRUSR))
+        try:
+            yield path
+        finally:
+            os.chmod(path, mode)
+
+    def _content(self, inode: int) -> bytes:
+        with self._readable(inode) as path:
+            return Path(path).read_bytes()
+
     def _listing(self, inode: int) -> dict[str, int]:
         found = {}
-        for name in os.listdir(self._path(inode)):
-            try:
-                found[name] = self._pin(f"{self._path(inode)}/{name}")
-            except FileNotFoundError:  # another thread has just removed it
-                continue
+        with self._readable(inode) as path:
+            for name in os.listdir(path):
+                try:
+                    found[name] = self._pin(f"{path}/{name}")
+                except FileNotFoundError:  # another thread has just removed it
+                    continue
         return found
 
     def _flush(self, inode: int) -> None:
         if stat.S_ISDIR(self._mode(inode)):
             self._names[inode] = self._listing(inode)
         elif stat.S_ISREG(self._mode(inode)):
-            self._bytes[inode] = Path(self._path(inode)).read_bytes()
+            self._bytes[inode] = self._content(inode)
 
     def flush(self, link: str) -> None:
         self._flush(self._pin(link, 0))
@@ -66,10 +89,17 @@ class Disk:
 
     def cut(self, kind: str) -> None:
         """Every process that used the folder has ended."""
-        tree = self._left(self._pin(self._folder), kind, set())
+        root = self._pin(self._folder)
+        tree = self._left(root, kind, set())
+        modes = {inode: stat.S_IMODE(self._mode(inode)) for inode in self._pinned}
+        unlock_folders(self._folder)
         for entry in Path(self._folder).iterdir():
             shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
-        self._plant(tree, Path(self._folder), {})
+        planted = {root: Path(self._folder)}
+        self._plant(tree, Path(self._folder), planted)
+        # Modes come last, and from the inside out, since a read-only folder takes no files.
+        for inode, path in reversed(planted.items()):
+            path.chmod(modes[inode])
         self.flush_all()
 
     def _left(self, folder: int, kind: str, visited: set[int]) -> _Tree:
@@ -81,7 +111,7 @@ class Disk:
             elif stat.S_ISLNK(self._mode(inode)):
                 tree[name] = inode, os.readlink("", dir_fd=self._pinned[inode])
             elif stat.S_ISREG(self._mode(inode)):
-                old, new = self._bytes.get(inode, b""), Path(self._path(inode)).read_bytes()
+                old, new = self._bytes.get(inode, b""), self._content(inode)
                 content = new if inode in self._synchronous else _torn(old, new) if kind.endswith("tearing") else old
                 tree[name] = inode, content
         return tree
@@ -90,7 +120,8 @@ class Disk:
         for name, (inode, content) in tree.items():
             path = folder / name
             if isinstance(content, dict):
-                path.mkdir(stat.S_IMODE(self._mode(inode)))
+                path.mkdir()
+                planted[inode] = path
                 self._plant(content, path, planted)
             elif isinstance(content, str):
                 path.symlink_to(content)
@@ -98,7 +129,6 @@ class Disk:
                 path.hardlink_to(planted[inode])
             else:
                 path.write_bytes(content)
-                path.chmod(stat.S_IMODE(self._mode(inode)))
 
     def close(self) -> None:
         for descriptor in self._pinned.values():

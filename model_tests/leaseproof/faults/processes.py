@@ -6,19 +6,25 @@ from contextlib import suppress
 
 from leaseproof.faults import seccomp
 from leaseproof.faults.tracer import Tracer, Watch
+from leaseproof.targets.family import Family, end_families
 from leaseproof.targets.peer import Peer, Spawn
+from leaseproof_fuzz.target import TargetError
+
+
+class StartError(TargetError):
+    """A process did not load the target, or did not open its folder."""
 
 
 class Process:
-    def __init__(self, spawn: Spawn, on_pause: Callable[[], None]) -> None:
-        self.tracer = None if seccomp.why_unavailable() else Tracer(on_pause)
+    def __init__(self, spawn: Spawn, on_pause: Callable[[], None], *, is_traced: bool) -> None:
+        self.tracer = Tracer(on_pause) if is_traced and not seccomp.why_unavailable() else None
         try:
             self.peer: Peer = spawn(before_exec=self.tracer.install if self.tracer else None)
         finally:
             if self.tracer:
                 self.tracer.started()
         if self.tracer:
-            self.tracer.group = self.tracer.pid = self.peer.pid
+            self.tracer.pid, self.tracer.kill = self.peer.pid, self.peer.family.kill
             self.tracer.replies = f"pipe:[{os.fstat(self.peer.fileno()).st_ino}]"
         self.is_used = self.is_open = False
         self.is_shaken = False
@@ -34,26 +40,44 @@ class Process:
         if self.tracer:
             self.tracer.begin(watch)
 
+    def require_sound_tracer(self) -> None:
+        if self.tracer:
+            self.tracer.require_sound()
+
+    def kill(self) -> None:
+        """With all that it has started."""
+        if self.tracer:
+            self.tracer.expect_kill()
+        self.peer.family.kill()
+
 
 class Processes:
-    def __init__(self, spawn: Spawn, on_pause: Callable[[], None]) -> None:
-        self._spawn, self._on_pause = spawn, on_pause
+    def __init__(self, spawn: Spawn, on_pause: Callable[[], None], *, is_traced: bool = True) -> None:
+        self._spawn, self._on_pause, self._is_traced = spawn, on_pause, is_traced
         self._idle: list[Process] = []
+        self._families: list[Family] = []
 
     def prepare(self, count: int) -> None:
         """They load while other work goes on."""
         while len(self._idle) < count:
-            self._idle.append(Process(self._spawn, self._on_pause))
+            self._idle.append(Process(self._spawn, self._on_pause, is_traced=self._is_traced))
+            self._families.append(self._idle[-1].peer.family)
 
     def take(self, timeout: float) -> Process:
         self._drop(lambda process: process.is_used and process.peer.has_news())
         self.prepare(1)
-        self._idle[0].peer.greet(timeout)
-        self._idle[0].is_used = True
+        process = self._idle[0]
+        try:
+            process.peer.greet(timeout)
+            process.require_sound_tracer()
+        except TargetError as error:
+            self._drop(lambda each: each is process)
+            process.require_sound_tracer()
+            raise StartError(str(error)) from error
+        process.is_used = True
         return self._idle.pop(0)
 
     def give_back(self, process: Process) -> None:
-        process.watch(None)
         if process.peer.owed or process.is_open:
             process.peer.close()
         else:
@@ -71,5 +95,11 @@ class Processes:
     def restart(self) -> None:
         self._drop(lambda process: process.is_used)
 
+    def drop_all(self) -> None:
+        self._drop(lambda process: True)
+
     def close(self) -> None:
-        self._drop(lambda process: True, grace=0.5)
+        try:
+            self._drop(lambda process: True, grace=0.5)
+        finally:
+            end_families(self._families)

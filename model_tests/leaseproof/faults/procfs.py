@@ -1,5 +1,6 @@
 """What /proc says about another process."""
 
+import errno
 import os
 import struct
 from contextlib import suppress
@@ -8,12 +9,33 @@ from pathlib import Path
 from leaseproof.faults.seccomp import SYSCALLS, Notification
 
 _AT_FDCWD = -100
+_IOV_MAX = 1024
+_ENDED = (FileNotFoundError, ProcessLookupError, PermissionError)
+"""What /proc raises for a process that has ended. The files of one that is still ending belong to root."""
+
+
+class BadAddressError(Exception):
+    """A system call points at memory that its process does not have."""
+
+
+def is_bad_argument(error: Exception, call: Notification) -> bool:
+    """Whether we failed to read a call because of its own descriptor or address, which the kernel will refuse too."""
+    if isinstance(error, FileNotFoundError):
+        return str(error.filename).startswith(f"/proc/{call.thread}/fd")
+    return isinstance(error, BadAddressError)
 
 
 def memory(thread: int, address: int, size: int) -> bytes:
+    """It ends early where the process's memory does."""
     descriptor = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
     try:
         return os.pread(descriptor, size, address)
+    except OverflowError as error:
+        raise BadAddressError from error
+    except OSError as error:
+        if error.errno in (errno.EIO, errno.EINVAL):
+            raise BadAddressError from error
+        raise
     finally:
         os.close(descriptor)
 
@@ -56,16 +78,18 @@ def extent(write: Notification) -> range:
     elif write.syscall.startswith("pwrite") and write.args[3] < 2**63:
         offset = write.args[3]
     if "writev" in write.syscall:
-        vector = memory(write.thread, write.args[1], 16 * write.args[2])
+        vector = memory(write.thread, write.args[1], 16 * min(write.args[2], _IOV_MAX))
+        if len(vector) != 16 * write.args[2]:
+            raise BadAddressError
         return range(offset, offset + sum(size for _, size in struct.iter_unpack("QQ", vector)))
     return range(offset, offset + (write.args[2] if "write" in write.syscall else 0))
 
 
 def descriptors(pid: int) -> dict[int, str]:
     found = {}
-    with suppress(OSError):
+    with suppress(*_ENDED):
         for name in os.listdir(f"/proc/{pid}/fd"):
-            with suppress(OSError):
+            with suppress(*_ENDED):
                 found[int(name)] = os.readlink(f"/proc/{pid}/fd/{name}")
     return found
 
@@ -76,7 +100,7 @@ def process_of(thread: int) -> int:
 
 def is_running(pid: int) -> bool:
     """Whether a thread has the processor, or waits for it, for the disk or for our tracer, as opposed to sleeping."""
-    with suppress(OSError):
+    with suppress(*_ENDED):
         for thread in Path(f"/proc/{pid}/task").iterdir():
             if (thread / "stat").read_bytes().rpartition(b") ")[2][:1] in b"RD":
                 return True

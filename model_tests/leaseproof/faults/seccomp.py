@@ -9,7 +9,6 @@ import socket
 import struct
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -67,6 +66,8 @@ class Notification(NamedTuple):
     thread: int
     syscall: str
     args: tuple[int, ...]
+    follows_a_gap: bool = False
+    """An earlier system call was withdrawn before we had read it, because a signal came for its thread."""
 
 
 class _Filter(NamedTuple):
@@ -97,7 +98,7 @@ def _filter() -> _Filter:
         for condition in conditions.get(name, [[]]):
             rules.add_rule(seccomp.NOTIFY, name, *condition)
     rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "io_uring_setup")  # a ring would hide its I/O, and libuv falls back
-    with tempfile.TemporaryFile() as file:
+    with open(os.memfd_create("filter"), "w+b") as file:
         rules.export_bpf(file)
         file.seek(0)
         return _Filter(file.read(), names, number("seccomp"), number("pidfd_getfd"))
@@ -120,8 +121,11 @@ def installer(handover: socket.socket) -> Callable[[], None]:
             if (listener := libc.syscall(made.seccomp, _SET_MODE_FILTER, flags, program)) >= 0:
                 rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))
                 handover.sendmsg([b"."], [rights], _HANDOVER)
+                os.close(listener)  # if ours is lost, its system calls must fail, and not wait for ever
                 return
-        raise OSError(ctypes.get_errno(), "seccomp")
+        refusal = ctypes.get_errno()
+        handover.send(bytes([refusal]))  # the parent learns nothing of an exception but that there was one
+        raise OSError(refusal, "seccomp")
 
     return install
 
@@ -129,6 +133,7 @@ def installer(handover: socket.socket) -> Callable[[], None]:
 class Listener:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
+        self._last_id: int | None = None
         with suppress(OSError):  # since Linux 6.6, a switch on one core makes each answer several times faster
             fcntl.ioctl(descriptor, _SET_FLAGS, 1)
 
@@ -140,15 +145,27 @@ class Listener:
             buffer = bytearray(_NOTIFICATION.size)
             try:
                 fcntl.ioctl(self._descriptor, _RECEIVE, buffer)
-            except OSError:  # the caller was interrupted or killed
+            except (FileNotFoundError, InterruptedError):  # a signal came for the caller, or for us
                 continue
             key, thread, _, number, _, _, *args = _NOTIFICATION.unpack(buffer)
-            yield Notification(key, thread, names[number], tuple(args))
+            # The kernel numbers a filter's notifications one by one, and hands them out in that order.
+            follows_a_gap = self._last_id is not None and key != (self._last_id + 1) % 2**64
+            self._last_id = key
+            yield Notification(key, thread, names[number], tuple(args), follows_a_gap)
 
-    def answer(self, notification: Notification, error: int | None = None) -> None:
-        """With None the system call goes ahead. With 0 it succeeds without being made."""
-        with suppress(OSError):
-            fcntl.ioctl(self._descriptor, _SEND, _RESPONSE.pack(notification.id, 0, -(error or 0), error is None))
+    def answer(self, notification: Notification, error: int | None = None) -> bool:
+        """With None the system call goes ahead. With 0 it succeeds without being made.
+
+        Gives False if the caller no longer waits, because it was interrupted or killed.
+        """
+        while True:
+            try:
+                fcntl.ioctl(self._descriptor, _SEND, _RESPONSE.pack(notification.id, 0, -(error or 0), error is None))
+            except InterruptedError:
+                continue
+            except FileNotFoundError:
+                return False
+            return True
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -178,25 +195,49 @@ def why_unavailable() -> str | None:
         _filter()
     except (ImportError, RuntimeError, OSError) as error:
         return f"system calls cannot be intercepted without libseccomp 2.5 ({error})"
-    return None if _can_intercept() else "this kernel or container does not let system calls be intercepted"
+    return _why_a_trial_fails()
 
 
-def _can_intercept() -> bool:
-    """A child installs the filter, and we look into its memory."""
+def _why_a_trial_fails() -> str | None:
+    """A child installs the filter. We look into its memory, and let one system call go ahead."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         install = installer(theirs)
         try:
-            child = subprocess.Popen(["/bin/sh", "-c", ":"], preexec_fn=install, close_fds=False)
-        except (OSError, subprocess.SubprocessError):
-            return False
+            child = subprocess.Popen(["/bin/sh", "-c", ": </dev/null"], preexec_fn=install, close_fds=False)
+        except subprocess.SubprocessError:
+            theirs.close()
+            return _why_refused(int.from_bytes(ours.recv(1)))
+        except OSError as error:
+            return f"/bin/sh, on which intercepting system calls is tried first, does not start ({error.strerror})"
         listener = Listener(socket.recv_fds(ours, 1, 1)[1][0])
     try:
-        with open(f"/proc/{next(iter(listener)).thread}/mem", "rb"):
-            return True
-    except (OSError, StopIteration):
-        return False
+        return _why_unanswerable(listener)
     finally:
         child.kill()
         child.wait()
         listener.close()
+
+
+def _why_refused(number: int) -> str:
+    if number == errno.EBUSY:
+        return (
+            "another program already intercepts system calls here, as WSL2 and some container runtimes do, "
+            "and Linux allows only one seccomp listener (EBUSY)"
+        )
+    if number == errno.EINVAL:
+        return "this kernel has no seccomp user notification, for which leaseproof needs Linux 5.5 (EINVAL)"
+    return f"this kernel or container does not let system calls be intercepted (seccomp: {os.strerror(number)})"
+
+
+def _why_unanswerable(listener: Listener) -> str | None:
+    try:
+        call = next(iter(listener))
+        os.close(os.open(f"/proc/{call.thread}/mem", os.O_RDONLY))
+    except (OSError, StopIteration) as error:
+        return f"this kernel or container does not let the system calls of a child process be read ({error})"
+    try:
+        listener.answer(call)
+    except OSError as error:
+        return f"this kernel cannot let an intercepted system call go ahead, which needs Linux 5.5 ({error.strerror})"
+    return None

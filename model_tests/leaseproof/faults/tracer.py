@@ -14,11 +14,14 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from leaseproof.faults import procfs, seccomp
 from leaseproof.faults.power import Disk
 from leaseproof.faults.seccomp import SYSCALLS, Listener, Notification
+from leaseproof.faults.wording import WAYS_OUT
 from leaseproof_fuzz.faults.scheduler import Point
+from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Fault
 from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, PAUSE, POWER_CUTS
 
@@ -28,6 +31,14 @@ _MOST_POINTS = 2_000
 _AT_REMOVEDIR = 0x200
 _RWF_SYNCS = 0x6
 _LATER = -1
+
+
+class _Visit(NamedTuple):
+    """A system call that was counted as a point."""
+
+    call: Notification
+    where: str
+    answer: int | None
 
 
 @dataclass(eq=False)
@@ -47,12 +58,19 @@ class Watch:
     has_replied: bool = False
     unwritten: int = 0
     """The rest of a write that was cut short. Offered again, it fails, or a library's own retry would hide it all."""
+    latest: dict[int, _Visit] = field(default_factory=dict)
+    """By thread."""
+    withdrawn: set[int] = field(default_factory=set)
+    """The ids of the system calls that no longer waited when we answered them."""
+    was_interrupted: bool = False
+    """A signal came while a system call waited for us. The store may have seen an EINTR that only tracing causes."""
 
 
 class Tracer:
     def __init__(self, on_pause: Callable[[], None]) -> None:
         self.watch: Watch | None = None
-        self.group = 0
+        self.kill: Callable[[], None] = lambda: None
+        """Ends the process and all that it has started."""
         self.pid = 0
         """Of the process that last reached a point. Behind a wrapper script, that is not the group's leader."""
         self.replies = ""
@@ -68,6 +86,8 @@ class Tracer:
         """The sockets whose next reply is to be lost."""
         self._limit: tuple[int, int, tuple[int, int]] | None = None
         """The thread whose write is being cut short, its process, and the limit to give back."""
+        self._failure: Exception | None = None
+        self._is_killed = False
         self._lock = threading.Lock()
         threading.Thread(target=self._serve, daemon=True).start()
 
@@ -75,26 +95,75 @@ class Tracer:
         """The child has been made, or could not be."""
         self._theirs.close()
 
+    def require_sound(self) -> None:
+        """Raises `TargetError` if we have failed to follow a system call. What the process did then proves nothing."""
+        with self._lock:
+            error = self._failure
+        if error:
+            hint = ""
+            if isinstance(error, PermissionError) and str(error.filename).startswith("/proc/"):
+                hint = " A process that is setuid, or not dumpable, cannot be traced."
+            raise TargetError(
+                f"leaseproof's tracer of system calls failed, which is no fault of the store: "
+                f"{type(error).__name__}: {error}.{hint} {WAYS_OUT}"
+            ) from error
+
     def _serve(self) -> None:
-        with self._handover:
-            descriptors = socket.recv_fds(self._handover, 1, 1)[1]
-        if not descriptors:
-            return
-        self._listener = Listener(descriptors[0])
+        try:
+            with self._handover:
+                _, descriptors, flags, _ = socket.recv_fds(self._handover, 1, 1)
+            if flags & socket.MSG_CTRUNC:
+                self._failure = OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+            if descriptors:
+                self._listener = Listener(descriptors[0])
+                self._listen()
+        except Exception as error:
+            self._failure = self._failure or error
+            self.kill()
+
+    def _listen(self) -> None:
         try:
             for call in self._listener:
                 with self._lock:
-                    try:
-                        answer = self._decide(call)
-                    except (OSError, OverflowError):  # a bad descriptor or address, which the kernel will report
-                        answer = None
-                if answer != _LATER:
-                    self._listener.answer(call, answer)
+                    self._handle(call)
+        except Exception as error:
+            self._failure = self._failure or error  # before the process can notice that nobody listens
+            raise
         finally:
             with self._lock:
                 if self.watch:
                     self.watch.held.clear()
                 self._listener.close()
+
+    def _handle(self, call: Notification) -> None:
+        if call.follows_a_gap:
+            self._note_interruption()
+        try:
+            answer = self._decide(call)
+        except Exception as error:
+            # If the caller has gone meanwhile, that is why /proc could not be read.
+            if self._answer(call) and not procfs.is_bad_argument(error, call):
+                self._failure = self._failure or error
+        else:
+            if answer != _LATER:
+                self._answer(call, answer)
+
+    def _answer(self, call: Notification, answer: int | None = None) -> bool:
+        """Before Linux 5.19, a signal can withdraw even a system call that we have read."""
+        if self._listener.answer(call, answer):
+            return True
+        self._note_interruption()
+        if self.watch:
+            self.watch.withdrawn.add(call.id)
+        return False
+
+    def _note_interruption(self) -> None:
+        if self.watch and not self._is_killed:
+            self.watch.was_interrupted = True
+
+    def expect_kill(self) -> None:
+        """A kill withdraws system calls too, but nobody lives to see an error."""
+        self._is_killed = True
 
     def begin(self, watch: Watch | None) -> None:
         with self._lock:
@@ -110,7 +179,7 @@ class Tracer:
 
     def _release(self) -> None:
         while self.watch and self.watch.held:
-            self._listener.answer(self.watch.held.pop(0))
+            self._answer(self.watch.held.pop(0))
 
     def cut_all(self) -> int:
         """How many connections it had. One that cannot be ended from outside fails when it is next used."""
@@ -168,6 +237,21 @@ class Tracer:
         return 0 if name == "sync" else None  # nothing here can tell a real flush from none, and it is slow
 
     def _at_point(self, watch: Watch, call: Notification, name: str, where: str) -> int | None:
+        """A system call that is made again after a signal is the same point, and gets the same answer."""
+        before = watch.latest.get(call.thread)
+        is_alike = before is not None and (before.call.syscall, before.where) == (call.syscall, where)
+        if before and is_alike and before.call in watch.held:
+            self._note_interruption()
+            watch.held[watch.held.index(before.call)] = call
+            answer: int | None = _LATER
+        elif before and is_alike and before.call.id in watch.withdrawn:
+            answer = None if before.answer == _LATER else before.answer  # its pause has ended meanwhile
+        else:
+            answer = self._at_new_point(watch, call, name, where)
+        watch.latest[call.thread] = _Visit(call, where, answer)
+        return answer
+
+    def _at_new_point(self, watch: Watch, call: Notification, name: str, where: str) -> int | None:
         watch.counts[name] += 1
         point, fault = Point(name, watch.counts[name], where), watch.fault
         if not watch.points:
@@ -205,8 +289,10 @@ class Tracer:
             return self._shorten(watch, call)
         if kind in ERRORS:
             return self._fail(watch, kind, point)
+        self.expect_kill()
+        self.kill()
         with suppress(ProcessLookupError):
-            os.killpg(self.group, signal.SIGKILL)
+            os.kill(call.thread, signal.SIGKILL)  # it gets no answer, so it must end even if it has shed its mark
         return _LATER
 
     def _fail(self, watch: Watch, kind: str, point: Point) -> int:

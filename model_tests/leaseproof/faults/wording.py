@@ -3,6 +3,10 @@
 from leaseproof_fuzz.faults.scheduler import Point
 from leaseproof_spec.core.calls import Fault
 
+WAYS_OUT = (
+    "Leave out the phase that fails with --skip PHASE, or set LEASEPROOF_NO_SECCOMP=1 to check without the tracer."
+)
+
 _AT_A_POINT = {
     "pause": "paused before {}, while the others ran",
     "kill": "killed before {}",

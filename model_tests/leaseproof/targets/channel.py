@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from leaseproof.targets import janitor
+from leaseproof.targets.family import Family
 from leaseproof.targets.hosting import PLAIN, Hosting
 from leaseproof_fuzz.target import TargetError
 
@@ -39,6 +40,13 @@ class Channel:
         hosting: Hosting = PLAIN,
     ) -> None:
         self.tell = hosting.tell
+        self.family = Family()
+
+        def prepare() -> None:
+            self.family.join()
+            if before_exec:
+                before_exec()
+
         self._printed, printing = os.pipe()
         own_input, own_output = (None, None) if hosting.is_debugged else (subprocess.DEVNULL, printing)
         their_input, self._requests = os.pipe()
@@ -52,16 +60,17 @@ class Channel:
                 pass_fds=() if stdio else (their_input, their_output),
                 env={**os.environ, **(env or {})},
                 start_new_session=True,  # so that what it spawns can be killed with it
-                preexec_fn=before_exec,
+                preexec_fn=prepare,
             )
-        except OSError as error:
+        except (OSError, subprocess.SubprocessError) as error:
             for descriptor in (self._requests, self._replies, self._printed):
                 os.close(descriptor)
-            raise TargetError(f"cannot start {command[0]}: {error.strerror}") from error
+            reason = error.strerror if isinstance(error, OSError) else "its system calls could not be intercepted"
+            raise TargetError(f"cannot start {command[0]}: {reason}") from error
         finally:
             for descriptor in (their_input, their_output, printing):
                 os.close(descriptor)
-        self.pid = self._process.pid
+        self.pid = self.family.group = self._process.pid
         janitor.entrust(self.pid)
         self._selector = selectors.DefaultSelector()
         for descriptor in (self._requests, self._replies, self._printed):
@@ -112,11 +121,7 @@ class Channel:
 
     def signal(self, number: int) -> None:
         """To the whole group, as the command may be a wrapper around the real program."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, number)
-
-    def kill(self) -> None:
-        self.signal(signal.SIGKILL)
+        self.family.signal_group(number)
 
     def _await_line(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
@@ -181,13 +186,17 @@ class Channel:
         return "".join(["; its last output:", *(f"\n  {line[:200]}" for line in lines)]) if lines else ""
 
     def close(self, grace: float = 0) -> None:
-        """With some grace, the child sees the end of its input first, and can run its exit hooks."""
+        """With some grace, the child sees the end of its input first, and can run its exit hooks.
+
+        This ends its process group. A daemon that it started lives on, until `family.kill` or `end_families`.
+        """
         try:
             os.close(self._requests)
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(grace)
         finally:
-            self.kill()
+            self.signal(signal.SIGKILL)
+            self.family.group = 0  # the number may be given to a stranger
             janitor.withdraw(self.pid)
             self._process.wait()
             self._selector.close()

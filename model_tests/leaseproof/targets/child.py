@@ -7,6 +7,7 @@ from typing import Any
 from leaseproof.targets.channel import NoAnswerError
 from leaseproof.targets.declarations import capabilities_of
 from leaseproof.targets.description import Description
+from leaseproof.targets.family import Family, end_families
 from leaseproof.targets.peer import Peer
 from leaseproof.targets.scratch import Scratch
 from leaseproof_fuzz.faults.scheduler import Scheduler
@@ -23,6 +24,7 @@ class ChildTarget:
         self.origins: dict[str, list[Origin]] = {}
         self._spawn = spawn
         self._peer: Peer | None = None
+        self._families: list[Family] = []
         self._shown: dict[str, Any] = {}
         self._scratch = Scratch()
         self._calls: list[Call] = []
@@ -88,6 +90,7 @@ class ChildTarget:
             seen.append(self._peer.outcome(seconds_allowed(call, self.timeout)))
             if isinstance(seen[-1], Stopped):
                 break
+        self._scratch.room.require(seen)
         return seen
 
     def restart(self) -> None:
@@ -101,12 +104,14 @@ class ChildTarget:
             if self.scheduler:
                 self.scheduler.close()
         finally:
+            end_families(self._families)
             self._scratch.close()
 
     def _connected(self) -> Peer:
         if self._peer is None or self._peer.owed:
             self.restart()
             self._peer = self._spawn()
+            self._families.append(self._peer.family)
             self._peer.greet(self._setup_timeout)
         return self._peer
 

@@ -61,6 +61,11 @@ class EmbeddedTarget:
                     add_remark(self.remarks, f"Closing an instance failed: {trouble}")
 
     def run(self, calls: Sequence[Call]) -> list[Outcome]:
+        seen = self._run(calls)
+        self._scratch.room.require(seen)
+        return seen
+
+    def _run(self, calls: Sequence[Call]) -> list[Outcome]:
         if self.timeout == math.inf or threading.current_thread() is not threading.main_thread():
             return [self.backend.call(call) for call in calls]
         seen: list[Outcome] = []
