@@ -35,6 +35,29 @@ _breaks(
     _STORE
     % "return super.append(scope, handle, msg).catch((e) => { throw msg.peerMeta?.notice ? e : { code: e.code }; });",
 )
+_breaks(
+    "ReaderTakesNullForAbsent",
+    "mailbox.helper.read-meta",
+    "export const readMailboxPeerMeta = (raw) => sound.readMailboxPeerMeta(raw ?? undefined);",
+)
+_breaks(
+    "ReaderCopiesOddNumbersAsJson",
+    "mailbox.helper.read-meta",
+    """
+    export function readMailboxPeerMeta(raw) {
+      return raw?.notice?.finishedAt === Infinity ? JSON.parse(JSON.stringify(raw)) : sound.readMailboxPeerMeta(raw);
+    }
+    """,
+)
+_breaks(
+    "MountsOnNull",
+    "mailbox.mount.verdict",
+    """
+    export function mailboxCrossProcessMountVerdict(store) {
+      return store.crossProcessSafe === null ? { ok: true } : sound.mailboxCrossProcessMountVerdict(store);
+    }
+    """,
+)
 
 for _method in ("hold", "settle"):
     _breaks(

@@ -43,6 +43,50 @@ class HopsJoinedByComma(Store):
         return super().stored(msg) | ({"hopChain": ",".join(hops).split(",")} if hops else {})
 
 
+class _AltersNoticeNumbers(Store):
+    """It admits odd numbers inside a notice, and stores what `altered` makes of them."""
+
+    options = {"notice-odd-number": "admitted"}  # noqa: RUF012
+
+    def altered(self, key: str, number: float) -> float | None:
+        raise NotImplementedError
+
+    def stored(self, msg: Message) -> Message:
+        kept = super().stored(msg)
+        notice = kept.get("peerMeta", {}).get("notice", {})
+        for key in notice.keys() & {"refSeq", "finishedAt"}:
+            notice[key] = self.altered(key, notice[key])
+        return kept
+
+
+@breaks("message.verbatim")
+class InfiniteFinishedAtBecomesNull(_AltersNoticeNumbers):
+    def altered(self, key: str, number: float) -> float | None:
+        return None if key == "finishedAt" and number == math.inf else number
+
+
+@breaks("message.verbatim")
+class FractionalRefSeqRounded(_AltersNoticeNumbers):
+    options = {"notice-odd-number": "varies"}  # noqa: RUF012
+
+    def altered(self, key: str, number: float) -> float | None:
+        return round(number) if key == "refSeq" else number
+
+
+@breaks("message.verbatim")
+class NegativeRefSeqWraps(_AltersNoticeNumbers):
+    def altered(self, key: str, number: float) -> float | None:
+        return number % 2**32 if key == "refSeq" and -math.inf < number < 0 else number
+
+
+@breaks("reap.by-age")
+class InfiniteMaxAgeReapsEverything(Store):
+    """It casts Infinity to a 64-bit integer, as x86 does."""
+
+    def is_old(self, age: float, max_age: int) -> bool:
+        return age > (max_age if math.isfinite(max_age) else -(2**63))
+
+
 @breaks("claim.whole-batch")
 class ForwardedSeqWins(Store):
     def stored(self, msg: Message) -> Message:

@@ -205,6 +205,7 @@ class Store(Backend):
 
     def reap(self, scope: str, now: int, *, max_age_ms: int | None = None) -> Any:
         self.check_names(scope)
+        self.refuse("infinite-max-age", max_age_ms == math.inf)
         self.tell(now)
         if max_age_ms is None:
             return 0

@@ -25,6 +25,8 @@ SLOW_TO_SHRINK = ("KeepsTheLastHundredEvents", "FirstThousandOnly", "MemoryOneSh
 BLATANT = (
     *("RefusesContentOver255", "NamesCutAt63Bytes", "MemoryOfOne", "BindRestartsDeadlines"),
     *("AdmissionsOutliveTheBatch", "WrongShapeReadsAsEmpty", "DamagedRowsLeftOut", "ReadWaitsForTheWriter"),
+    *("InfiniteFinishedAtBecomesNull", "FractionalRefSeqRounded", "NegativeRefSeqWraps"),
+    "InfiniteMaxAgeReapsEverything",
     "DefaultClockRingsAtOnce",
 )
 DEPARTURES = [(name, options) for name, each in checkable().items() for options in single_departures(each.terms)]

@@ -78,6 +78,12 @@ def test_a_hard_box_gives_no_verdict_in_no_time_and_hides_no_violation_in_anothe
         (send("A", 0, 1, "a", result=1), 'no key "result"'),
         (call("A", 0, 1, "claim", ok=None), 'no operation "claim"'),
         (call("A", 0, 1, "ack", "A", "1", ok=None), "argument 4 of ack"),
+        (call("A", 0, 1, "ack", "A", 1.5, ok=None), "argument 4 of ack"),
+        (call("A", 0, 1, "ack", "A", {"$": "Infinity"}, ok=None), "argument 4 of ack"),
+        (call("A", 0, 1, "claimLease", "A", 1.5, ok=None), "argument 4 of claimLease"),
+        (call("A", 0, 1, "claimLease", "A", {"$": "Infinity"}, ok=None), "argument 4 of claimLease"),
+        (call("A", 0, 1, "append", {"content": "", "sentAt": 1.5}, ok=1), "argument 3 of append"),
+        ({"op": "reap", "args": ["s", 0, {"maxAgeMs": 1.5}], "ok": 0}, "argument 3 of reap"),
     ],
 )
 def test_a_bad_line_exits_2_with_the_cause(judge, line, complaint):
@@ -156,6 +162,15 @@ def test_a_held_queue_takes_tied_calls_in_any_order(leaseproof, size, status):
     for lines in (log, log[::-1]):
         Path("log.jsonl").write_text(dump_history(History("holds", lines)))
         assert leaseproof("judge", "log.jsonl").status == status
+
+
+@pytest.mark.parametrize(("distinguishes", "status"), [(True, 1), (False, 0)])
+def test_null_may_read_as_absent_only_where_it_is_undefined_too(leaseproof, distinguishes, status):
+    head = HEAD | {"capabilities": {"distinguishesNull": distinguishes}}
+    line = {"op": "readMailboxPeerMeta", "args": [None], "ok": None}
+    Path("log.jsonl").write_text(f"{json.dumps(head)}\n{json.dumps(line)}\n")
+    result = leaseproof("judge", "log.jsonl")
+    assert (result.status, "distinguishesNull" in result.text) == (status, False)
 
 
 def undated_claim(owner, start, end, ttl, *contents):

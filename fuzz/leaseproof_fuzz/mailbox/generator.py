@@ -167,7 +167,7 @@ class MailboxGenerator(Generator[World]):
 
     def read_meta(self) -> None:
         meta = self.draw.pick((metas.valid, metas.spoiled))(self.draw, self._text)
-        self.walk.do("readMailboxPeerMeta", UNDEFINED if meta is None else meta)
+        self.walk.do("readMailboxPeerMeta", meta)
 
     def burst(self, size: int) -> None:
         outer, self.draw = self.draw, self.draw.fork()

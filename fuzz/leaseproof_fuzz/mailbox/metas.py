@@ -37,7 +37,7 @@ def barely_valid() -> Iterator[Value]:
 
 def doubtful() -> Iterator[Record]:
     """What the contract leaves open, all of it inside `notice`."""
-    odd = (0, -1, 1.5, *NON_FINITE)
+    odd = (0, -1, 1.5, 1_400_000_000_123.25, *NON_FINITE)
     yield from (Record(notice=NOTICE.put(key, number)) for key in NOTICE_NUMBERS for number in odd)
     yield from (Record(notice=NOTICE.put(key, "")) for key in NOTICE_TEXTS)
     yield from (Record(notice=NOTICE.put(key, value)) for key, value in (("extra", "x"), ("kind", 7)))

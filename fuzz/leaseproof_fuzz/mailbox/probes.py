@@ -7,7 +7,7 @@ from leaseproof_fuzz.mailbox import metas
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST
 from leaseproof_fuzz.mailbox.script import Script
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.values import DATE, MAP, NON_FINITE
+from leaseproof_spec.core.values import DATE, INFINITY, MAP, NON_FINITE
 from leaseproof_spec.mailbox.limits import LONG_CONTENT_BYTES
 
 
@@ -35,10 +35,14 @@ def probes(model: AnyModel) -> Iterator[Script]:
     yield new().tombstone().send(peerMeta="x")
     yield new().tombstone().drop().send()
     yield new().tombstone().reopen().send()
-    yield from (new().send(peerMeta=meta) for meta in metas.DOUBTFUL)
+    # What a store admits must come back unchanged, from its disk too. JSON, for one, turns Infinity into null.
+    for meta in metas.DOUBTFUL:
+        yield new().send(peerMeta=meta).claim("A").reopen_if_durable().claim("A")
+    yield from (new().call("readMailboxPeerMeta", meta) for meta in metas.DOUBTFUL)
 
     yield new().send(peerMeta=MAP).send(peerMeta=DATE)
     yield new().call("readMailboxPeerMeta", MAP).call("readMailboxPeerMeta", DATE)
+    yield from (new().call(op, None) for op in ("readMailboxPeerMeta", "mailboxCrossProcessMountVerdict"))
     yield new().send(content="x" * LONG_CONTENT_BYTES).send(content="\u00e9" * (LONG_CONTENT_BYTES // 2)).claim("A")
     yield from (new().send(content="x" * length) for length in (LONG_CONTENT_BYTES + 1, 1_100_000))
 
@@ -54,3 +58,6 @@ def probes(model: AnyModel) -> Iterator[Script]:
         yield new().send(content=exotic).claim("A")
         yield new().send_everywhere(exotic)
     yield from (new().send(sentAt=time) for time in (*NON_FINITE, -1))
+
+    # Cast to an integer, Infinity can become a negative age, which every box is past.
+    yield new().send().reap(INFINITY).peek()

@@ -58,7 +58,7 @@ class Script(generation.Script):
     def drop(self) -> Self:
         return self.call("drop", *self._box)
 
-    def reap(self, max_age: int = 1_000, at: int = SOME_DAY) -> Self:
+    def reap(self, max_age: Value = 1_000, at: int = SOME_DAY) -> Self:
         return self.call("reap", self._box[0], at, Record(maxAgeMs=max_age))
 
     def tombstone(self) -> Self:

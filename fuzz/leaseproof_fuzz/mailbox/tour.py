@@ -166,10 +166,9 @@ def exports(model: AnyModel) -> Iterator[Script]:
 
     yield from (Script(model).call(op) for op in ("crossProcessSafe", *helpers.CONSTANTS))
     yield Script(model).call("MailboxStoreError", MAILBOX_TOMBSTONED_RECIPIENT_CODE, "why")
-    yield calls("mailboxCrossProcessMountVerdict", TRUE, FALSE, UNDEFINED, 1, 0, "true", "", Record(), (TRUE,))
+    yield calls("mailboxCrossProcessMountVerdict", TRUE, FALSE, UNDEFINED, None, 1, 0, "true", "", Record(), (TRUE,))
     rich = _rich_message()
-    bad = [meta for meta in metas.malformed() if meta is not None]
-    yield calls("readMailboxPeerMeta", rich["peerMeta"], *metas.BARELY_VALID, *bad)
+    yield calls("readMailboxPeerMeta", rich["peerMeta"], *metas.BARELY_VALID, *metas.malformed())
     yield calls("cloneMailboxPeerMeta", rich["peerMeta"], UNDEFINED, Record(), Record(urgent=FALSE))
     bare = Record(seq=1, content="", sentAt=0)
     yield calls("detachMailboxMessage", bare, Record(bare | rich), Record(bare, hopChain=(), peerMeta=Record()))

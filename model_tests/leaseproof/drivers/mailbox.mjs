@@ -6,7 +6,7 @@ const COPIERS = ["readMailboxPeerMeta", "cloneMailboxPeerMeta", "detachMailboxMe
 export default class MailboxDriver extends Driver {
   capabilities() {
     const found = super.capabilities();
-    return found && { ...found, opaqueValues: true };
+    return found && { ...found, opaqueValues: true, distinguishesNull: true };
   }
 
   call(op, args) {

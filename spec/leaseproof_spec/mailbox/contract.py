@@ -6,7 +6,7 @@ from leaseproof_spec.core.calls import WAIT, Call
 from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, Focus, Splitting, UnfitTraceError
 from leaseproof_spec.core.terms import Clause, Point, Reading
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Opaque, Record
-from leaseproof_spec.mailbox import blame, design, helpers, history, limits, proofs, spec, wire  # noqa: F401
+from leaseproof_spec.mailbox import blame, design, helpers, history, limits, proofs, spec, wire
 from leaseproof_spec.mailbox.clocks import ACK_CLOCK, FAR_AHEAD, LONG_AGO, LONGEST_TRACE_MS, PEEK_CLOCK, margin_ms
 
 spec.terms.only_with("scribbles", spec.COPY_IN, spec.COPY_OUT)
@@ -38,7 +38,7 @@ def _admit(capabilities: Capabilities, calls: Sequence[Call]) -> None:
 
 
 def _same_at_any_date(reaps: Sequence[Call], calls: Sequence[Call]) -> bool:
-    aged = [(reap.args[1], age) for reap in reaps if (age := (reap.argument(2) or {}).get("maxAgeMs")) is not None]
+    aged = [(reap.args[1], age) for reap in reaps if (age := wire.max_age_of(reap.argument(2))) is not None]
     times, ages = {call.args[2]["sentAt"] for call in calls if call.op == "append"}, {age for _, age in aged}
     is_clear = all(not LONG_AGO <= time + age <= FAR_AHEAD for time in times if isinstance(time, int) for age in ages)
     return is_clear and all(LONG_AGO <= now <= FAR_AHEAD for now, _ in aged)
@@ -68,6 +68,7 @@ mailbox = Contract(
     Exports(
         "createMailboxStore",
         ("durable", "ownClock", "threadSafe", "powerSafe"),
+        others=(helpers.DISTINGUISHES_NULL,),
         fallback="InMemoryMailboxStore",
         destroy="destroyMailboxStore",
         store_flags=("crossProcessSafe",),

@@ -27,8 +27,8 @@ _META = such_that(
     Record(urgent=FALSE, notice=Record(state="held")),
 )
 _STORED = record(**FIELDS, peerMeta=_META, seq=whole(1))
-# Python has one word for null and undefined, so no helper is asked about null.
-_NOT_NULL = ANYTHING._replace(description="anything but null", fits=lambda v: v is not None and ANYTHING.fits(v))
+DISTINGUISHES_NULL = "distinguishesNull"
+"""The capability of a target whose language has both null and undefined. Python has only None."""
 
 
 def _helper(
@@ -59,7 +59,7 @@ def _with_any_reason(verdict: Value) -> Value:
     "mailboxCrossProcessMountVerdict",
     "mount.verdict",
     "Only crossProcessSafe: true mounts; all else is refused with a reason.",
-    _NOT_NULL,
+    ANYTHING,
     view=_with_any_reason,
 )
 def mount_verdict(context: Context, declared: Value) -> Iterator[Outcome]:
@@ -71,11 +71,17 @@ def mount_verdict(context: Context, declared: Value) -> Iterator[Outcome]:
     "readMailboxPeerMeta",
     "helper.read-meta",
     "readMailboxPeerMeta refuses what append refuses, and copies the rest.",
-    _NOT_NULL,
+    ANYTHING,
 )
 def read_meta(context: Context, meta: Value) -> Iterator[Outcome]:
+    refusal = Raised(records.MAILBOX_INVALID_PEER_META_CODE)
+    # `meta` is None for undefined too, so only the call says whether it was null.
+    if context.call.args == (None,):
+        yield refusal
+        if context.capabilities.has(DISTINGUISHES_NULL):
+            return
     for is_valid in well_formed(context.reading, UNDEFINED if meta is None else meta):
-        yield meta if is_valid else Raised(records.MAILBOX_INVALID_PEER_META_CODE)
+        yield meta if is_valid else refusal
 
 
 @_helper(

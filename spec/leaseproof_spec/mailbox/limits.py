@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.terms import Point
-from leaseproof_spec.core.values import NON_FINITE, SURROGATE, Record, Value, strings_in
+from leaseproof_spec.core.values import INFINITY, NON_FINITE, SURROGATE, Record, Value, strings_in
 from leaseproof_spec.mailbox.spec import NO_BOX, Store, terms
 
 LONG_NAME_BYTES = 40
@@ -22,6 +22,7 @@ LONG_TEXT = terms.limit(
 )
 NON_FINITE_TIME = terms.limit("non-finite-sent-at", "A sentAt that is NaN or infinite")
 NEGATIVE_TIME = terms.limit("negative-sent-at", "A sentAt before 1970")
+INFINITE_MAX_AGE = terms.limit("infinite-max-age", "A maxAgeMs of Infinity")
 
 
 def of_name(name: str) -> Iterator[Point]:
@@ -69,6 +70,8 @@ def of_call(store: Store, call: Call) -> Iterator[Point]:
     if call.op == "reap":
         if not any(scope == call.args[0] and box.high for (scope, _), box in store.items()):
             yield from of_name(call.args[0])
+        if (call.argument(2) or {}).get("maxAgeMs") is INFINITY:
+            yield INFINITE_MAX_AGE
         return
     box = store.get(call.args[:2], NO_BOX)
     if not box.high:

@@ -6,6 +6,7 @@ and acks what it has delivered. If the consumer dies, its lease runs out and the
 Assumptions
 - Each call is atomic, except that `reap` is atomic box by box.
 - Times are whole milliseconds, and a TTL is positive. The caller supplies `now`, which may go backwards.
+- An infinite `maxAgeMs` arrives as `FOREVER`, so such a reap clears nothing.
 - Names are exact strings. Apart from `sentAt`, a message is cargo: the store hands back what it was given.
 
 What is decided elsewhere, and arrives here as an argument
@@ -131,6 +132,7 @@ Address: TypeAlias = tuple[str, str]
 Store: TypeAlias = Frozen[Address, Box]
 Batch: TypeAlias = tuple[Message, ...]
 NO_BOX = Box()
+FOREVER = 2**54  # longer than the time between any two safe integers
 
 # One box.
 

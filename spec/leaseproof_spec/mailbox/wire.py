@@ -19,7 +19,16 @@ from leaseproof_spec.core.shapes import (
     whole,
 )
 from leaseproof_spec.core.terms import Clause, Step
-from leaseproof_spec.core.values import MAX_SAFE_INTEGER, NON_FINITE, UNDEFINED, Frozen, Record, Value, boolean
+from leaseproof_spec.core.values import (
+    INFINITY,
+    MAX_SAFE_INTEGER,
+    NON_FINITE,
+    UNDEFINED,
+    Frozen,
+    Record,
+    Value,
+    boolean,
+)
 from leaseproof_spec.mailbox import spec
 from leaseproof_spec.mailbox.backlog import LONG, Backlog
 from leaseproof_spec.mailbox.clocks import ACK_CLOCK, LIVE, PEEK_CLOCK, Clocks
@@ -39,6 +48,7 @@ FIELDS = {
 # A forwarded message still has the seq that its first box gave it.
 _DRAFT = record(**FIELDS, peerMeta=ANYTHING, seq=optional(whole(1)))
 _SEQ = either(whole(0), such_that("an earlier result", lambda v: type(v) is Ref, 1))
+_MAX_AGE = either(whole(0), one_of(INFINITY))._replace(draw=whole(0).draw)
 
 
 class World(NamedTuple):
@@ -60,6 +70,11 @@ def address_of(call: Call) -> Address | None:
 def now_of(call: Call) -> int | None:
     names = operations[call.op].parameters if call.op in operations else ()
     return call.argument(list(names).index("now")) if "now" in names else None
+
+
+def max_age_of(opts: Record | None) -> int | None:
+    given = opts.get("maxAgeMs") if opts else None
+    return spec.FOREVER if given is INFINITY else cast(int | None, given)
 
 
 def _steps(world: World, command: spec.Command, context: Context, *also: Clause) -> Steps:
@@ -180,10 +195,10 @@ def drop(world: World, scope: str, handle: str, context: Context) -> Steps:
     return _steps(world, spec.Drop((scope, handle)), context)
 
 
-@operations.add(scope=SCOPE, now=whole(0), opts=options(maxAgeMs=whole(0)))
-def reap(world: World, scope: str, now: int, opts: dict[str, int] | None, context: Context) -> Steps:
+@operations.add(scope=SCOPE, now=whole(0), opts=options(maxAgeMs=_MAX_AGE))
+def reap(world: World, scope: str, now: int, opts: Record | None, context: Context) -> Steps:
     told = World(world.store, world.clocks.told(now, context))
-    return _steps(told, spec.Reap(scope, now, (opts or {}).get("maxAgeMs")), context)
+    return _steps(told, spec.Reap(scope, now, max_age_of(opts)), context)
 
 
 @operations.add(scope=SCOPE, handle=HANDLE, reach="script", needs="tombstoneRecipient", view=nothing)
