@@ -3,20 +3,31 @@
 These go only through the command line and the public imports, so they need no change when the code behind them moves.
 """
 
+import errno
 import json
 import math
+import multiprocessing
+import os
 import pkgutil
 import re
 import runpy
 import shlex
 import shutil
+import signal
+import sqlite3
+import subprocess
 import sys
+from contextlib import closing, nullcontext
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import psycopg
 import pytest
 
 from leaseproof_reference.clearance import ClearanceLedger, clear_entry_origin
+from leaseproof_reference.disk import Disk
+from leaseproof_reference.formats import StoredDataError
 from leaseproof_reference.landing import FileNoteStore
 from leaseproof_reference.mailbox import FileMailboxStore, MailboxStoreError, SqliteMailboxStore
 from leaseproof_reference.mailbox.postgres import PostgresMailboxStore
@@ -118,23 +129,68 @@ def test_an_adapter_of_protocol_1_passes(leaseproof, adapter):
 # The reference's data.
 
 
-@pytest.fixture(params=["file", "sqlite", "postgres"])
-def mailbox(request):
-    if request.param == "file":
-        yield FileMailboxStore("stores/mail")
-    elif request.param == "sqlite":
-        with SqliteMailboxStore("stores/mail.db") as store:
-            yield store
-    else:
-        url = request.getfixturevalue("postgres_url")
-        with psycopg.connect(url, autocommit=True) as db:
-            db.execute(Path("stores/mail.sql").read_text())
-            with PostgresMailboxStore(url, schema="released") as store:
-                yield store
-            db.execute("DROP SCHEMA released CASCADE")
+class Released:
+    """One of the release's stores, in the working folder or on the test's server."""
+
+    def __init__(self, kind, url):
+        self.kind, self.url = kind, url
+        self.restore()
+
+    def restore(self):
+        shutil.rmtree("stores")
+        shutil.copytree(RELEASE / "stores", "stores")
+        if self.kind == "postgres":
+            self.execute("DROP SCHEMA IF EXISTS released CASCADE;" + Path("stores/mail.sql").read_text())
+
+    def execute(self, statement):
+        if self.kind == "postgres":
+            with psycopg.connect(self.url, autocommit=True, options="-c search_path=released") as db:
+                cursor = db.execute(statement)
+                return cursor.fetchall() if cursor.description else []
+        with closing(sqlite3.connect("stores/mail.db", isolation_level=None)) as db:
+            return db.execute(statement).fetchall()
+
+    def open(self):
+        if self.kind == "postgres":
+            return PostgresMailboxStore(self.url, schema="released")
+        if self.kind == "sqlite":
+            return SqliteMailboxStore("stores/mail.db")
+        return nullcontext(FileMailboxStore("stores/mail") if self.kind == "file" else FileNoteStore("stores/notes"))
+
+    def upgrade(self):
+        """Calls that reach all the data, and change none of it."""
+        with self.open() as store:
+            if self.kind == "notes":
+                store.list_notes()
+            else:
+                store.reap("s", 0, max_age_ms=1)
+                store.reap("old", 0, max_age_ms=1)
+
+    def versions(self):
+        """What the release looks at before it reads anything else."""
+        if self.kind in ("file", "notes"):
+            pattern = "mail/*/head.json" if self.kind == "file" else "notes/*.json"
+            return {load(path)["format"] for path in Path("stores").glob(pattern)}
+        return set(self.execute("PRAGMA user_version" if self.kind == "sqlite" else "TABLE mailbox_format")[0])
+
+    def assert_whole(self):
+        with self.open() as store:
+            if self.kind == "notes":
+                assert_has_the_notes(store)
+            else:
+                assert_has_the_mail(store)
+        assert self.versions() == {2}
 
 
-def test_a_mailbox_keeps_its_mail_leases_and_numbering(mailbox):
+@pytest.fixture(params=["file", "sqlite", "postgres", "notes"])
+def released(request):
+    url = request.getfixturevalue("postgres_url") if request.param == "postgres" else None
+    yield (store := Released(request.param, url))
+    if url:
+        store.execute("DROP SCHEMA released CASCADE")
+
+
+def assert_has_the_mail(mailbox):
     message = {"content": "m", "sentAt": 0}
     meta = {"kind": "delivery_notice", "notice": {"state": "held", "refSeq": 1}, "urgent": True}
     assert mailbox.claim_lease("s", "leased", "B", 1, 999) is None
@@ -152,13 +208,136 @@ def test_a_mailbox_keeps_its_mail_leases_and_numbering(mailbox):
             mailbox.append("s", "gone", message)
 
 
-def test_a_note_store_completes_its_journal_and_a_ledger_gives_back_its_custody():
-    notes, ledger = FileNoteStore("stores/notes"), ClearanceLedger("stores/ledger")
+def assert_has_the_notes(notes):
     assert [(note["id"], note["slug"], note["text"], note["rev"]) for note in notes.list_notes()] == [
         ("Odd name", "Odd name", "é", "1"),
         ("done", "done", "clean", "4"),
         ("late", "late", "only in the journal", "5"),
     ]
+
+
+def test_a_store_keeps_all_that_it_held_and_takes_a_version_that_the_release_refuses(released):
+    assert released.versions() == {1}
+    released.assert_whole()
+
+
+def start(function):
+    process = multiprocessing.get_context("fork").Process(target=function)
+    process.start()
+    return process
+
+
+def exit_code(process):
+    process.join()
+    return process.exitcode
+
+
+def test_an_upgrade_that_is_killed_at_any_step_loses_nothing(released):
+    """A step is a statement, a commit, or a call that changes a file."""
+
+    def upgrade_until(nth):
+        steps = count(1)
+
+        def watch(frame, event, function):
+            if event == "c_call":
+                is_step = function.__name__ in ("execute", "commit", "fsync", "replace", "unlink", "write")
+                is_step = is_step and not isinstance(function.__self__, str)
+            else:
+                is_step = event == "call" and frame.f_code.co_qualname in ("Connection.execute", "Transaction.__exit__")
+            if is_step and next(steps) == nth:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        sys.setprofile(watch)
+        released.upgrade()
+
+    for nth in count(1):
+        released.restore()
+        code = exit_code(start(partial(upgrade_until, nth)))
+        released.assert_whole()
+        if code != -signal.SIGKILL:
+            break
+    assert (code, nth > 10) == (0, True)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("released", ["sqlite"], indirect=True)
+def test_an_upgrade_that_is_killed_at_any_system_call_of_sqlite_loses_nothing(released, program):
+    script = "from leaseproof_reference.mailbox import SqliteMailboxStore; SqliteMailboxStore('stores/mail.db')"
+    kills = 0
+    for call in ("pwrite64", "ftruncate", "fsync", "fdatasync", "?unlink", "unlinkat"):
+        for nth in count(1):
+            released.restore()
+            strace = [program("strace"), "-o", os.devnull, "-e", f"inject={call}:signal=KILL:when={nth}"]
+            code = subprocess.run([*strace, sys.executable, "-c", script]).returncode
+            released.assert_whole()
+            if code == 0:
+                break
+            assert code == -signal.SIGKILL
+            kills += 1
+    assert kills > 20
+
+
+def test_processes_that_upgrade_at_once_lose_nothing(released):
+    def upgrade_with_the_others():
+        barrier.wait(timeout=60)
+        released.upgrade()
+
+    barrier = multiprocessing.get_context("fork").Barrier(3)
+    for _ in range(5):
+        released.restore()
+        processes = [start(upgrade_with_the_others) for _ in range(3)]
+        assert [exit_code(process) for process in processes] == [0, 0, 0]
+        released.assert_whole()
+
+
+@pytest.mark.parametrize("released", ["sqlite"], indirect=True)
+def test_sqlite_is_not_upgraded_while_the_release_has_it_open(released):
+    with closing(sqlite3.connect("stores/mail.db")) as theirs:
+        theirs.execute("SELECT * FROM boxes").fetchall()
+        with pytest.raises(sqlite3.OperationalError) as refusal:
+            SqliteMailboxStore("stores/mail.db", timeout=0)
+    assert "Stop it first" in refusal.value.__notes__[0]
+    assert released.versions() == {1}
+    released.assert_whole()
+
+
+@pytest.mark.parametrize("released", ["sqlite", "postgres"], indirect=True)
+def test_an_upgrade_copies_a_large_box_and_does_not_cover_up_a_damaged_one(released):
+    released.execute("INSERT INTO boxes SELECT scope, scope, 250, NULL, NULL, NULL FROM tombstones")
+    released.execute(
+        "WITH RECURSIVE seqs (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM seqs WHERE n < 250) INSERT INTO messages"
+        """ SELECT scope, scope, n, n, '{"content": "m", "sentAt": ' || n || '}' FROM seqs, tombstones"""
+    )
+    released.execute("DELETE FROM messages WHERE seq = 3 AND handle <> scope")
+    with released.open() as store:
+        assert [each["sentAt"] for each in store.claim_lease("s", "s", "A", 1)["messages"]] == list(range(1, 251))
+        with pytest.raises(StoredDataError, match="'leased'"):
+            store.peek_count("s", "leased")
+
+
+@pytest.mark.parametrize("damage", ["header", "index"])
+def test_a_damaged_sqlite_file_is_not_upgraded(damage):
+    path = Path("stores/mail.db")
+    data = bytearray(path.read_bytes())
+    # Byte 18 is the version that a writer needs. The last copy of a box's name is in the index of the messages.
+    data[18 if damage == "header" else data.rindex(b"leased")] ^= 4
+    path.write_bytes(data)
+    with pytest.raises(StoredDataError):
+        SqliteMailboxStore(path)
+    assert path.read_bytes() == data
+
+
+def test_released_files_can_be_read_on_a_disk_too_full_for_an_upgrade():
+    class Full(Disk):
+        def write(self, descriptor, offset, data):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    assert FileMailboxStore("stores/mail", disk=Full()).peek_count("s", "leased") == 2
+    assert_has_the_notes(FileNoteStore("stores/notes", disk=Full()))
+
+
+def test_a_ledger_gives_back_its_custody():
+    notes, ledger = FileNoteStore("stores/notes"), ClearanceLedger("stores/ledger")
     assert ledger.read() == load(RELEASE / "stores/ledger/origin-clearances.json")["rows"]
     assert [row["status"] for row in ledger.read()] == ["done", "pending"]
     clear_entry_origin(notes, ledger, "owed", request_id="later", reason="why")

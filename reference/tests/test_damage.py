@@ -13,7 +13,7 @@ import pytest
 from leaseproof_fuzz.clearance.generator import row
 from leaseproof_reference.clearance import ORIGIN_CLEARANCES_FILE, ClearanceLedger
 from leaseproof_reference.disk import Disk
-from leaseproof_reference.formats import StoredDataError
+from leaseproof_reference.formats import StoredDataError, seal
 from leaseproof_reference.landing import FileNoteStore
 from leaseproof_reference.mailbox import FileMailboxStore, SqliteMailboxStore
 from leaseproof_spec.core.values import thaw
@@ -42,17 +42,23 @@ def assert_refused(folder, call, *args):
 
 
 def damage(folder, pattern, change):
-    """A change gives the file's new bytes, or None to remove it."""
+    """A change gives the file's new bytes, or None to remove it.
+
+    It may also give a record, which gets a right checksum. That tries the checks that remain for format 1.
+    """
     [path] = folder.rglob(pattern)
     data = change(path.read_bytes())
     if data is None:
         path.unlink()
+    elif isinstance(data, dict):
+        data.pop("checksum", None)
+        path.write_bytes(seal(data, path.parent.name if path.name == "head.json" else path.name))
     else:
         path.write_bytes(data)
 
 
 def with_fields(**fields):
-    return lambda data: json.dumps(json.loads(data) | fields).encode()
+    return lambda data: json.loads(data) | fields
 
 
 def three_leased(store):
@@ -98,6 +104,26 @@ def test_every_call_that_reads_a_damaged_message_refuses_it(tmp_path, line):
         assert_refused(tmp_path, MAILBOX_CALLS[name], store)
 
 
+def test_a_torn_tail_is_not_damage_but_a_change_to_the_last_message_is(tmp_path):
+    store = three_leased(FileMailboxStore(tmp_path))
+    damage(tmp_path, "*.log", lambda data: data + b'{"seq": 4, "cont\0\0')
+    assert len(MAILBOX_CALLS["claim"](store)["messages"]) == 3
+    assert store.append("s", "h", {"content": "last", "sentAt": 0}) == 4
+    assert MAILBOX_CALLS["claim"](store)["messages"][-1]["content"] == "last"
+    damage(tmp_path, "*.log", lambda data: data.replace(b"last", b"lest"))
+    assert_refused(tmp_path, MAILBOX_CALLS["claim"], store)
+
+
+def test_a_box_whose_folder_is_gone_is_refused_until_its_marker_goes_too(tmp_path):
+    store = three_leased(FileMailboxStore(tmp_path / "mail"))
+    [marker] = tmp_path.glob("mail/box.*")
+    marker.with_name(marker.name.removeprefix("box.")).rename(tmp_path / "given up")
+    for call in MAILBOX_CALLS.values():
+        assert_refused(tmp_path, call, store)
+    marker.unlink()
+    assert store.append("s", "h", MESSAGE) == 1
+
+
 def test_an_empty_box_that_lost_its_head_does_not_restart_its_numbering(tmp_path):
     store = three_leased(FileMailboxStore(tmp_path))
     store.ack("s", "h", "A", 3)
@@ -136,23 +162,28 @@ def database(request, tmp_path):
 @pytest.mark.parametrize(
     ("statement", "calls"),
     [
-        ("DELETE FROM boxes", MAILBOX_CALLS),
-        ("UPDATE boxes SET last_seq = 1", MAILBOX_CALLS),
-        ("DELETE FROM messages WHERE seq = 3", MAILBOX_CALLS),
-        ("ALTER TABLE boxes DROP COLUMN expires_at", ["claim", "peek"]),
-        ("DROP TABLE tombstones", ["append"]),
-        ("DELETE FROM messages WHERE seq = 2", ["claim"]),
-        ("UPDATE messages SET body = 'torn' WHERE seq = 2", ["claim"]),
-        ("UPDATE messages SET body = '{}' WHERE seq = 2", ["claim"]),
+        ("DELETE FROM heads", MAILBOX_CALLS),
+        ("DELETE FROM heads; DELETE FROM mail", MAILBOX_CALLS),
+        ("DELETE FROM heads; DELETE FROM mail; DELETE FROM directory WHERE length(name) > 0", MAILBOX_CALLS),
+        ("UPDATE heads SET handle = 'g'; UPDATE mail SET handle = 'g'", MAILBOX_CALLS),
+        ("UPDATE heads SET checksum = checksum + 1", MAILBOX_CALLS),
+        ("DELETE FROM mail WHERE seq = 1", MAILBOX_CALLS),
+        ("DELETE FROM mail WHERE seq = 3", MAILBOX_CALLS),
+        ("ALTER TABLE heads DROP COLUMN checksum", MAILBOX_CALLS),
+        ("DROP TABLE directory", ["drop", "reap"]),
+        ("DELETE FROM mail WHERE seq = 2", ["claim", "ack", "reap"]),
+        ("UPDATE mail SET body = 'torn' WHERE seq = 2", ["claim", "ack", "reap"]),
+        ("UPDATE mail SET checksum = (SELECT checksum FROM mail WHERE seq = 1)", ["claim", "ack", "reap"]),
     ],
 )
 def test_damaged_tables_are_refused(database, statement, calls):
     def rows():
-        return [db.execute(f"SELECT * FROM {table}").fetchall() for table in ("boxes", "messages")]
+        return [db.execute(f"SELECT * FROM {table}").fetchall() for table in ("heads", "mail")]
 
     store, db = database
-    db.execute("UPDATE boxes SET expires_at = 5")  # so that a claim which goes through shows
-    db.execute(statement)
+    store.claim_lease("s", "h", "A", 5, 0)  # so that a claim which goes through shows
+    for each in statement.split("; "):
+        db.execute(each)
     before = rows()
     for name in calls:
         with pytest.raises(StoredDataError):
@@ -186,6 +217,9 @@ NOTE_DAMAGE = {
     "text is a number": ("s.a.note", with_fields(text=1)),
     "rev is a word": ("s.a.note", with_fields(rev="x")),
     "note in another's place": ("s.a.note", with_fields(slug="b")),
+    "note is lost": ("s.a.note", lambda data: None),
+    "note has another rev": ("s.a.note", with_fields(rev="2")),
+    "note has no checksum": ("s.a.note", lambda data: data.partition(b', "checksum"')[0] + b"}"),
     "two notes with one id": ("s.a.note", with_fields(id="b")),
     "journal with no files": ("journal.json", journal(None)),
     "journal with a bad note": ("journal.json", journal(ACCOUNT | {"s.a.note": {}})),
@@ -374,10 +408,10 @@ def test_postgres_serves_on_after_a_full_disk(make_postgres):
     store.append("s", "h", MESSAGE)
     make_postgres.db.execute(
         "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
-        " CREATE TRIGGER fail AFTER INSERT ON messages EXECUTE FUNCTION fail()"
+        " CREATE TRIGGER fail AFTER INSERT ON mail EXECUTE FUNCTION fail()"
     )
     with pytest.raises(make_postgres.db.OperationalError):
         store.append("s", "h", MESSAGE)
     assert store.peek_count("s", "h") == 1
-    make_postgres.db.execute("DROP TRIGGER fail ON messages")
+    make_postgres.db.execute("DROP TRIGGER fail ON mail")
     assert store.append("s", "h", MESSAGE) == 2

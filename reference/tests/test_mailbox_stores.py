@@ -41,6 +41,19 @@ def test_threads_never_share_a_seq(make):
     assert sorted(seqs) == list(range(1, 201))
 
 
+def test_rivals_that_create_and_drop_neighbouring_boxes_lose_none(make):
+    def churn(handle):
+        store = make()
+        for _ in range(15):
+            store.drop("s", handle)
+            assert store.append("s", handle, MESSAGE) == 1
+            assert store.reap("s", 0, max_age_ms=1) == 0
+        return store.peek_count("s", handle)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(churn, ["", "a", "b", "long" * 100])) == [1, 1, 1, 1]
+
+
 def test_sqlite_leaves_another_programs_database_alone(tmp_path):
     path = tmp_path / "theirs.db"
     with closing(sqlite3.connect(path)) as db:
@@ -54,7 +67,7 @@ def test_sqlite_leaves_another_programs_database_alone(tmp_path):
 def test_sqlite_refuses_a_later_format(tmp_path):
     SqliteMailboxStore(tmp_path / "mail.db").close()
     with closing(sqlite3.connect(tmp_path / "mail.db")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     with pytest.raises(ValueError, match="upgrade leaseproof"):
         SqliteMailboxStore(tmp_path / "mail.db")
 
@@ -62,7 +75,7 @@ def test_sqlite_refuses_a_later_format(tmp_path):
 @pytest.mark.parametrize(
     ("pattern", "damage", "complaint"),
     [
-        ("head.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "upgrade leaseproof"),
+        ("head.json", lambda data: data.replace(b'"format": 2', b'"format": 3'), "upgrade leaseproof"),
         ("head.json", lambda data: data[:9], "is damaged"),
         ("head.json", lambda data: b"\xff" + data, "is damaged"),
         ("*.log", lambda data: b"", "is damaged"),
@@ -87,7 +100,7 @@ def test_postgres_leaves_another_programs_schema_alone(make_postgres):
 
 def test_postgres_refuses_a_later_format(make_postgres):
     make_postgres()
-    make_postgres.db.execute("UPDATE mailbox_format SET format = 2")
+    make_postgres.db.execute("UPDATE mailbox_format SET format = 3")
     with pytest.raises(ValueError, match="upgrade leaseproof"):
         make_postgres()
 

@@ -1,4 +1,8 @@
-"""The ledger: one file, `{"format": 1, "rows": [...]}`, replaced whole under a lock. So readers need no lock."""
+"""The ledger: one file, replaced whole under a lock. So readers need no lock.
+
+It holds `{"format": 1, "rows": [...], "checksum": "..."}`. The checksum may be absent, since the earlier release writes
+none. Damage to the word "checksum" therefore turns the check off, but leaves the rows as they were.
+"""
 
 import json
 import os
@@ -7,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, Literal, NoReturn, TypeAlias
 
 from leaseproof_reference.disk import Disk, Folder
-from leaseproof_reference.formats import StoredDataError, decoding, require_format
+from leaseproof_reference.formats import StoredDataError, decoding, require_format, require_seal, seal
 from leaseproof_spec.clearance.records import (
     ORIGIN_CLEARANCES_FILE,
     OriginClearanceDraft,
@@ -73,6 +77,8 @@ class ClearanceLedger:
         with decoding(path):
             account = json.loads(data, parse_constant=_refuse_constant)
         require_format(path, account.get("format") if isinstance(account, dict) else None, FORMAT)
+        if "checksum" in account:
+            require_seal(path, data, ORIGIN_CLEARANCES_FILE)
         rows = account.get("rows")
         if not isinstance(rows, list) or any(_bad_field(row, _ROW) for row in rows):
             raise StoredDataError(f"{path} is damaged: it does not hold a list of clearances")
@@ -93,7 +99,7 @@ class ClearanceLedger:
             rows = self.read()
             yield rows
             try:
-                data = json.dumps({"format": FORMAT, "rows": rows}, allow_nan=False).encode()
+                data = seal({"format": FORMAT, "rows": rows}, ORIGIN_CLEARANCES_FILE, allow_nan=False)
             except (TypeError, ValueError) as error:
                 raise ClearanceRefusedError(f"a row must be JSON: {error}") from error
             self._folder.replace(ORIGIN_CLEARANCES_FILE, data)

@@ -1,10 +1,13 @@
 """A note store in a folder, which threads and processes on one machine can share.
 
 SCOPE.SLUG.note   one note, as JSON
-account.json      {"format": 1, "lastRev": 7, "stamp": "..."}; the stamp is new at each commit, and may be absent
+account.json      the format, the last rev, a digest of which notes there are, and a stamp that is new at each commit
 journal.json      the files of the one commit in progress; whoever next takes the lock completes it
 
 Writing the journal is the commit. If the disk is too full to complete it, reads go by the journal.
+
+Each file ends in a checksum, which also covers its name. The digest shows a note that is missing or out of date.
+Format 1 had neither. The first call upgrades such a store, with one commit that writes every note again.
 """
 
 import hashlib
@@ -13,17 +16,17 @@ import operator
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from leaseproof_reference.disk import Disk, Folder
-from leaseproof_reference.formats import StoredDataError, decoding, require_format
+from leaseproof_reference.formats import StoredDataError, decoding, load_versioned, require_seal, seal
 from leaseproof_reference.landing.store import AdmittingNoteStore, Contents, FileOp, Place
 from leaseproof_spec.landing.records import Note
 
-FORMAT = 1
+FORMAT = 2
 _ACCOUNT, _JOURNAL = "account.json", "journal.json"
 _PLAIN = re.compile("[a-z0-9_-]{1,100}")
 _OURS = re.compile(r"[a-z0-9_.-]+\.note|account\.json")
@@ -36,12 +39,14 @@ def _file_name(place: Place) -> str:
     return f"{hashlib.sha256(json.dumps(place).encode()).hexdigest()}.note"
 
 
-def _last_rev(path: Path, account: Any) -> int:
-    if account is None:
-        raise StoredDataError(f"{path} is missing, and without it revs would be used again")
-    with decoding(path):
-        require_format(path, account.get("format"), FORMAT)
-        return operator.index(account["lastRev"])
+def _digest(notes: Iterable[Note | None]) -> int:
+    """The XOR of a hash of each note. So a commit can take notes out and put notes in without reading the rest."""
+    digest = 0
+    for note in notes:
+        if note is not None:
+            identity = json.dumps([note["id"], note["scope"], note["slug"], note["rev"]])
+            digest ^= int.from_bytes(hashlib.sha256(identity.encode()).digest()[:8])
+    return digest
 
 
 def _check_note(path: Path, note: Any, last_rev: int) -> None:
@@ -63,80 +68,120 @@ class FileNoteStore(AdmittingNoteStore):
         self._known = Contents()
         self._stamp: str | None = None
         """While the account has this, the notes are as this instance knows them."""
+        self._digest = 0
+        self._needs_upgrade = False
 
     def list_notes(self) -> list[Note]:
         self._stamp = None
         return super().list_notes()
 
-    def _load(self, name: str) -> dict[str, Any] | None:
+    def _load_versioned(self, name: str) -> dict[str, Any] | None:
         data = self._folder.read(name)
-        with decoding(self._folder.path / name):
-            return None if data is None else {**json.loads(data)}
+        return None if data is None else load_versioned(self._folder.path / name, data, name, FORMAT)
+
+    def _load_note(self, name: str, *, is_sealed: bool = True) -> dict[str, Any] | None:
+        path, data = self._folder.path / name, self._folder.read(name)
+        if data is None:
+            return None
+        with decoding(path):
+            note = {**json.loads(data)}
+            if is_sealed or "checksum" in note:
+                require_seal(path, data, name)
+                del note["checksum"]
+        return note
 
     def _journal(self) -> dict[str, Any]:
         """The files of a commit that is not yet complete, if there is one."""
-        path, journal = self._folder.path / _JOURNAL, self._load(_JOURNAL)
+        path, journal = self._folder.path / _JOURNAL, self._load_versioned(_JOURNAL)
         if journal is None:
             return {}
-        require_format(path, journal.get("format"), FORMAT)
         files = journal.get("files")
         if not (isinstance(files, dict) and files.get(_ACCOUNT) and all(map(_OURS.fullmatch, files))):
             raise StoredDataError(f"{path} is damaged: it does not list the files of a commit")
+        with decoding(path):
+            if files[_ACCOUNT]["format"] != journal["format"]:
+                raise StoredDataError(f"{path} is damaged: it holds an account of another format")
         return files
 
-    def _contents(self, journal: dict[str, Any]) -> Contents:
+    def _read_all(self, account: dict[str, Any] | None, journal: dict[str, Any]) -> None:
         """A file that the journal names may be torn, so it is not read."""
-        names = [_ACCOUNT, *self._folder.names(".note")]
-        files: dict[str, Any] = {name: self._load(name) for name in names if name not in journal} | journal
-        account = files.pop(_ACCOUNT)
-        if account is None and not files:
-            return Contents()
-        contents = Contents(last_rev=_last_rev(self._folder.path / _ACCOUNT, account))
-        for name, note in files.items():
-            if note is not None:
+        account_path, names = self._folder.path / _ACCOUNT, self._folder.names(".note")
+        if account is None:
+            if names:
+                raise StoredDataError(f"{account_path} is missing, and without it revs would be used again")
+            self._known, self._digest, self._needs_upgrade = Contents(), 0, False
+            return
+        is_sealed = account["format"] == FORMAT
+        with decoding(account_path):
+            contents = Contents(last_rev=operator.index(account["lastRev"]))
+        files: dict[str, Any] = {
+            name: self._load_note(name, is_sealed=is_sealed) for name in names if name not in journal
+        }
+        for name, note in (files | journal).items():
+            if name != _ACCOUNT and note is not None:
                 _check_note(self._folder.path / name, note, contents.last_rev)
                 contents.files[note["scope"], note["slug"]] = contents.by_id[note["id"]] = note
         if len(contents.by_id) != len(contents.files):
             raise StoredDataError(f"{self._folder.path} is damaged: two notes have one id")
-        return contents
+        digest = _digest(contents.files.values())
+        if is_sealed and account.get("digest") != f"{digest:016x}":
+            raise StoredDataError(f"{self._folder.path} is damaged: a note is missing, out of date or not its own")
+        self._known, self._digest, self._needs_upgrade = contents, digest, not is_sealed
 
     @contextmanager
     def _locked(self) -> Iterator[Contents]:
         with self._folder.locked("notes.lock"):
             journal = self._journal()
-            stamp = None if journal else (self._load(_ACCOUNT) or {}).get("stamp")
+            account = journal[_ACCOUNT] if journal else self._load_versioned(_ACCOUNT)
+            stamp = None if journal or account is None else account.get("stamp")
             if stamp is None or stamp != self._stamp:
                 self._stamp = None
-                self._known, self._stamp = self._contents(journal), stamp
+                self._read_all(account, journal)
+                self._stamp = stamp
             with suppress(OSError):  # a read can do without, and a commit tries again
                 self._recover(journal)
             yield self._known
 
     def _recover(self, journal: dict[str, Any]) -> None:
-        if journal:
+        """Leaves the files complete, and in today's format."""
+        if self._needs_upgrade:
+            # This commit takes the place of the journal's, so it must also remove the files that the journal removes.
+            files: dict[str, Any] = dict.fromkeys(journal)
+            files |= {_file_name(place): note for place, note in self._known.files.items()}
+            self._write(files, self._known.last_rev, self._digest)
+            self._needs_upgrade = False
+        elif journal:
             # Its writer may have died before the journal's name was durable.
             self._folder.flush()  # orders the names
             self._complete(journal)
 
     def _commit(self, ops: list[FileOp], last_rev: int) -> None:
-        self._stamp, stamp = None, secrets.token_hex(8)
+        self._stamp = None
         self._recover(self._journal())
-        for place, _ in ops:
-            if self._load(name := _file_name(place)) != self._known.files.get(place):
+        changes = dict(ops)
+        for place in changes:
+            if self._load_note(name := _file_name(place)) != self._known.files.get(place):
                 raise StoredDataError(f"{self._folder.path / name} is damaged, or another program has changed it")
-        files: dict[str, object] = {_file_name(place): note for place, note in ops}
-        files[_ACCOUNT] = {"format": FORMAT, "lastRev": last_rev, "stamp": stamp}
-        self._folder.replace(_JOURNAL, json.dumps({"format": FORMAT, "files": files}).encode())
-        self._complete(files)
+        digest = self._digest ^ _digest(map(self._known.files.get, changes)) ^ _digest(changes.values())
+        stamp = self._write({_file_name(place): note for place, note in changes.items()}, last_rev, digest)
         self._known.commit(ops, last_rev)
-        self._stamp = stamp
+        self._stamp, self._digest = stamp, digest
 
-    def _complete(self, files: dict[str, object]) -> None:
+    def _write(self, notes: dict[str, Any], last_rev: int, digest: int) -> str:
+        """Commits these files, and gives the new stamp. None stands for a file to remove."""
+        self._stamp, stamp = None, secrets.token_hex(8)
+        account = {"format": FORMAT, "lastRev": last_rev, "digest": f"{digest:016x}", "stamp": stamp}
+        files = notes | {_ACCOUNT: account}
+        self._folder.replace(_JOURNAL, seal({"format": FORMAT, "files": files}, _JOURNAL))
+        self._complete(files)
+        return stamp
+
+    def _complete(self, files: dict[str, Any]) -> None:
         """Doing this twice is harmless, so the journal's removal need not be flushed."""
         for name, content in files.items():
             if content is None:
                 self._folder.remove(name)
             else:
-                self._folder.overwrite(name, json.dumps(content).encode())
+                self._folder.overwrite(name, seal(content, name))
         self._folder.flush()  # orders the names
         self._folder.remove(_JOURNAL)

@@ -2,16 +2,20 @@
 
     SCOPE.HANDLE/head.json   the box's numbering and lease, and which bytes of which log are its messages
     SCOPE.HANDLE/NAME.log    one message a line
+    box.SCOPE.HANDLE         an empty marker, which shows that the box exists even if its folder is lost
 
 Replacing the head is the commit. Bytes of a log beyond its end were never acknowledged, so a torn write needs no
 repair. An append reads only the head and the two ends of the log. A box gets its head before its first log, and then
-keeps a log even when it is empty, so a log with no head is always damage.
+keeps a log even when it is empty, so a log with no head is always damage. The marker is made after the head and
+removed before it, so a marker with no head is always damage too.
+
+The head and each line end in a checksum, which also covers the box's name. Format 1 had no checksums and no markers.
+Such a box is upgraded by the first call that may change it, which writes a new log and commits in the usual way.
 
 Names are hashed: a file system may fold, refuse or interpret them.
 """
 
 import hashlib
-import json
 import os
 import re
 import secrets
@@ -22,12 +26,13 @@ from dataclasses import asdict, dataclass, fields
 
 from leaseproof_reference.clock import wall_clock_ms
 from leaseproof_reference.disk import Disk, Folder
-from leaseproof_reference.formats import StoredDataError, decoding, require_format
+from leaseproof_reference.formats import StoredDataError, decoding, load_versioned, require_seal, seal
 from leaseproof_reference.mailbox.helpers import accept_message, is_stale, load_messages
 from leaseproof_spec.mailbox.records import MailboxAckResult, MailboxAppendMessage, MailboxLease, MailboxMessage
 
-FORMAT = 1
+FORMAT = 2
 _HEAD = "head.json"
+_MARKER_PREFIX = "box."
 _BLOCK = 4096
 _LOCKS = 32
 """Boxes share these. A lock of a box's own could never be removed safely, since someone may be waiting on it."""
@@ -60,22 +65,27 @@ class _Head:
 
 
 class _Box:
-    def __init__(self, folder: Folder) -> None:
-        self.folder = folder
+    def __init__(self, root: Folder, name: str) -> None:
+        self.root, self.name, self.marker = root, name, _MARKER_PREFIX + name
+        self.folder = folder = Folder(root.path / name, root.disk)
         self.is_committed = False
+        self.format = FORMAT
         data = folder.read(_HEAD)
         self.exists = data is not None
+        self.is_marked = root.read(self.marker) is not None
         self.head = _Head() if data is None else self._decode(data)
         if not self.exists and self._logs():
             raise StoredDataError(f"{folder.path} is damaged: it has a log but no {_HEAD}")
+        if not self.exists and self.is_marked:
+            raise StoredDataError(f"{folder.path} is damaged: it has no {_HEAD}, but {self.marker} shows it had one")
         if self.head.log:
             self._check_ends()
 
     def _decode(self, data: bytes) -> _Head:
         path = self.folder.path / _HEAD
         with decoding(path):
-            stored = json.loads(data)
-            require_format(path, stored.get("format"), FORMAT)
+            stored = load_versioned(path, data, self.name, FORMAT)
+            self.format = stored["format"]
             head = _Head(**{field.name: stored[field.name] for field in fields(_Head)})
             if not head.is_coherent():
                 raise StoredDataError(f"{path} is damaged: its fields do not fit together")
@@ -122,16 +132,36 @@ class _Box:
             start = max(head.start, head.end - size)
             lines = self._read(start, head.end - start).splitlines()
             if len(lines) > 1 or start == head.start:
-                return load_messages(self.folder.path / str(head.log), lines[-1:], head.last_seq)[0]
+                return self._load(lines[-1:], head.last_seq)[0]
             size *= 2
 
     def messages(self, lines: list[bytes]) -> list[MailboxMessage]:
         """Those on some of the first lines."""
-        return load_messages(self.folder.path / str(self.head.log), lines, self.head.first_seq)
+        return self._load(lines, self.head.first_seq)
+
+    def _load(self, lines: list[bytes], first_seq: int) -> list[MailboxMessage]:
+        path = self.folder.path / str(self.head.log)
+        if self.format == FORMAT:
+            for line in lines:
+                require_seal(path, line.removesuffix(b"\n"), self.name)
+        return load_messages(path, lines, first_seq)
+
+    def _line(self, message: MailboxMessage) -> bytes:
+        return seal(message, self.name) + b"\n"
+
+    def upgrade(self) -> None:
+        if self.format != FORMAT:
+            messages = self.messages(self.lines())
+            self.format = FORMAT
+            self.rewrite([self._line(message) for message in messages])
 
     def commit(self) -> None:
-        self.folder.replace(_HEAD, json.dumps({"format": FORMAT, **asdict(self.head)}).encode())
+        self.folder.replace(_HEAD, seal({"format": FORMAT, **asdict(self.head)}, self.name))
         self.is_committed = True
+        if not self.is_marked:
+            # The marker is not flushed. If a power cut takes it, the box is still whole and its next commit makes one.
+            with self.root.opened(self.marker, os.O_WRONLY | os.O_CREAT):
+                self.is_marked = True
 
     def append(self, message: MailboxAppendMessage) -> None:
         head = self.head
@@ -139,7 +169,7 @@ class _Box:
             self.folder.create()
             self.commit()
         head.last_seq += 1
-        line = json.dumps({"seq": head.last_seq, **message}).encode() + b"\n"
+        line = self._line({"seq": head.last_seq, **message})
         if head.log is None:
             return self.rewrite([line])
         with self.folder.opened(head.log, os.O_WRONLY) as log:
@@ -182,9 +212,12 @@ class FileMailboxStore:
         self._root.create()
 
     @contextmanager
-    def _locked(self, name: str) -> Iterator[_Box]:
+    def _locked(self, name: str, *, upgrade: bool = True) -> Iterator[_Box]:
         with self._root.locked(f"{_lock_number(name)}.lock"):
-            yield (box := _Box(Folder(self._root.path / name, self._root.disk)))
+            box = _Box(self._root, name)
+            if upgrade:
+                box.upgrade()
+            yield box
             if box.is_committed:
                 return
             # The answer may rest on a commit or a drop whose writer died before flushing it.
@@ -238,7 +271,8 @@ class FileMailboxStore:
                 box.commit()
 
     def peek_count(self, scope: str, handle: str) -> int:
-        with self._locked(self._name(scope, handle)) as box:
+        # An upgrade is a write, and this must work on a full disk.
+        with self._locked(self._name(scope, handle), upgrade=False) as box:
             head = box.head
             is_leased = head.owner is not None and self._clock() < head.expires_at
             return min(head.count, head.last_seq - head.leased_through) if is_leased else head.count
@@ -246,11 +280,13 @@ class FileMailboxStore:
     def drop(self, scope: str, handle: str) -> None:
         name = self._name(scope, handle)
         trash = Folder(self._root.path / f"{_lock_number(name)}.dropped", self._root.disk)
-        with self._locked(name) as box:
+        with self._locked(name, upgrade=False) as box:
             if not box.exists:
                 return
             with suppress(FileNotFoundError):
                 trash.destroy()  # what a drop that was cut short left
+            self._root.remove(box.marker)
+            self._root.flush()  # orders the names
             # The box goes in one step, since a part of it would look damaged.
             self._root.disk.rename(box.folder.path, trash.path)
             self._root.flush()
@@ -261,7 +297,8 @@ class FileMailboxStore:
         if max_age_ms is None:
             return 0
         cleared, prefix = 0, f"{_hashed(scope)}."
-        for name in [name for name in self._root.names() if name.startswith(prefix)]:
+        names = {name.removeprefix(_MARKER_PREFIX) for name in self._root.names()}
+        for name in sorted(name for name in names if name.startswith(prefix)):
             with self._locked(name) as box:
                 # The last message alone most often shows that a box is young.
                 if not (box.head.count and is_stale([box.last_message()], now, max_age_ms)):

@@ -11,23 +11,30 @@ from psycopg import errors, sql
 
 from leaseproof_reference.clock import wall_clock_ms
 from leaseproof_reference.formats import StoredDataError, require_format
-from leaseproof_reference.mailbox.sql import Query, SqlMailboxStore, bounded
+from leaseproof_reference.mailbox.sql import SqlMailboxStore, bounded
+from leaseproof_reference.mailbox.sql_directory import Directory, Query
+from leaseproof_reference.mailbox.sql_upgrade import upgrade_from_format_1
 
 __all__ = ["PostgresMailboxStore"]
 
-FORMAT = 1
-_DAMAGE = (errors.UndefinedTable, errors.UndefinedColumn, errors.DataCorrupted, errors.IndexCorrupted)
-_SCHEMA = f"""
-CREATE TABLE mailbox_format AS SELECT {FORMAT} AS format;
-CREATE TABLE boxes (
-    scope bytea, handle bytea, last_seq bigint NOT NULL, owner bytea, expires_at bigint, leased_through bigint,
+FORMAT = 2
+_DAMAGE = (
+    errors.UndefinedTable,
+    errors.UndefinedColumn,
+    errors.DataCorrupted,
+    errors.IndexCorrupted,
+    errors.UniqueViolation,  # we insert a row only after checking, under a lock, that there should be none
+)
+_TABLES = """
+CREATE TABLE directory (name bytea PRIMARY KEY, next_name bytea NOT NULL, checksum bigint NOT NULL);
+CREATE TABLE heads (
+    scope bytea, handle bytea, body bytea NOT NULL, checksum bigint NOT NULL,
     PRIMARY KEY (scope, handle)
 );
-CREATE TABLE messages (
-    scope bytea, handle bytea, seq bigint, sent_at double precision, body text NOT NULL,
+CREATE TABLE mail (
+    scope bytea, handle bytea, seq bigint, body bytea NOT NULL, checksum bigint NOT NULL,
     PRIMARY KEY (scope, handle, seq)
 );
-CREATE TABLE tombstones (scope bytea, handle bytea, PRIMARY KEY (scope, handle));
 """
 _SETTINGS = """
 SELECT set_config('search_path', quote_ident(%s), false), set_config('lock_timeout', %s, false),
@@ -41,6 +48,8 @@ SELECT set_config('search_path', quote_ident(%s), false), set_config('lock_timeo
 
 class PostgresMailboxStore(SqlMailboxStore):
     """Creates the schema if need be. A call waits up to `timeout` seconds for another's write to the same box.
+
+    Calls that create or drop a box also wait for each other.
 
     It keeps one connection with settings of its own, so a pooler must be in session mode.
     """
@@ -69,8 +78,6 @@ class PostgresMailboxStore(SqlMailboxStore):
     def _connect(self) -> psycopg.Connection[Any]:
         # By default the client takes the database's encoding, and under SQL_ASCII it would get bytes for text.
         db = psycopg.connect(self._conninfo, autocommit=True, client_encoding="UTF8")
-        # Each statement must see all that was committed before the box's lock was granted, whatever the default.
-        db.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         try:
             db.execute(_SETTINGS, (self._schema, str(self._wait_ms)))
         except errors.UntranslatableCharacter as error:
@@ -89,13 +96,25 @@ class PostgresMailboxStore(SqlMailboxStore):
             )
             if ("mailbox_format",) in found:
                 [(version,)] = query("SELECT max(format) FROM mailbox_format", ())
-                require_format(f"the schema {self._schema}", version, FORMAT)
+                if version == 1:
+                    self._upgrade()
+                else:
+                    require_format(f"the schema {self._schema}", version, FORMAT)
                 return
             if any(name for (name,) in found):
                 raise StoredDataError(f"the schema {self._schema} has other tables; give the mailbox one of its own")
             if not found:
                 self._db.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(self._schema)))
-            self._db.execute(_SCHEMA)
+            self._db.execute(f"CREATE TABLE mailbox_format AS SELECT {FORMAT} AS format")
+            self._db.execute(_TABLES)
+            Directory(query).create([])
+
+    def _upgrade(self) -> None:
+        # This waits for the calls that the earlier release has under way, and locks in the same order as they do.
+        self._query("LOCK TABLE messages, boxes, tombstones", ())
+        self._db.execute(_TABLES)
+        upgrade_from_format_1(self._query, f"the schema {self._schema}")
+        self._query("UPDATE mailbox_format SET format = ?", [FORMAT])
 
     def _query(self, statement: str, parameters: Sequence[object]) -> list[Any]:
         try:
@@ -110,13 +129,23 @@ class PostgresMailboxStore(SqlMailboxStore):
             if self._db.broken:
                 self._db = self._connect()
             if box is None:
-                yield self._query
-                return
-            # An advisory lock covers a box that has no row yet. It lasts until the commit, so seqs commit in order.
-            key = int.from_bytes(hashlib.sha256(repr((self._schema, box)).encode()).digest()[:8], signed=True)
+                self._db.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+            else:
+                # Each statement must see all that was committed before a lock was granted, whatever the default.
+                self._db.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
             with self._db.transaction():
-                self._query("SELECT pg_advisory_xact_lock(?::bigint)", [key])
+                if box is not None:
+                    self._take_lock(box)
                 yield self._query
+
+    def _take_lock(self, subject: tuple[bytes, ...] | str) -> None:
+        """An advisory lock covers a box that has no row yet. It lasts until the commit, so seqs commit in order."""
+        key = int.from_bytes(hashlib.sha256(repr((self._schema, subject)).encode()).digest()[:8], signed=True)
+        self._query("SELECT pg_advisory_xact_lock(?::bigint)", [key])
+
+    def _locked_directory(self) -> Directory:
+        self._take_lock("directory")
+        return Directory(self._query)
 
     def close(self) -> None:
         with self._lock:
