@@ -48,10 +48,7 @@ def copies_interfere(runner: Runner, open_copy: Factory, suspect: Sequence[Call]
             failing = next((calls for calls in traces if _always_fails_beside(runner, copy, calls)), None)
     except TargetError:
         return True  # a second copy cannot even run beside the first
-    if failing is None:
-        return False
-    runner.target.restart()
-    return _passes(runner, failing, runner.run(failing))
+    return failing is not None and _passes(runner, failing, runner.run(failing))
 
 
 def _traces(runner: Runner, suspect: Sequence[Call]) -> Iterator[Sequence[Call]]:

@@ -174,7 +174,7 @@ def test_a_run_of_some_phases_says_what_it_left_out(leaseproof):
     coverage = result.json["contracts"]["mailbox"]
     assert {phase for phase, count in coverage["traces"].items() if count} == {"walker"}
     assert coverage["notChecked"]["the tour"] == "--phase leaves it out"
-    assert "not checked: the saved failures, the fixed pass, turns" in " ".join(result.text.split())
+    assert "a partial check, without the saved failures, the fixed pass, leaks" in " ".join(result.text.split())
     assert "choose from saved, fixed" in leaseproof("check", "memory", "--phase", "wlaker").text
 
 

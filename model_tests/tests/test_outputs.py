@@ -133,7 +133,7 @@ def assert_not_checked(result, contract, *parts):
         assert any(part in each for each in cases)
         assert part in printed
         assert f"{part}</td>" in Path("r.html").read_text()
-    assert "; not checked: " in result.text.splitlines()[-1]
+    assert re.search("; (not checked:|a partial check, without) ", result.text.splitlines()[-1])
 
 
 def test_what_a_budget_leaves_out_is_listed_beside_a_violation_too(leaseproof, python_store):

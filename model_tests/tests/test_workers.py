@@ -33,16 +33,16 @@ def test_the_tour_is_shared_out_whole_and_no_process_is_left(leaseproof, python_
 
 
 @pytest.mark.parametrize(
-    ("method", "told"),
+    ("method", "status", "told"),
     [
-        ("def peek_count(self, *box):\n    return super().peek_count(*box) + IS_SECOND", "need --workers 1"),
-        ("def __init__(self):\n    assert not IS_SECOND, 'port in use'\n    super().__init__()", "port in use"),
+        ("def peek_count(self, *box):\n    return super().peek_count(*box) + IS_SECOND", 3, "pass --workers 1"),
+        ("def __init__(self):\n    assert not IS_SECOND, 'port in use'\n    super().__init__()", 0, "port in use"),
     ],
 )
-def test_copies_that_upset_each_other_raise_no_alarm(leaseproof, python_store, method, told):
+def test_copies_that_upset_each_other_raise_no_alarm(leaseproof, python_store, method, status, told):
     store = python_store(method, 'IS_SECOND = os.path.exists("first")\nopen("first", "w").close()\n')
     result = leaseproof("check", store, "--phase", "tour", "--workers", 2)
-    assert result.status == 0, result.text
+    assert result.status == status, result.text
     assert told in " ".join(result.text.split())
 
 
