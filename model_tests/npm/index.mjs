@@ -50,13 +50,10 @@ async function casesOf(command, operands, options) {
 }
 
 // The command's own message names its flags. The author of a test needs the option, with what it already lists.
-function adviceToSkip(phases, { skip = [], phase = [] } = {}) {
+function adviceToSkip(phases, { skip = [] } = {}) {
   const quoted = (names) => names.map((name) => JSON.stringify(name)).join(", ");
   const all = [...new Set([skip, phases].flat())];
-  const advice = `To accept a check without the phases that cannot run here, give check() the option skip: [${quoted(all)}]`;
-  // The command refuses a phase that is both asked for and skipped.
-  const askedFor = [phase].flat().filter((name) => phases.includes(name));
-  return askedFor.length ? `${advice}, and take ${quoted(askedFor)} out of the option phase` : advice;
+  return `To accept a check without the phases that cannot run here, give check() the option skip: [${quoted(all)}]`;
 }
 
 function conclude({ status, message, text }, context, printed) {

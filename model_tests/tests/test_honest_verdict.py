@@ -159,6 +159,13 @@ def test_what_cannot_run_here_is_inconclusive_until_the_user_skips_it(leaseproof
     assert statuses(result)["mailbox.power.survives"] == "skipped"
 
 
+def test_a_store_on_a_server_owes_lost_connections_and_no_io_errors(leaseproof, postgres_url, monkeypatch):
+    monkeypatch.setenv("LEASEPROOF_NO_SECCOMP", "1")
+    phases = ("--phase", "io", "--phase", "power", "--phase", "connections")
+    assert leaseproof("check", postgres_url, *phases, *QUICK).json["skipToAccept"] == ["connections"]
+    assert leaseproof("check", postgres_url, *phases, *QUICK, "--skip", "connections").status == 0
+
+
 def test_a_store_in_memory_needs_no_seccomp(leaseproof, python_store, monkeypatch):
     monkeypatch.setenv("LEASEPROOF_NO_SECCOMP", "1")
     result = leaseproof("check", python_store("pass"), *QUICK)

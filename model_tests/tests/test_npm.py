@@ -290,7 +290,7 @@ def test_a_fault_that_cannot_run_fails_with_the_option_that_accepts_it(monkeypat
     results = json.loads(done.stdout)["testResults"][0]["assertionResults"]
     [[in_vitest]] = [each["failureMessages"] for each in results if each["status"] == "failed"]
     advice = 'skip: ["tour", "io"]'
-    assert f'{advice}, and take "io" out of the option phase' in in_vitest
+    assert advice in in_vitest
     assert advice in failures(cases)["leaseproof.run"].replace("&quot;", '"')  # Node 20 escapes quotes twice
 
     status, cases = checked(f'"durable.mjs", {{ budget: 0, seed: 1, {advice} }}')

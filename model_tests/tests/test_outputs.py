@@ -140,7 +140,8 @@ def test_what_a_budget_leaves_out_is_listed_beside_a_violation_too(leaseproof, p
     for store in ("pass", SILENT_DROP):
         result = leaseproof("check", python_store(store), *QUICK, *PAGES)
         assert_not_checked(result, "mailbox", "kills", "races", "cases of the tour", " calls", "the walker")
-        assert re.search(r"not checked: turns between processes, .* and \d+ more$", result.text)
+        assert re.search(r"(not checked:|without) .*cases of the tour", result.text.splitlines()[-1])
+        assert "kills" not in result.text.splitlines()[-1]
     result = leaseproof("fuzz", "store.py", *QUICK, *PAGES)
     assert_not_checked(result, "mailbox", "kills", "races", "cases of the tour", "the long case", "the search")
 

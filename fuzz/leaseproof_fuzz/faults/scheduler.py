@@ -58,6 +58,8 @@ class Run:
     cautions: dict[Clause, Invocation] = field(default_factory=dict)
     descriptors: int = 0
     """How many more were open before a last `close` than after the first step."""
+    leaves_files: bool = False
+    """Whether the case's folder had any file in it at the end."""
     is_tainted: bool = False
     """A process had met a fault in an earlier trace."""
 

@@ -6,10 +6,11 @@ from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
-from leaseproof_fuzz.faults.running import points_of
+from leaseproof_fuzz.faults.running import points_of, schedule
 from leaseproof_fuzz.faults.scheduler import Point
 from leaseproof_fuzz.generation import Scene, Workload
 from leaseproof_fuzz.runner import Runner
+from leaseproof_fuzz.shrink import supported
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.faults import REOPEN
 
@@ -93,7 +94,9 @@ class Survey:
     @cached_property
     def leaves_files(self) -> bool:
         """Whether a write leaves anything in the case's folder. This needs no view of system calls."""
-        return True
+        scene = self.plain.scene()
+        run = schedule(self._runner, supported(self._runner.model, [*scene.setup, *scene.calls]))
+        return run is None or run.leaves_files
 
     @cached_property
     def has_sockets(self) -> bool:

@@ -69,10 +69,7 @@ def require_among(what: str, names: list[str] | None, known: Collection[str]) ->
 
 
 def select_phases(only: list[str] | None, skipped: list[str] | None, known: Collection[str]) -> Selection:
-    selection = Selection(require_among("phase", only, known), require_among("phase", skipped, known))
-    if both := [name for name in selection.only if name in selection.skipped]:
-        raise UsageError(f"--phase {both[0]} and --skip {both[0]} contradict each other")
-    return selection
+    return Selection(require_among("phase", only, known), require_among("phase", skipped, known))
 
 
 def seed_or_random(seed: int | None) -> int:

@@ -1,5 +1,6 @@
 """Plays traces with faults on processes of a target."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -131,6 +132,7 @@ class ProcessScheduler:
             case = Case(means, model, calls, folder, patience, explains)
             try:
                 run = case.play()
+                run.leaves_files = any(files for _, _, files in os.walk(folder))
                 # After an ENOSPC of our own making, the store's errors say nothing about the real disk.
                 is_injected = any(each.kind in ("ENOSPC", "short-write") for each in faults)
                 self._scratch.room.require(op.outcome for op in (case.before_faults if is_injected else run.history))
