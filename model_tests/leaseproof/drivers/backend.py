@@ -1,7 +1,6 @@
 """A Python backend, called in the process that loaded it."""
 
 import asyncio
-import inspect
 import os
 import sys
 import traceback
@@ -10,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from leaseproof.drivers import together
-from leaseproof.drivers.base import Driver, Exports, Interface, driver_class, raised, scribble
+from leaseproof.drivers.base import Driver, Exports, Interface, awaited, driver_class, raised, scribble, snapshot
+from leaseproof.drivers.boundary import DriverError, arose_in_our_code, blame_backend, details_of, is_ours
 from leaseproof.drivers.describe import describe
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Call, Outcome, resolve
-from leaseproof_spec.core.values import PLAIN, freeze, thaw
+from leaseproof_spec.core.values import PLAIN, thaw
 
 STACKS = "LEASEPROOF_STACKS"
 """With this variable set, a host prints the stack of each call that throws."""
@@ -50,6 +50,7 @@ class Backend:
         except TargetError:
             raise
         except Exception as error:
+            _raise_if_ours(error)
             raise TargetError(f"creating an instance failed:\n{users_traceback(error)}") from error
         return self._examined[contract]
 
@@ -63,15 +64,18 @@ class Backend:
         outcome: Outcome
         try:
             result = self.exports.settle(self._driver.call(call.op, args))
-            outcome = freeze(result)
+            outcome = snapshot(result)
         except (Exception, asyncio.CancelledError) as error:
             outcome = self._threw(error)
+        _raise_kept_errors(self._driver)
         if call.scribble:
-            scribble((args, result))
+            with blame_backend:
+                scribble((args, result))
         self._results.append(outcome)
         return outcome
 
     def _threw(self, error: BaseException) -> Outcome:
+        _raise_if_ours(error)
         if STACKS in os.environ:
             print(users_traceback(error, most=30), file=sys.stderr)
         return raised(error)
@@ -84,13 +88,17 @@ class Backend:
         async def as_task(index: int) -> None:
             try:
                 result = driver.call(calls[index].op, list(map(thaw, calls[index].args)))
-                outcome: Outcome = freeze(await result if inspect.isawaitable(result) else result)
+                outcome: Outcome = snapshot(await awaited(result))
             except (Exception, asyncio.CancelledError) as error:
                 outcome = self._threw(error)
+            _raise_kept_errors(driver)
             reply(index, outcome, None)
 
         if driver.is_asynchronous:
-            self.exports.settle(together.as_tasks(calls, as_task))
+            try:
+                self.exports.settle(driver.errors.watch(together.as_tasks(calls, as_task)))
+            finally:
+                _raise_kept_errors(driver)
         else:
             together.on_threads(calls, lambda index, turns: reply(index, self.call(calls[index]), turns()))
 
@@ -112,8 +120,22 @@ class Backend:
                 if not keep:
                     driver.destroy()
         except Exception as error:
+            _raise_if_ours(error)
             return raised(error).message
         return None
+
+
+def _raise_if_ours(error: BaseException) -> None:
+    if is_ours(error):
+        raise DriverError.saying(details_of(error)) from error
+
+
+def _raise_kept_errors(driver: Driver) -> None:
+    kept = driver.errors.copy()
+    del driver.errors[: len(kept)]  # a call on another thread may have added one since
+    for error in kept:
+        if arose_in_our_code(error):
+            raise DriverError.saying(details_of(error)) from error
 
 
 def users_traceback(error: BaseException, most: int = 5) -> str:

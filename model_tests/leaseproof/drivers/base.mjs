@@ -2,6 +2,8 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { awaitBackend, blameBackend, notOurs } from "./boundary.mjs";
+
 /** The target is unusable, and the message says how to fix it. */
 export class Unusable extends Error {}
 
@@ -52,7 +54,7 @@ export class Driver {
   async open() {
     const { [this.table.factory]: create, [this.table.fallback]: Fallback } = this.exports;
     if (!create && !Fallback) return {};
-    this.store = create ? await create({ dir: this.dir }) : new Fallback();
+    this.store = create ? await awaitBackend(() => create({ dir: this.dir })) : blameBackend(() => new Fallback());
     const needed = this.reachedAs("method").filter((op) => !this.table.optional.includes(op) || this.exports[op]);
     requireMethods(this.store, "the store", ...needed);
     const declared = Object.fromEntries(this.table.storeFlags.map((flag) => [flag, this.store[flag] === true]));
@@ -63,7 +65,8 @@ export class Driver {
     const { reach } = this.table.operations[op];
     if (this[`call_${op}`]) return this[`call_${op}`](...args);
     if (reach === "constant") return this.exports[op];
-    return (reach === "method" ? this.store : this.exports)[op](...args);
+    // The host awaits a marked promise as the backend's. A handler on it here would add turns to overlapping calls.
+    return notOurs(blameBackend(() => (reach === "method" ? this.store : this.exports)[op](...args)));
   }
 
   call_wait(ms) {
@@ -79,10 +82,10 @@ export class Driver {
   async close() {
     const { store } = this;
     this.store = undefined;
-    await store?.close?.();
+    await awaitBackend(() => store?.close?.());
   }
 
   async destroy() {
-    await this.exports[this.table.destroy]?.({ dir: this.dir });
+    await awaitBackend(() => this.exports[this.table.destroy]?.({ dir: this.dir }));
   }
 }

@@ -10,9 +10,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypedDict
 
+from leaseproof.drivers.boundary import UnmarkedErrors, blame_backend
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Raised
-from leaseproof_spec.core.values import PLAIN
+from leaseproof_spec.core.signatures import signature_of
+from leaseproof_spec.core.values import PLAIN, Value, freeze
 
 
 class Signature(TypedDict):
@@ -75,7 +77,8 @@ class Exports:
         if type(result) in _SETTLED or not inspect.isawaitable(result):
             return result
         self._runner = self._runner or asyncio.Runner()
-        return self._runner.get_loop().run_until_complete(result)
+        with blame_backend:
+            return self._runner.get_loop().run_until_complete(result)
 
     def close(self) -> None:
         if self._runner:
@@ -95,6 +98,7 @@ class Driver:
 
     def __init__(self, exports: Exports, interface: Interface, directory: str = "") -> None:
         self.exports, self.interface, self.directory = exports, interface, directory
+        self.errors = UnmarkedErrors()
 
     def reached_as(self, reach: str) -> list[str]:
         operations = self.interface["operations"].items()
@@ -121,9 +125,15 @@ class Driver:
 
     def open(self) -> None:
         if create := self.exports.get(self.interface["factory"]):
-            self.store = self.exports.settle(create(self.directory))
+            self.store = self.invoke(create, self.directory)
         elif fallback := self.exports.get(self.interface["fallback"]):
-            self.store = fallback()
+            with blame_backend:
+                self.store = fallback()
+
+    def invoke(self, function: Callable[..., Any], *args: object) -> Any:
+        """Calls a function of the backend, and waits for its result."""
+        with blame_backend:
+            return self.exports.settle(function(*args))
 
     def examine(self) -> dict[str, bool]:
         """Capabilities that only an instance shows. Raises if the instance has the wrong shape."""
@@ -150,12 +160,15 @@ class Driver:
             return scripted(*args)
         if signature["reach"] == "constant":
             return self.exports.get(op)
-        function = getattr(self.store, name) if signature["reach"] == "method" else self.exports.get(op)
-        if not signature["keywords"]:
-            return function(*args)
-        count = len(signature["required"]) + len(signature["optional"])
-        options = args[count] if len(args) > count else None
-        return function(*args[:count], **{python_name(key): value for key, value in (options or {}).items()})
+        keywords = {}
+        if signature["keywords"]:
+            count = len(signature["required"]) + len(signature["optional"])
+            options = args[count] if len(args) > count else None
+            args, keywords = args[:count], {python_name(key): value for key, value in (options or {}).items()}
+        is_method = signature["reach"] == "method"
+        with blame_backend:
+            function = getattr(self.store, name) if is_method else self.exports.get(op)
+            return function(*args, **keywords)
 
     def call_wait(self, ms: int) -> None:
         self.exports.settle(asyncio.sleep(ms / 1000))
@@ -167,12 +180,12 @@ class Driver:
     def close(self) -> None:
         store, self.store = self.store, None
         if callable(getattr(store, "close", None)):
-            self.exports.settle(store.close())
+            self.invoke(store.close)
 
     def destroy(self) -> None:
         """Remove what the instance stored outside its folder. Also called in a process that never opened it."""
         if destroy := self.exports.get(self.interface["destroy"]):
-            self.exports.settle(destroy(self.directory))
+            self.invoke(destroy, self.directory)
 
 
 @cache
@@ -187,7 +200,7 @@ def require_method(instance: object, what: str, name: str, signature: str, *args
     if not callable(method):
         raise TargetError(f"{what} ({type(instance).__name__}) has no method {name}; add {name}({signature})")
     try:
-        inspect.signature(method).bind(*args, **keywords)
+        signature_of(method).bind(*args, **keywords)
     except TypeError as error:
         raise TargetError(f"{what}'s {name} must accept ({signature}): {error}") from error
     except ValueError:
@@ -201,8 +214,26 @@ def with_options(function: Callable[..., Any], /, *args: Any, **options: Any) ->
     if code and not code.co_flags & inspect.CO_VARKEYWORDS and not code.co_kwonlyargcount:
         names = code.co_varnames[inspect.ismethod(function) : code.co_argcount]
         if len(names) == len(args) + 1 and names[-1] not in keywords:
-            return function(*args, options)
-    return function(*args, **keywords)
+            args, keywords = (*args, options), {}
+    with blame_backend:
+        return function(*args, **keywords)
+
+
+async def awaited(result: Any) -> Any:
+    """The result of a call on the backend, which may be a plain function or a coroutine."""
+    with blame_backend:
+        return await result if inspect.isawaitable(result) else result
+
+
+async def await_call(function: Callable[..., Any], *args: object) -> Any:
+    with blame_backend:
+        return await awaited(function(*args))
+
+
+def snapshot(given: object) -> Value:
+    """Of something that the backend gave, and that may fail when it is read."""
+    with blame_backend:
+        return freeze(given)
 
 
 def raised(error: BaseException) -> Raised:

@@ -2,6 +2,7 @@ import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } fr
 import { join } from "node:path";
 
 import { Driver } from "./base.mjs";
+import { blameBackend, watched } from "./boundary.mjs";
 import { synchronous } from "./values.mjs";
 
 // Whatever else is in the folder goes, so that no journal or backup can stand in.
@@ -62,7 +63,8 @@ export default class ClearanceDriver extends Driver {
   }
 
   call(op, args) {
-    return synchronous(this.#perform(op, args));
+    const result = this.#perform(op, args);
+    return blameBackend(() => synchronous(result));
   }
 
   #copy(folder) {
@@ -75,29 +77,30 @@ export default class ClearanceDriver extends Driver {
     const { [op]: exported, readOriginClearances: read, markOriginClearanceTombstoned: mark } = this.exports;
     if (name === undefined) return exported;
     const folder = (this.#folders[name] ??= join(this.dir, name));
-    if (!existsSync(folder)) mkdirSync(folder, { recursive: true });
+    // An injected fault may strike here, and then counts as striking the call.
+    if (!existsSync(folder)) blameBackend(() => mkdirSync(folder, { recursive: true }));
     switch (op) {
       case "copyFolder":
         this.#folders[name] = this.#copy(folder);
         return null;
       case "readSpoiled": {
         const copy = this.#copy(folder);
-        return spoil(join(copy, "origin-clearances.json"), given) && read(copy);
+        return spoil(join(copy, "origin-clearances.json"), given) && blameBackend(() => read(copy));
       }
       case "markAndRead": {
         // A writer asks the time under its lock, if anywhere.
-        const now = () => {
-          read(folder);
+        const now = watched(() => {
+          blameBackend(() => read(folder));
           return given.now;
-        };
-        return mark(folder, { ...given, now });
+        });
+        return blameBackend(() => mark(folder, { ...given, now }));
       }
       case "damageFile":
         return damage(folder, given);
       case "markOriginClearanceTombstoned":
       case "settleOriginClearance":
-        return exported(folder, { ...given, now: () => given.now });
+        return blameBackend(() => exported(folder, { ...given, now: () => given.now }));
     }
-    return given === undefined ? exported(folder) : exported(folder, given);
+    return blameBackend(() => (given === undefined ? exported(folder) : exported(folder, given)));
   }
 }

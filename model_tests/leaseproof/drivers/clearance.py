@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from leaseproof.drivers.base import Driver, with_options
+from leaseproof.drivers.boundary import blame_backend
 from leaseproof.drivers.threads import from_another_thread
 from leaseproof_spec.clearance.records import ORIGIN_CLEARANCES_FILE
 
@@ -29,22 +30,25 @@ class ClearanceDriver(Driver):
             return export
         folder = self._folders.setdefault(args[0], Path(self.directory, args[0]))
         if not folder.is_dir():
-            folder.mkdir(exist_ok=True)
+            with blame_backend:  # an injected fault may strike here, and then counts as striking the call
+                folder.mkdir(exist_ok=True)
         if op == "copyFolder":
             self._folders[args[0]] = self._copy(folder)
             return None
         if op == READ_SPOILED:
             copy = self._copy(folder)
-            return _spoil(copy / ORIGIN_CLEARANCES_FILE, args[1]) and self.exports.get(READ)(str(copy))
+            return _spoil(copy / ORIGIN_CLEARANCES_FILE, args[1]) and self.invoke(self.exports.get(READ), str(copy))
         if op == "damageFile":
             return _damage(folder, args[1])
         if op not in (MARK, MARK_AND_READ, SETTLE):
-            return export(str(folder), *args[1:])
+            with blame_backend:
+                return export(str(folder), *args[1:])
 
         def now() -> object:
-            if op == MARK_AND_READ:
-                self._read_meanwhile(folder)
-            return args[1]["now"]
+            with self.errors:
+                if op == MARK_AND_READ:
+                    self._read_meanwhile(folder)
+                return args[1]["now"]
 
         return with_options(export or self.exports.get(MARK), str(folder), **(args[1] | {"now": now}))
 
@@ -56,7 +60,8 @@ class ClearanceDriver(Driver):
         read = self.exports.get(READ)
         if not inspect.iscoroutinefunction(read):
             from_another_thread(lambda: read(str(folder)))
-            read(str(folder))
+            with blame_backend:
+                read(str(folder))
 
 
 def _spoil(path: Path, kind: str) -> bool:

@@ -1,6 +1,5 @@
 import asyncio
 import heapq
-import inspect
 import threading
 import time
 import uuid
@@ -10,9 +9,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from leaseproof.drivers.base import Driver, python_name, with_options
+from leaseproof.drivers.base import Driver, awaited, python_name, snapshot, with_options
+from leaseproof.drivers.boundary import blame_backend, scripted
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.core.values import freeze
 from leaseproof_spec.holds.records import CAUSES
 
 _MEMORY = "PEER_HELD_DECISION_MEMORY"
@@ -35,11 +34,14 @@ class VirtualClock:
     def set_timeout(self, fn: Callable[[], object], ms: float) -> object:
         number = next(self._numbers)
         self._timers[number] = fn
-        heapq.heappush(self._due, (self._now + max(ms, 0), number))
+        with blame_backend:
+            due = self._now + max(ms, 0)
+        heapq.heappush(self._due, (due, number))
         return number
 
     def clear_timeout(self, handle: object) -> None:
-        self._timers.pop(handle, None)
+        with blame_backend:
+            self._timers.pop(handle, None)
 
     def pending(self) -> set[object]:
         return set(self._timers)
@@ -50,7 +52,8 @@ class VirtualClock:
             due, number = heapq.heappop(self._due)
             if fn := self._timers.pop(number, None):
                 self._now = -int(-due // 1)
-                settle(fn())
+                with blame_backend:
+                    settle(fn())
         self._now = end
 
 
@@ -103,12 +106,13 @@ class HoldsDriver(Driver):
             self._clock.advance(args[0], self.exports.settle)
             return None
         if op == "wait":
-            return self.exports.settle(self._try_default_clock(*args))
+            return self.exports.settle(self.errors.watch(self._try_default_clock(*args)))
         if op == "realPeerClock":
-            return self.exports.settle(self._try_real_time())
+            return self.exports.settle(self.errors.watch(self._try_real_time()))
         if self.interface["operations"][op]["reach"] != "method":
             return self._export(op, args)
-        method = getattr(self.store, python_name(op))
+        with blame_backend:
+            method = getattr(self.store, python_name(op))
         match op:
             case "configure":
                 sink = self._sink(args[0]["sink"], *args[0].get("omit", ()))
@@ -120,9 +124,10 @@ class HoldsDriver(Driver):
                 args = [set(args[0])]
             case "forgetDecisions":
                 args = [_ITERABLES[(args[1:] and args[1]) or "array"](args[0])]
-        result = self.exports.settle(method(*args))
+        result = self.invoke(method, *args)
         if op == "decisions" and isinstance(result, Mapping):
-            return list(result.items())
+            with blame_backend:
+                return list(result.items())
         if op == "list" and isinstance(result, list | tuple):
             return [self._entry(entry) for entry in result]
         return None if op in ("hold", "detachLeg", "shutdown", "forgetDecisions") else result
@@ -130,11 +135,12 @@ class HoldsDriver(Driver):
     def _export(self, op: str, args: list[Any]) -> object:
         function, key_of = self.exports.get(op), self.exports.get("peerHeldQueueKey")
         if op == "resetPeerHeldQueuesForTests":
-            self.exports.settle(function())
+            self.invoke(function)
             # Only a timer that was just set is surely live. A queue may leave a spent one to ring for nothing.
             return "a timer is still set" if self._just_armed and self._just_armed <= self._clock.pending() else None
         if op == "peerHeldQueueKey":
-            first, second = (function(*names) for names in args)
+            with blame_backend:
+                first, second = (function(*names) for names in args)
             return ("same" if first == second else "different") if isinstance(first, str) else first
         direct = op == "createPeerHeldQueue"
         # The registry belongs to the process, so each trace has scopes of its own.
@@ -142,7 +148,7 @@ class HoldsDriver(Driver):
         rest = args[len(names)] if len(args) > len(names) else None
         if op == "peerHeldQueueIfAny":
             box = [rest] if rest else []
-            queue = self.exports.settle(function(*names, *box))
+            queue = self.invoke(function, *names, *box)
             if queue is None:
                 return None
         else:
@@ -151,47 +157,58 @@ class HoldsDriver(Driver):
             clock = VirtualClock(777) if "clock" in options else self._clock
             queue = self.exports.settle(with_options(function, *names, **(options | {"clock": clock})))
         self.store = queue
-        found = {"configured": self.exports.settle(queue.configured()), "size": self.exports.settle(queue.size())}
-        if direct or key_of:
-            found["hasItsKey"] = getattr(queue, "key", None) == (args[0] if direct else key_of(*names, *box))
+        with blame_backend:
+            found = {"configured": self.invoke(queue.configured), "size": self.invoke(queue.size)}
+            if direct or key_of:
+                found["hasItsKey"] = getattr(queue, "key", None) == (args[0] if direct else key_of(*names, *box))
         return found
 
     def _entry(self, entry: Any) -> object:
         if isinstance(entry, Mapping) and isinstance(cause := entry.get("cause"), str):
-            return freeze({**entry, "cause": self._ours.get(cause, cause)})
-        return freeze(entry)
+            return snapshot({**entry, "cause": self._ours.get(cause, cause)})
+        return snapshot(entry)
+
+    def _verdict(self, entry: Any) -> dict[str, str]:
+        exceptions = (each["judge"] for each in self._script.get("bySeq", ()) if each["seq"] == _field(entry, "seq"))
+        word = next(exceptions, self._script.get("judge"))
+        if word in ("accept", "refuse"):
+            return {"verdict": self._theirs[word]}
+        return {"verdict": self._theirs["hold"], "cause": self._theirs[word] if word else _field(entry, "cause")}
+
+    def _injection(self, entry: Any) -> str:
+        if self._script.get("deferAfter") == 0:
+            return "deferred"
+        if "deferAfter" in self._script:
+            self._script["deferAfter"] -= 1
+        return "threw" if _field(entry, "seq") in self._script.get("injectThrows", ()) else "returned"
 
     def _sink(self, name: str, *omitted: str) -> SimpleNamespace:
         def note(call: str, entry: Any, *args: Any) -> None:
-            self._effects.append({"sink": name, "call": call, "entry": self._entry(entry), "args": args})
+            with self.errors:
+                self._effects.append({"sink": name, "call": call, "entry": self._entry(entry), "args": args})
 
         def judge(entry: Any) -> dict[str, str]:
             note("judge", entry)
-            exceptions = (each["judge"] for each in self._script.get("bySeq", ()) if each["seq"] == entry["seq"])
-            word = next(exceptions, self._script.get("judge"))
-            if word in ("accept", "refuse"):
-                return {"verdict": self._theirs[word]}
-            return {"verdict": self._theirs["hold"], "cause": self._theirs[word] if word else entry["cause"]}
+            with self.errors:
+                return self._verdict(entry)
 
         def inject(entry: Any) -> str | None:
-            if self._script.get("deferAfter") == 0:
-                note("inject", entry, "deferred")
-                return "deferred"
-            if "deferAfter" in self._script:
-                self._script["deferAfter"] -= 1
-            throws = entry["seq"] in self._script.get("injectThrows", ())
-            note("inject", entry, "threw" if throws else "returned")
-            if throws:
-                raise RuntimeError("the lane refused the frame, as the script asked")
-            return None
+            with self.errors:
+                answer = self._injection(entry)
+            note("inject", entry, answer)
+            if answer == "threw":
+                raise scripted(RuntimeError("the lane refused the frame, as the script asked"))
+            return "deferred" if answer == "deferred" else None
+
+        def on_held(entry: Any, held_count: object, cause: Any, reannounce: object) -> None:
+            word = self._ours.get(cause, cause) if isinstance(cause, str) else cause
+            note("onHeld", entry, held_count, word, reannounce)
 
         members = {
             "judge": judge,
             "inject": inject,
             "receipt": lambda entry, state: note("receipt", entry, state),
-            "onHeld": lambda entry, held_count, cause, reannounce: note(
-                "onHeld", entry, held_count, self._ours.get(cause, cause), reannounce
-            ),
+            "onHeld": on_held,
             "onSettled": lambda entry, settlement, reason, held_count: note(
                 "onSettled", entry, settlement, reason, held_count
             ),
@@ -206,7 +223,7 @@ class HoldsDriver(Driver):
 
         def note(entry: Any, word: object) -> None:
             if word == "expired":
-                expiries.append(((time.monotonic() - began) * 1000, freeze(entry)))
+                expiries.append(((time.monotonic() - began) * 1000, snapshot(entry)))
 
         sink = SimpleNamespace(
             judge=lambda entry: {"verdict": self._theirs["hold"], "cause": cause},
@@ -216,8 +233,9 @@ class HoldsDriver(Driver):
             on_settled=lambda entry, settlement, reason, held_count: note(entry, settlement),
         )
         began = time.monotonic()
-        await _awaited(with_options(queue.configure, sink=sink, dialogExpiryMs=expiry_ms))
-        await _awaited(queue.hold({"seq": 1, "box": "h", "content": "", "sentAt": 0, "cause": cause}))
+        with blame_backend:
+            await awaited(with_options(queue.configure, sink=sink, dialogExpiryMs=expiry_ms))
+            await awaited(queue.hold({"seq": 1, "box": "h", "content": "", "sentAt": 0, "cause": cause}))
         await _wait_for(lambda: bool(expiries), expiry_ms + patience_ms)
         return expiries[0] if expiries else None
 
@@ -226,7 +244,7 @@ class HoldsDriver(Driver):
         factory = until.pop("expiryIn")
         # A registered queue gets a scope that no other call uses, so that it is new.
         names = ["k"] if factory == "createPeerHeldQueue" else [f"wait-{uuid.uuid4().hex}", "a"]
-        queue = await _awaited(with_options(self.exports.get(factory), *names, **until))
+        queue = await awaited(with_options(self.exports.get(factory), *names, **until))
         expiry = await self._hold_on_real_time(queue, expiry_ms, _DEADLINE_PATIENCE_MS)
         if expiry is None:
             return "the entry did not expire"
@@ -235,7 +253,7 @@ class HoldsDriver(Driver):
 
     async def _try_real_time(self) -> dict[str, object]:
         """The exported clock, and meanwhile a queue that was given none."""
-        queue = await _awaited(with_options(self.exports.get("createPeerHeldQueue"), "k"))
+        queue = await awaited(with_options(self.exports.get("createPeerHeldQueue"), "k"))
         tried, expiry = await asyncio.gather(
             _try_clock(self.exports.get("realPeerClock")), self._hold_on_real_time(queue, 50, _CLOCK_PATIENCE_MS)
         )
@@ -244,11 +262,12 @@ class HoldsDriver(Driver):
 
     def close(self) -> None:
         if reset := self.exports.get("resetPeerHeldQueuesForTests"):
-            self.exports.settle(reset())
+            self.invoke(reset)
 
 
-async def _awaited(result: Any) -> Any:
-    return await result if inspect.isawaitable(result) else result
+def _field(entry: Any, key: str) -> Any:
+    with blame_backend:
+        return entry[key]
 
 
 async def _wait_for(has_happened: Callable[[], bool], patience_ms: int) -> None:
@@ -260,18 +279,21 @@ async def _wait_for(has_happened: Callable[[], bool], patience_ms: int) -> None:
 
 
 def _is_wall_time(ms: object) -> bool:
-    return isinstance(ms, int | float) and abs(ms - time.time() * 1000) < 60_000
+    return isinstance(ms, int | float) and -60_000 < ms - round(time.time() * 1000) < 60_000
 
 
 async def _try_clock(clock: Any) -> dict[str, bool]:
     """On the event loop, since a clock may use that for its timers."""
     kept, cleared = threading.Event(), threading.Event()
     began = time.monotonic()
-    clock.clear_timeout(clock.set_timeout(cleared.set, 200))
-    clock.set_timeout(kept.set, 250)
+    with blame_backend:
+        clock.clear_timeout(clock.set_timeout(cleared.set, 200))
+        clock.set_timeout(kept.set, 250)
     await _wait_for(kept.is_set, _CLOCK_PATIENCE_MS)
+    with blame_backend:
+        now = clock.now()
     return {
-        "nowIsWallTime": _is_wall_time(clock.now()),
+        "nowIsWallTime": _is_wall_time(now),
         "timerRan": kept.is_set() and time.monotonic() > began + 0.2,
         "clearedTimerRan": cleared.is_set(),
     }

@@ -9,6 +9,8 @@ import { inspect } from "node:util";
 
 import { describe } from "./describe.mjs";
 import { Driver, Unusable } from "./base.mjs";
+import { aroseInOurCode, awaitBackend, blameBackend, isMarked, notOurs, unmarkedErrors } from "./boundary.mjs";
+import { lingering } from "./lingering.mjs";
 import { together } from "./together.mjs";
 import { decode, encode, scribble, thrown } from "./values.mjs";
 
@@ -30,6 +32,16 @@ function reply(message) {
   for (let sent = 0; sent < line.length; ) sent += writeSync(Number(writeFd), line, sent);
 }
 
+// A bug of ours must not read as a call that threw, or as a process that the backend ended.
+function endIfOurs(error) {
+  const candidates = [...unmarkedErrors.splice(0), ...(isMarked(error) ? [] : [error])];
+  const own = candidates.find((each) => !(each instanceof Unusable) && aroseInOurCode(each));
+  if (!own) return;
+  reply({ hostFailed: own.stack });
+  process.exit(1);
+}
+process.on("uncaughtExceptionMonitor", endIfOurs);
+
 function theirStack(error) {
   const ours = new URL(".", import.meta.url).pathname;
   const lines = String(error?.stack ?? (typeof error === "string" ? error : inspect(error))).split("\n");
@@ -37,6 +49,7 @@ function theirStack(error) {
 }
 
 function explain(doing, error) {
+  endIfOurs(error);
   return error instanceof Unusable ? error.message : `${doing} failed:\n${theirStack(error).slice(0, 12).join("\n")}`;
 }
 
@@ -45,6 +58,7 @@ async function load() {
   try {
     module = await import(pathToFileURL(target));
   } catch (error) {
+    notOurs(error);
     if (/\.[cm]?ts$/.test(target)) {
       const advice = process.env.TSX_DISABLE_CACHE ? "" : "\nNode alone reads only some TypeScript. For the rest: npm install --save-dev tsx";
       throw new Unusable(explain("importing it", error) + advice);
@@ -79,17 +93,25 @@ function argument(data, results) {
 
 async function perform(driver, call, results) {
   const args = call.args.map((data) => argument(data, results));
-  let result, outcome;
+  let returned, result, outcome;
   try {
-    result = await driver.call(call.op, args);
-    outcome = { ok: encode(result) };
+    result = await (returned = driver.call(call.op, args));
+    outcome = { ok: blameBackend(() => encode(result)) };
   } catch (error) {
-    outcome = { threw: thrown(error) };
+    const isTheirPromise = returned !== undefined && isMarked(returned);
+    if (!isTheirPromise) endIfOurs(error);
+    outcome = { threw: blameBackend(() => thrown(error)) };
     if (process.env.LEASEPROOF_STACKS) console.error(theirStack(error).join("\n"));
   }
-  if (call.scribble) scribble([args, result]);
+  endIfOurs(); // a callback may have failed
+  if (call.scribble) blameBackend(() => scribble([args, result]));
   results.push(outcome.ok);
   return outcome;
+}
+
+function closingTrouble(error) {
+  endIfOurs(error);
+  return blameBackend(() => thrown(error).message);
 }
 
 async function serve(exports) {
@@ -101,10 +123,10 @@ async function serve(exports) {
     } else if (request.together) {
       await together(request.together, (call) => perform(driver, call, results), reply);
     } else if (request.restartServer) {
-      const restarted = Promise.resolve().then(() => exports.restartServer());
+      const restarted = awaitBackend(() => exports.restartServer());
       reply(await restarted.then(() => ({ ok: null }), (error) => ({ error: explain("it", error) })));
     } else if (request.lingering) {
-      reply({ ok: process.getActiveResourcesInfo() });
+      reply({ ok: await lingering(input) });
     } else if (request.describe) {
       reply({ ok: await describe(exports, driver?.store) });
     } else if (request.open) {
@@ -114,7 +136,7 @@ async function serve(exports) {
       const closing = driver ?? drivers[request.close](exports, request.dir);
       driver = undefined;
       const closed = closing.close().finally(() => request.keep || closing.destroy());
-      reply(await closed.then(() => ({ ok: null }), (error) => ({ error: thrown(error).message })));
+      reply(await closed.then(() => ({ ok: null }), (error) => ({ error: closingTrouble(error) })));
     }
   }
 }
@@ -129,6 +151,9 @@ try {
 }
 if (contracts) {
   reply({ leaseproof: 1, describes: true, contracts });
-  await serve(exports);
+  await serve(exports).catch((error) => {
+    endIfOurs(error); // at once, as the backend may have a handler for uncaught errors
+    throw error;
+  });
 }
 process.exit(0);

@@ -2,6 +2,7 @@ import { setImmediate as pause, setTimeout as sleep } from "node:timers/promises
 import { isDeepStrictEqual } from "node:util";
 
 import { Driver, present, Unusable } from "./base.mjs";
+import { awaitBackend, blameBackend, keepIfUnmarked, notOurs } from "./boundary.mjs";
 import { decode, encode, synchronous, thrown } from "./values.mjs";
 
 const LOOP = ["admittingLandings", "requireLandingsAdmitted", "LandingsNeedAdmission"];
@@ -9,13 +10,13 @@ const ANY_OF = ["admittingLandings", "cutPerLanding", "applyEachAlone", "createN
 const MOST_ROUNDS = 12;
 const SLOW_LANDING = { id: "slow", scope: "s", slug: "slow" };
 
-const snapshot = (value) => decode(encode(value));
+const snapshot = (value) => blameBackend(() => decode(encode(value)));
 const numbers = (from, length) => Array.from({ length }, (_, index) => from + index);
 
 // A backend that forgets to await a callback should fail a clause, and not die of an unhandled rejection.
 const tracked = (pending, callback) => (...args) => {
   const promise = callback(...args);
-  pending.push(promise.catch(() => {}));
+  pending.push(promise.catch(keepIfUnmarked));
   return promise;
 };
 
@@ -47,28 +48,33 @@ export default class LandingDriver extends Driver {
   async call_commitPatches(given, script) {
     const patches = given.map((patch) => this.#resolved(patch));
     const baseRevs = patches.map((patch) => patch.baseRev ?? null);
-    const report = await this.store.applyPatches(patches, script?.admit === false ? {} : { admit: async () => {} });
-    return { applied: report.applied.length, baseRevs };
+    // Without awaitBackend, which would add turns to overlapping calls.
+    try {
+      const report = await this.store.applyPatches(patches, script?.admit === false ? {} : { admit: async () => {} });
+      return { applied: report.applied.length, baseRevs };
+    } catch (error) {
+      throw notOurs(error);
+    }
   }
 
   call_cutPerLanding(shares, final) {
     const last = shares.at(-1);
     const given = [numbers(0, last?.opsEnd ?? 0), numbers(100, last?.evidenceEnd ?? 0), shares, final];
     const before = snapshot(given);
-    const cuts = synchronous(this.exports.cutPerLanding(...given));
+    const cuts = blameBackend(() => synchronous(this.exports.cutPerLanding(...given)));
     return { cuts, argumentsUnchanged: isDeepStrictEqual(snapshot(given), before) };
   }
 
   call_LandingsNeedAdmission(landings) {
-    const error = new this.exports.LandingsNeedAdmission(landings);
+    const error = blameBackend(() => new this.exports.LandingsNeedAdmission(landings));
     return { isError: error instanceof Error, landings: error.landings };
   }
 
   async call_admittingLandings(plans, script = {}) {
     const { admittingLandings, requireLandingsAdmitted, LandingsNeedAdmission } = this.exports;
-    const [events, pending, result, failure] = [[], [], {}, new Error("the plan failed")];
+    const [events, pending, result, failure] = [[], [], {}, notOurs(new Error("the plan failed"))];
     const rejection =
-      script.rejection === "needs-admission" ? new LandingsNeedAdmission(plans[0])
+      script.rejection === "needs-admission" ? blameBackend(() => new LandingsNeedAdmission(plans[0]))
       : script.rejection === "not-an-error" ? { denied: true }
       : new Error("rejected");
     let [runs, asks] = [0, 0];
@@ -83,8 +89,8 @@ export default class LandingDriver extends Driver {
       try {
         if (admitted !== undefined) requireLandingsAdmitted(admitted, snapshot(plans[Math.min(number, plans.length) - 1]));
       } catch (error) {
-        if (error instanceof LandingsNeedAdmission) events.push({ planNeeds: snapshot(error.landings) });
-        throw error;
+        if (blameBackend(() => error instanceof LandingsNeedAdmission)) events.push({ planNeeds: snapshot(error.landings) });
+        throw notOurs(error);
       }
       events.push(admitted === undefined ? "plan runs unconditioned" : "plan passes");
       return result;
@@ -95,7 +101,7 @@ export default class LandingDriver extends Driver {
       if (asks === 1 && script.firstAskMs) await sleep(script.firstAskMs);
       await pause(await pause()); // longer than a plan takes, so that a plan which did not wait shows
       events.push(rejects ? "admit rejects" : "admit resolves");
-      if (rejects) throw rejection;
+      if (rejects) throw notOurs(rejection);
     });
 
     let ending;
@@ -111,7 +117,7 @@ export default class LandingDriver extends Driver {
   async call_applyEachAlone(given, script = {}) {
     const patches = given.map(({ op = "add", id }, n) => ({ op, id: id ?? `n${n}`, scope: "s", slug: "a", text: `${n}` }));
     const reports = given.map(({ applied, conflicts }) => ({ applied, conflicts }));
-    const [events, pending, failure] = [[], [], new Error("as the script asked")];
+    const [events, pending, failure] = [[], [], notOurs(new Error("as the script asked"))];
     let befores = 0;
     const before = () => {
       events.push("before");
@@ -121,12 +127,12 @@ export default class LandingDriver extends Driver {
       reports, // read through `this`, as a real backend's state would be
       applyPatches(given) {
         return tracked(pending, async () => {
-          const applyPatches = given.map((patch) => patches.findIndex((own) => isDeepStrictEqual(own, patch)) + 1);
+          const applyPatches = blameBackend(() => [...given.map((patch) => patches.findIndex((own) => isDeepStrictEqual(own, patch)) + 1)]);
           events.push({ applyPatches });
           await pause();
           events.push("applyPatches ends");
           if (applyPatches.includes(script.applyThrows)) throw failure;
-          return snapshot(this.reports[applyPatches[0] - 1] ?? { applied: [], conflicts: [] });
+          return snapshot(blameBackend(() => this.reports[applyPatches[0] - 1]) ?? { applied: [], conflicts: [] });
         })();
       },
     };
@@ -141,7 +147,12 @@ export default class LandingDriver extends Driver {
   }
 
   async call_listNotes() {
-    const notes = snapshot(await this.store.listNotes());
+    let notes;
+    try {
+      notes = snapshot(await this.store.listNotes());
+    } catch (error) {
+      throw notOurs(error);
+    }
     for (const note of Array.isArray(notes) ? notes : []) {
       const revs = this.#revs.get(note?.id) ?? [];
       if (!revs.length || revs.at(-1) !== note?.rev) this.#revs.set(note?.id, [...revs.slice(-1), note?.rev]);
@@ -157,16 +168,18 @@ export default class LandingDriver extends Driver {
 
   async #rival(action, landings, notes) {
     if (action === "takes-the-name") {
-      const free = landings.find(({ scope, slug }) => !notes.some((note) => note.scope === scope && note.slug === slug));
-      const id = `rival${numbers(1, notes.length + 1).find((n) => !notes.some((note) => note.id === `rival${n}`))}`;
+      const isTaken = ({ scope, slug }) => notes.some((note) => note.scope === scope && note.slug === slug);
+      const [free, ids] = blameBackend(() => [landings.find((each) => !isTaken(each)), notes.map((note) => note.id)]);
+      const id = `rival${numbers(1, ids.length + 1).find((n) => !ids.includes(`rival${n}`))}`;
       action = free ? { op: "add", id, scope: free.scope, slug: free.slug, text: "rival" } : "none";
     }
-    await this.store.applyPatches(action === "none" ? [] : [this.#resolved(action)], {});
+    const patches = action === "none" ? [] : [this.#resolved(action)];
+    await awaitBackend(() => this.store.applyPatches(patches, {}));
   }
 
   async call_applyPatches(given, script = {}) {
     const patches = given.map((patch) => this.#resolved(patch));
-    const [asks, pending, rejection] = [[], [], new Error("rejected")];
+    const [asks, pending, rejection] = [[], [], notOurs(new Error("rejected"))];
     const outcome = { asks, baseRevs: patches.map((patch) => patch.baseRev ?? null) };
     let hasEnded = false;
     this.#judge = tracked(pending, async (landings) => {
@@ -179,7 +192,7 @@ export default class LandingDriver extends Driver {
         await this.#rival(script.rivals?.[number - 1] ?? "none", ask.landings, ask.notes);
         ask.afterRival = await this.call_listNotes();
       } catch (error) {
-        ask.failed = thrown(error).message;
+        ask.failed = thrown(keepIfUnmarked(error)).message;
       }
       if (!hasEnded) delete ask.unanswered;
       if (number === script.rejects || number === MOST_ROUNDS) throw rejection;

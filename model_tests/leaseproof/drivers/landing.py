@@ -9,10 +9,20 @@ from itertools import count
 from types import SimpleNamespace
 from typing import Any
 
-from leaseproof.drivers.base import Driver, Exports, Interface, raised, require_method, with_options
+from leaseproof.drivers.base import (
+    Driver,
+    Exports,
+    Interface,
+    await_call,
+    awaited,
+    raised,
+    require_method,
+    snapshot,
+    with_options,
+)
+from leaseproof.drivers.boundary import UnmarkedErrors, blame_backend, scripted
 from leaseproof.drivers.threads import from_another_thread
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.core.values import freeze
 from leaseproof_spec.landing.records import SLOW_LANDING
 
 _LOOP = ("admittingLandings", "requireLandingsAdmitted", "LandingsNeedAdmission")
@@ -24,22 +34,24 @@ class _ScriptedError(Exception):
     pass
 
 
-async def _awaited(result: Any) -> Any:
-    return await result if inspect.isawaitable(result) else result
-
-
 class _Mode:
-    def __init__(self, is_async: bool) -> None:
-        self.is_async = is_async
+    def __init__(self, is_async: bool, errors: UnmarkedErrors) -> None:
+        self.is_async, self._errors = is_async, errors
 
     async def pause(self, ms: int = 0) -> None:
         if self.is_async:
-            await asyncio.sleep(ms / 1000)
+            with blame_backend:  # it fails only if the backend runs a callback outside an event loop
+                await asyncio.sleep(ms / 1000)
         elif ms:
             time.sleep(ms / 1000)
 
     def callback(self, function: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[..., Any]:
-        return function if self.is_async else lambda *args, **keywords: self.run(function(*args, **keywords))
+        async def watched(*args: object, **keywords: object) -> Any:
+            with blame_backend:  # this only binds the arguments
+                coroutine = function(*args, **keywords)
+            return await self._errors.watch(coroutine)
+
+        return watched if self.is_async else lambda *args, **keywords: self.run(watched(*args, **keywords))
 
     def run(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
         if self.is_async:
@@ -48,7 +60,8 @@ class _Mode:
             coroutine.send(None)
         except StopIteration as done:
             return done.value
-        raise TypeError("a plain function of the backend returned something to await; declare it async")
+        with blame_backend:
+            raise TypeError("a plain function of the backend returned something to await; declare it async")
 
 
 class LandingDriver(Driver):
@@ -89,19 +102,22 @@ class LandingDriver(Driver):
         }
         if op not in played and op != "listNotes":
             return super().call(op, args)
-        mode = _Mode(inspect.iscoroutinefunction(self.exports.get(op) or getattr(self.store, "apply_patches", None)))
-        return mode.run(played[op](mode, args[0], (args[1:] and args[1]) or {}) if args else self._notes())
+        function = self.exports.get(op) or getattr(self.store, "apply_patches", None)
+        mode = _Mode(inspect.iscoroutinefunction(function), self.errors)
+        play = played[op](mode, args[0], (args[1:] and args[1]) or {}) if args else self._notes()
+        return mode.run(self.errors.watch(play))
 
     def call_cut_per_landing(self, shares: list[dict[str, int]], final: object) -> object:
         last = shares[-1] if shares else {"opsEnd": 0, "evidenceEnd": 0}
         given = [list(range(last["opsEnd"])), list(range(100, 100 + last["evidenceEnd"])), shares, final]
         before = deepcopy(given)
-        cuts = self.exports.settle(self.exports.get("cutPerLanding")(*given))
+        cuts = self.invoke(self.exports.get("cutPerLanding"), *given)
         return {"cuts": cuts, "argumentsUnchanged": given == before}
 
     def call_LandingsNeedAdmission(self, landings: object) -> object:
-        error = self.exports.get("LandingsNeedAdmission")(landings)
-        return {"isError": isinstance(error, Exception), "landings": error.landings}
+        with blame_backend:
+            error = self.exports.get("LandingsNeedAdmission")(landings)
+            return {"isError": isinstance(error, Exception), "landings": error.landings}
 
     def _admit(self, mode: _Mode, judge: Callable[[Any], Coroutine[Any, Any, None]]) -> Callable[..., Any]:
         """A caller may well pass the same function for every batch, and its earlier answers still count for nothing."""
@@ -115,8 +131,9 @@ class LandingDriver(Driver):
     async def _loop(self, mode: _Mode, plans: list[Any], script: dict[str, Any]) -> object:
         loop, require, need = map(self.exports.get, _LOOP)
         events: list[object] = []
-        result, failure = object(), _ScriptedError("the plan failed")
-        rejection = need(plans[0]) if script.get("rejection") == "needs-admission" else _ScriptedError("rejected")
+        result, failure = object(), scripted(_ScriptedError("the plan failed"))
+        with blame_backend:
+            rejection = need(plans[0]) if script.get("rejection") == "needs-admission" else _ScriptedError("rejected")
         runs = asks = 0
 
         async def run(admitted: Any) -> object:
@@ -126,26 +143,30 @@ class LandingDriver(Driver):
             if runs == script.get("planFails") or runs > _MOST_ROUNDS:
                 events.append("plan fails")
                 raise failure
-            try:
-                if admitted is not None:
-                    await _awaited(require(admitted, deepcopy(plans[min(runs, len(plans)) - 1])))
-            except need as error:
-                events.append({"planNeeds": freeze(error.landings)})
-                raise
+            plan = deepcopy(plans[min(runs, len(plans)) - 1])
+            with blame_backend:
+                try:
+                    if admitted is not None:
+                        await awaited(require(admitted, plan))
+                except need as error:
+                    events.append({"planNeeds": snapshot(error.landings)})
+                    raise
             events.append("plan runs unconditioned" if admitted is None else "plan passes")
             return result
 
         async def admit(landings: Any) -> None:
             nonlocal asks
             asks += 1
-            events.append({"admit": freeze(landings)})
+            events.append({"admit": snapshot(landings)})
             await mode.pause(script.get("firstAskMs", 0) if asks == 1 else 0)
             events.append("admit rejects" if asks == script.get("rejects") else "admit resolves")
             if asks == script.get("rejects"):
-                raise rejection
+                with blame_backend:  # it may be of the backend's own class
+                    raise rejection
 
+        callbacks = None if "admit" in script else self._admit(mode, admit), mode.callback(run)
         try:
-            given = await _awaited(loop(None if "admit" in script else self._admit(mode, admit), mode.callback(run)))
+            given = await await_call(loop, *callbacks)
             ending = "run's result" if given is result else "another result"
         except Exception as error:
             ending = "that rejection" if error is rejection else "that failure" if error is failure else "another error"
@@ -157,7 +178,7 @@ class LandingDriver(Driver):
             for n, report in enumerate(reports)
         ]
         events: list[object] = []
-        failure = _ScriptedError("as the script asked")
+        failure = scripted(_ScriptedError("as the script asked"))
 
         def before() -> None:
             events.append("before")
@@ -165,23 +186,25 @@ class LandingDriver(Driver):
                 raise failure
 
         async def apply_patches(given: Any, *_: object, **__: object) -> Any:
-            numbers = [patches.index(patch) + 1 if patch in patches else 0 for patch in given]
+            with blame_backend:
+                numbers = [patches.index(patch) + 1 if patch in patches else 0 for patch in given]
             events.append({"applyPatches": numbers})
             await mode.pause()
             events.append("applyPatches ends")
             if script.get("applyThrows") in numbers:
                 raise failure
-            return deepcopy(reports[numbers[0] - 1]) if numbers else {"applied": [], "conflicts": []}
+            return deepcopy(reports[numbers[0] - 1]) if numbers and reports else {"applied": [], "conflicts": []}
 
         backend = SimpleNamespace(apply_patches=mode.callback(apply_patches))
         try:
-            result = await _awaited(self.exports.get("applyEachAlone")(backend, deepcopy(patches), before))
+            result = await await_call(self.exports.get("applyEachAlone"), backend, deepcopy(patches), before)
         except Exception as error:
             result = "that failure" if error is failure else raised(error).message
         return {"events": events, "result": result}
 
     async def _notes(self) -> Any:
-        notes = freeze(await _awaited(self.store.list_notes()))
+        with blame_backend:
+            notes = snapshot(await awaited(self.store.list_notes()))
         for note in notes if isinstance(notes, tuple) else ():
             if isinstance(note, Mapping) and isinstance(note_id := note.get("id"), str):
                 revs = self._revs.setdefault(note_id, [])
@@ -198,32 +221,39 @@ class LandingDriver(Driver):
 
     async def _rival(self, action: Any, landings: Any, notes: Any) -> None:
         if action == "takes-the-name":
-            ids = [note["id"] for note in notes]
-            taken = [(note["scope"], note["slug"]) for note in notes]
-            free = [each for each in landings if (each["scope"], each["slug"]) not in taken]
+            with blame_backend:
+                ids = [note["id"] for note in notes]
+                taken = [(note["scope"], note["slug"]) for note in notes]
+                free = [each for each in landings if (each["scope"], each["slug"]) not in taken]
             taker = {
                 "op": "add",
                 "id": next(name for n in count(1) if (name := f"rival{n}") not in ids),
                 "text": "rival",
             }
             action = taker | {"scope": free[0]["scope"], "slug": free[0]["slug"]} if free else "none"
-        await _awaited(self.store.apply_patches([] if action == "none" else [self._resolved(action)]))
+        await self._apply_patches([] if action == "none" else [self._resolved(action)])
+
+    async def _apply_patches(self, patches: list[Any], admit: Callable[..., Any] | None = None) -> Any:
+        with blame_backend:
+            apply = self.store.apply_patches
+            return await awaited(apply(patches) if admit is None else with_options(apply, patches, admit=admit))
 
     async def _commit(self, mode: _Mode, given: list[Any], script: dict[str, Any]) -> object:
-        patches, apply = [self._resolved(patch) for patch in given], self.store.apply_patches
+        patches = [self._resolved(patch) for patch in given]
         base_revs, admit = [patch.get("baseRev") for patch in patches], mode.callback(lambda landings: mode.pause())
-        report = await _awaited(apply(patches) if "admit" in script else with_options(apply, patches, admit=admit))
-        return {"applied": len(report["applied"]), "baseRevs": base_revs}
+        report = await self._apply_patches(patches, None if "admit" in script else admit)
+        with blame_backend:
+            return {"applied": len(report["applied"]), "baseRevs": base_revs}
 
     async def _apply(self, mode: _Mode, given: list[Any], script: dict[str, Any]) -> object:
         patches = [self._resolved(patch) for patch in given]
         asks: list[dict[str, Any]] = []
         outcome: dict[str, Any] = {"asks": asks, "baseRevs": [patch.get("baseRev") for patch in patches]}
-        rejection = _ScriptedError("rejected")
+        rejection = scripted(_ScriptedError("rejected"))
         has_ended = False
 
         async def admit(landings: Any) -> None:
-            asks.append(ask := {"landings": freeze(landings), "unanswered": True})
+            asks.append(ask := {"landings": snapshot(landings), "unanswered": True})
             await mode.pause(script.get("firstAskMs", 0) if len(asks) == 1 else 0)
             if has_ended:
                 return  # the store did not wait, and a rival would now disturb a later call
@@ -235,6 +265,7 @@ class LandingDriver(Driver):
                 await self._rival(action, ask["landings"], ask["notes"])
                 ask["afterRival"] = await self._notes()
             except Exception as error:
+                self.errors.keep(error)
                 ask["failed"] = raised(error).message
             if not has_ended:
                 del ask["unanswered"]
@@ -242,11 +273,9 @@ class LandingDriver(Driver):
                 raise rejection
 
         try:
-            apply = self.store.apply_patches
-            report = await _awaited(
-                apply(patches) if "admit" in script else with_options(apply, patches, admit=self._admit(mode, admit))
-            )
+            report = await self._apply_patches(patches, None if "admit" in script else self._admit(mode, admit))
         except Exception as error:
+            self.errors.keep(error)
             outcome["result"] = "that rejection" if error is rejection else raised(error).message
         else:
             lists = {key: report.get(key) if isinstance(report, Mapping) else None for key in ("applied", "conflicts")}

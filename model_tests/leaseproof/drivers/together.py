@@ -40,6 +40,7 @@ class _Thread(threading.Thread):
         """Counting is slow, so only a staggered call and the one after it pay for that."""
         self.next: tuple[int, _Thread] | None = None
         self.go = threading.Event()
+        self.error: Exception | None = None
 
     def run(self) -> None:
         self.go.wait()
@@ -49,6 +50,8 @@ class _Thread(threading.Thread):
             sys.settrace(self._trace)
         try:
             self._perform(lambda: self.lines)
+        except Exception as error:  # `on_threads` raises it, since a call with no answer would read as a hang
+            self.error = error
         finally:
             sys.settrace(None)
             self._returned.set()
@@ -93,3 +96,6 @@ def on_threads(calls: Sequence[Call], perform: Callable[[int, Callable[[], int]]
     for thread in threads:
         thread.join()
     sys.setswitchinterval(interval)
+    for thread in threads:
+        if thread.error:
+            raise thread.error

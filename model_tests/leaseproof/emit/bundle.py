@@ -40,7 +40,7 @@ def _own(contract: str, suffix: str) -> str | None:
 def javascript(contract: str, using: str) -> tuple[str, str]:
     """The source, and the name of the driver's class."""
     own = _own(contract, ".mjs")
-    pieces = [piece for name in filter(None, ("values", "base", own)) for piece in _javascript_pieces(name)]
+    pieces = [piece for name in filter(None, ("values", "boundary", "base", own)) for piece in _javascript_pieces(name)]
     name = f"{contract.title()}Driver" if own else "Driver"
     return _needed(pieces, f"{using} {name}"), name
 

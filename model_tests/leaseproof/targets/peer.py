@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from leaseproof.drivers.backend import STACKS
+from leaseproof.drivers.boundary import DriverError
 from leaseproof.targets.channel import Channel, NoAnswerError
 from leaseproof.targets.declarations import caution_misdeclared
 from leaseproof.targets.description import Description
@@ -26,6 +27,7 @@ LEAST_SETUP_SECONDS = 12
 class Peer(Channel):
     contracts: Mapping[str, Any] | None = None
     batches = True
+    is_our_host = False
     hello: Mapping[str, Any] = {}
     owed = 1
     """The lines that it has yet to send. If any are left when the next request is due, it is out of step."""
@@ -42,8 +44,16 @@ class Peer(Channel):
         """One of our own hosts, for Python or Node. It learns the contracts from its first line."""
         stacks = {STACKS: "1"} if hosting.tell else {}
         peer = Peer(command, {**(env or {}), **stacks}, before_exec=before_exec, hosting=hosting)
+        peer.is_our_host = True
         peer.send(interfaces(variants))
         return peer
+
+    def receive(self, timeout: float) -> dict[str, Any]:
+        message = super().receive(timeout)
+        if self.is_our_host and "hostFailed" in message:
+            self.owed += 1  # it is ending, so the next request needs a new process
+            raise DriverError.saying(str(message["hostFailed"]))
+        return message
 
     def greet(self, timeout: float = 0) -> Mapping[str, Any]:
         if self.contracts is None:

@@ -9,13 +9,14 @@ import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, BinaryIO
 
 from leaseproof.drivers.backend import Backend, users_traceback
+from leaseproof.drivers.boundary import DriverError, blame_backend, details_of, is_ours
 from leaseproof.drivers.describe import describe
 from leaseproof.targets import postgres
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.core.calls import call_from_json, outcome_to_json
+from leaseproof_spec.core.calls import Outcome, Raised, call_from_json, outcome_to_json
 
 REFERENCE = "reference:"
 
@@ -69,32 +70,70 @@ def _load_failure(target: str, error: Exception) -> str:
     return f"importing it failed:\n{users_traceback(error)}{advice}"
 
 
+def _lingering_threads() -> list[str]:
+    """The threads that would keep the interpreter from ending. A pool's idle workers end with it."""
+    frames = sys._current_frames()
+
+    def is_idle_worker(thread: threading.Thread) -> bool:
+        frame = frames.get(thread.ident or 0)
+        if frame is None:
+            return False
+        return (frame.f_globals.get("__name__"), frame.f_code.co_name) == ("concurrent.futures.thread", "_worker")
+
+    threads = [each for each in threading.enumerate() if not each.daemon and each is not threading.main_thread()]
+    return ["a thread" for each in threads if not is_idle_worker(each)]
+
+
+def _send_outcome(reply: Callable[[object], None], outcome: Outcome, **more: object) -> None:
+    try:
+        reply(more | outcome_to_json(outcome))
+    except ValueError as error:  # Python refuses to write an integer of thousands of digits
+        reply(more | outcome_to_json(Raised(None, f"its result cannot be written as JSON: {error}")))
+
+
 def _answer(backend: Backend, request: dict[str, Any], reply: Callable[[object], None]) -> None:
     if "calls" in request:
         for call in request["calls"]:
-            reply(outcome_to_json(backend.call(call_from_json(call))))
+            _send_outcome(reply, backend.call(call_from_json(call)))
     elif "together" in request:
         backend.call_together(
             list(map(call_from_json, request["together"])),
-            lambda index, outcome, turns: reply({"index": index, "turns": turns} | outcome_to_json(outcome)),
+            lambda index, outcome, turns: _send_outcome(reply, outcome, index=index, turns=turns),
         )
     elif "restartServer" in request:
         trouble = backend.restart_server()
         reply({"error": trouble} if trouble else {"ok": None})
     elif "lingering" in request:
-        threads = [each for each in threading.enumerate() if not each.daemon and each is not threading.main_thread()]
-        # A pool's idle threads end with the interpreter.
-        reply({"ok": ["a thread" for each in threads if not each.name.startswith(("asyncio_", "ThreadPoolExecutor"))]})
+        reply({"ok": _lingering_threads()})
     elif "describe" in request:
         reply({"ok": backend.describe()})
     elif "open" in request:
         try:
             reply({"ok": backend.open(request["open"], request["dir"])})
+        except DriverError:
+            raise
         except TargetError as error:
             reply({"error": str(error)})
     else:
         trouble = backend.close(request["close"], request["dir"], keep=request["keep"])
         reply({"error": trouble} if trouble else {"ok": None})
+
+
+def _serve(target: str, requests: BinaryIO, reply: Callable[[object], None]) -> None:
+    interfaces = json.loads(requests.readline() or "{}")
+    exports: Mapping[str, Any] = {}
+    try:
+        with blame_backend:
+            exports = exports_of(target)
+        backend = Backend(exports, interfaces)
+    except Exception as error:
+        if is_ours(error):
+            raise
+        reply({"error": _load_failure(target, error), "describes": True, "description": describe(exports)})
+        return
+    reply({"leaseproof": 1, "describes": True, "contracts": backend.contracts})
+    for line in requests:
+        _answer(backend, json.loads(line), reply)
 
 
 def main(target: str, read_fd: int, write_fd: int) -> None:
@@ -106,16 +145,14 @@ def main(target: str, read_fd: int, write_fd: int) -> None:
             replies.write(json.dumps(message).encode() + b"\n")
             replies.flush()
 
-        interfaces = json.loads(requests.readline() or "{}")
-        exports: Mapping[str, Any] = {}
         try:
-            backend = Backend(exports := exports_of(target), interfaces)
+            _serve(target, requests, reply)
+        except DriverError as error:
+            reply({"hostFailed": details_of(error.__cause__ or error)})
         except Exception as error:
-            reply({"error": _load_failure(target, error), "describes": True, "description": describe(exports)})
-            return
-        reply({"leaseproof": 1, "describes": True, "contracts": backend.contracts})
-        for line in requests:
-            _answer(backend, json.loads(line), reply)
+            if not is_ours(error):
+                raise
+            reply({"hostFailed": details_of(error)})
 
 
 if __name__ == "__main__":

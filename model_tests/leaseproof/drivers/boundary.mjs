@@ -1,0 +1,65 @@
+// Tells an exception of the backend from one of the driver. The twin of boundary.py.
+//
+// A stack cannot always tell: a native method has no frame, and reading a field of a garbage result fails in a frame of
+// ours. So a driver marks the exceptions that it does not answer for, and any other that it throws is its own bug.
+
+import { readFileSync } from "node:fs";
+
+const marked = new WeakSet();
+
+const isObject = (value) => Object(value) === value;
+
+// For an error that the backend threw, or that a callback throws because the trace asks it to.
+export function notOurs(value) {
+  if (isObject(value)) marked.add(value);
+  return value;
+}
+
+export const isMarked = (value) => !isObject(value) || marked.has(value);
+
+// `touch` calls the backend, or relies on the shape of a value that the backend gave.
+export function blameBackend(touch) {
+  try {
+    return touch();
+  } catch (error) {
+    throw notOurs(error);
+  }
+}
+
+export async function awaitBackend(touch) {
+  try {
+    return await touch();
+  } catch (error) {
+    throw notOurs(error);
+  }
+}
+
+// Those that a callback threw or that the driver caught. The backend may catch them too, and pass nothing on.
+export const unmarkedErrors = [];
+
+export function keepIfUnmarked(error) {
+  if (!isMarked(error)) unmarkedErrors.push(error);
+  return error;
+}
+
+export const watched = (callback) => (...args) => {
+  try {
+    return callback(...args);
+  } catch (error) {
+    throw keepIfUnmarked(error);
+  }
+};
+
+// In a driver that marks nothing, any line may have failed because of the backend.
+const marksNothing = (source) => source.includes("extends Driver") && !source.includes("./boundary.mjs");
+
+// A backend that exhausts the stack may happen to do so in a callback, so that never counts.
+export function aroseInOurCode(error) {
+  if (!(error instanceof Error) || /Maximum call stack/.test(error.message)) return false;
+  const frames = String(error.stack).split("\n").filter((line) => /^\s+at .*:\d+:\d+\)?$/.test(line));
+  const innermost = frames.find((line) => !/[( ]node:/.test(line)) ?? "";
+  const folder = new URL(".", import.meta.url).pathname;
+  const name = /([^/]+\.mjs):\d+:\d+\)?$/.exec(innermost)?.[1];
+  const isHere = [folder, decodeURI(folder)].some((path) => innermost.includes(`${path}${name}:`));
+  return isHere && !marksNothing(readFileSync(new URL(name, import.meta.url), "utf8"));
+}

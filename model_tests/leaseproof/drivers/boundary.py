@@ -1,0 +1,88 @@
+"""Tells an exception of the backend from one of the driver. The twin of boundary.mjs.
+
+A traceback cannot always tell: a compiled method has no frame, and reading a field of a garbage result fails in a frame
+of ours. So a driver marks the exceptions that it does not answer for, and any other that it raises is its own bug.
+"""
+
+import sysconfig
+import traceback
+from collections.abc import Awaitable
+from pathlib import Path
+from typing import Any
+
+from leaseproof_fuzz.target import TargetError
+
+_MARK = "_is_not_the_drivers_fault"
+
+
+def scripted(error: Exception) -> Exception:
+    """Marks an error that a callback raises because the trace asks it to."""
+    vars(error)[_MARK] = True
+    return error
+
+
+class _BlameBackend:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is not None:
+            vars(error)[_MARK] = True
+
+
+blame_backend = _BlameBackend()
+"""Goes around code that calls the backend, or relies on the shape of a value that the backend gave."""
+
+
+class UnmarkedErrors(list[Exception]):
+    """Goes around a callback, and keeps its unmarked exceptions. The backend may catch them, and pass nothing on."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.keep(error)
+
+    def keep(self, error: BaseException | None) -> None:
+        if isinstance(error, Exception) and _MARK not in vars(error):
+            self.append(error)
+
+    async def watch(self, coroutine: Awaitable[Any]) -> Any:
+        with self:
+            return await coroutine
+
+
+class DriverError(TargetError):
+    """A driver or a host has a bug."""
+
+    @staticmethod
+    def saying(details: str) -> "DriverError":
+        heading = "leaseproof's own driver failed. This is leaseproof's fault, and says nothing about the backend:"
+        return DriverError(f"{heading}\n{details}")
+
+
+_PACKAGE = str(Path(__file__).parents[1])
+_SPEC = "/leaseproof_spec/"
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen")
+
+
+def is_ours(error: BaseException) -> bool:
+    return _MARK not in vars(error) and arose_in_our_code(error)
+
+
+def arose_in_our_code(error: BaseException) -> bool:
+    """A backend that exhausts the stack or the memory may happen to do so in a callback, so those never count."""
+    if not isinstance(error, Exception) or isinstance(error, TargetError | RecursionError | MemoryError):
+        return False
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        file = frame.f_code.co_filename
+        is_library = _SPEC in file or (file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file)
+        if not is_library:
+            # In a driver that marks nothing, any line may have failed because of the backend.
+            marks_nothing = "Driver" in frame.f_globals and "blame_backend" not in frame.f_globals
+            return file.startswith(f"{_PACKAGE}/") and not marks_nothing
+    return False
+
+
+def details_of(error: BaseException) -> str:
+    return "".join(traceback.format_exception(error, limit=-8, chain=False)).rstrip()
