@@ -1,6 +1,5 @@
 """From what a user hands to `suite` or `state_machine` to a target."""
 
-import inspect
 import os
 from collections.abc import Callable, Mapping
 from functools import wraps
@@ -11,6 +10,7 @@ from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.authoring import Contract
+from leaseproof_spec.core.signatures import signature_of
 from leaseproof_spec.registry import add, checkable
 
 Backend = str | os.PathLike[str] | ModuleType | Callable[..., object]
@@ -55,8 +55,9 @@ class Given:
 
 def _with_fixtures(function: Callable[..., object], takes: tuple[str, ...], fixtures: Fixtures) -> object:
     """We supply the parameters that the contract declares, by name. The others are fixtures."""
-    parameters = inspect.signature(function).parameters
-    required = [n for n, p in parameters.items() if p.default is p.empty and "*" not in str(p)]
+    parameters = signature_of(function).parameters
+    named = [each for each in parameters.values() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    required = [each.name for each in named if each.default is each.empty]
     values = {name: fixtures(name) for name in required if name not in takes}
 
     @wraps(function, updated=())  # so that the report names the user's file

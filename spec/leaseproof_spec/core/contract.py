@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, 
 from leaseproof_spec.core.calls import Call, Invocation, Outcome
 from leaseproof_spec.core.faults import RESTART
 from leaseproof_spec.core.shapes import Shape
+from leaseproof_spec.core.signatures import signature_of
 from leaseproof_spec.core.terms import Clause, Point, Reading, State, Step, Terms
 from leaseproof_spec.core.values import TRUE, Record, Value
 
@@ -73,7 +73,7 @@ class Operation:
 
     @cached_property
     def takes_context(self) -> bool:
-        return "context" in inspect.signature(self.step, follow_wrapped=False).parameters
+        return "context" in signature_of(self.step, follow_wrapped=False).parameters
 
 
 def camel_case(name: str) -> str:

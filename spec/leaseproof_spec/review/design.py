@@ -1,12 +1,12 @@
 """Putting a design together from its module, its variants and the user's options."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from leaseproof_spec.core.model import AnyContract
+from leaseproof_spec.core.signatures import signature_of
 from leaseproof_spec.core.terms import Point, reference_reading
 from leaseproof_spec.review.additions import NewOperation, Variable, Waiver
 from leaseproof_spec.review.language import (
@@ -38,7 +38,7 @@ class _Wrapped:
 
     @cached_property
     def _own(self) -> tuple[str, ...]:
-        return tuple(inspect.signature(self.function).parameters)[1:]
+        return tuple(signature_of(self.function).parameters)[1:]
 
     @cached_property
     def variables(self) -> tuple[str, ...]:

@@ -39,12 +39,21 @@ def of_type(draw: Draw, kind: Any, words: Sequence[str]) -> Any:
         return tuple(of_type(draw, part, words) for part in parts)
     if origin is frozenset and parts == (str,):
         return frozenset(word for word in words if draw.one_of(False, True))
-    if hasattr(kind, "_fields") and len(hints := typing.get_type_hints(kind)) == len(kind._fields):
+    if hasattr(kind, "_fields") and len(hints := _field_types(kind)) == len(kind._fields):
         return kind(*(of_type(draw, hint, words) for hint in hints.values()))
     raise UnprovableError(
         f"a state with a {getattr(kind, '__name__', kind)} cannot be drawn. Use a NamedTuple whose fields are annotated"
         " with int, bool, str, a Literal, a union, tuple[X, ...], frozenset[str] or another such NamedTuple"
     )
+
+
+def _field_types(record: type) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(record)
+    except NameError as error:
+        raise UnprovableError(
+            f"a {record.__name__} is drawn from its annotations, and {error}. Import it outside `if TYPE_CHECKING`"
+        ) from error
 
 
 def of_shape(draw: Draw, shape: Shape) -> Any:

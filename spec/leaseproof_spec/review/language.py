@@ -14,6 +14,7 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from leaseproof_spec.core.signatures import signature_of
 from leaseproof_spec.core.terms import Reading
 from leaseproof_spec.review.rewiring import is_spec
 
@@ -105,7 +106,7 @@ class Rule:
     @cached_property
     def parameters(self) -> tuple[str, ...]:
         """A callable that is made for the purpose says which variables it takes."""
-        return getattr(self.function, "variables", None) or tuple(inspect.signature(self.function).parameters)
+        return getattr(self.function, "variables", None) or tuple(signature_of(self.function).parameters)
 
     @cached_property
     def _arguments(self) -> Callable[[Mapping[str, Any]], Sequence[Any]]:

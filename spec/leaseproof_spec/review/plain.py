@@ -6,7 +6,6 @@ The function takes a state and its arguments, and gives a `Step`, or several whe
 from __future__ import annotations
 
 import dis
-import inspect
 import os
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,6 +18,7 @@ from leaseproof_spec.core.calls import Outcome, Raised
 from leaseproof_spec.core.contract import Focus, Operation, UndefinedUseError, camel_case
 from leaseproof_spec.core.faults import OWN_STEPS
 from leaseproof_spec.core.shapes import Shape
+from leaseproof_spec.core.signatures import signature_of
 from leaseproof_spec.core.terms import Clause, Step
 from leaseproof_spec.core.values import PLAIN, UNDEFINED, Opaque, Record, Value, freeze, thaw
 from leaseproof_spec.review.changes import show
@@ -48,7 +48,7 @@ class Plain:
     @staticmethod
     def of(function: Callable[..., Any], shapes: Mapping[str, Shape]) -> Plain:
         """Refuses what can be seen to be wrong without running it."""
-        name, taken = function.__name__, list(inspect.signature(function).parameters)[1:]
+        name, taken = function.__name__, list(signature_of(function).parameters)[1:]
         made = Plain(function, {each: shapes[each] for each in taken if each in shapes}, name, place_of(function))
         if wrong := [each for each, shape in shapes.items() if not (isinstance(shape, Shape) and shape.values)]:
             raise made.error(f"{wrong[0]} needs its values: names(2), integers(1, 5), one_of(...) or clock()")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import inspect
 import os
 import re
 import runpy
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from leaseproof_spec.core.model import AnyContract
+from leaseproof_spec.core.signatures import signature_of
 from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.review import additions
 from leaseproof_spec.review.additions import Arguments, Extension, NewOperation, Result, extended
@@ -87,8 +87,8 @@ class Variants:
         return tuple(str(Path(name).resolve()) if _is_a_file(name) else name for name in self.names)
 
     def _stand_in(self, replacement: Replacement) -> Callable[..., object]:
-        own = () if isinstance(replacement.target, Rule) else inspect.signature(replacement.target).parameters
-        taken = inspect.signature(replacement.function).parameters
+        own = () if isinstance(replacement.target, Rule) else signature_of(replacement.target).parameters
+        taken = signature_of(replacement.function).parameters
         added = [name for name in taken if name in self._added and name not in own]
 
         def stand_in(*args: object, **keywords: object) -> object:
