@@ -3,8 +3,6 @@
 // A stack cannot always tell: a native method has no frame, and reading a field of a garbage result fails in a frame of
 // ours. So a driver marks the exceptions that it does not answer for, and any other that it throws is its own bug.
 
-import { readFileSync } from "node:fs";
-
 const marked = new WeakSet();
 
 const isObject = (value) => Object(value) === value;
@@ -50,9 +48,6 @@ export const watched = (callback) => (...args) => {
   }
 };
 
-// In a driver that marks nothing, any line may have failed because of the backend.
-const marksNothing = (source) => source.includes("extends Driver") && !source.includes("./boundary.mjs");
-
 // A backend that exhausts the stack may happen to do so in a callback, so that never counts.
 export function aroseInOurCode(error) {
   if (!(error instanceof Error) || /Maximum call stack/.test(error.message)) return false;
@@ -60,6 +55,5 @@ export function aroseInOurCode(error) {
   const innermost = frames.find((line) => !/[( ]node:/.test(line)) ?? "";
   const folder = new URL(".", import.meta.url).pathname;
   const name = /([^/]+\.mjs):\d+:\d+\)?$/.exec(innermost)?.[1];
-  const isHere = [folder, decodeURI(folder)].some((path) => innermost.includes(`${path}${name}:`));
-  return isHere && !marksNothing(readFileSync(new URL(name, import.meta.url), "utf8"));
+  return [folder, decodeURI(folder)].some((path) => innermost.includes(`${path}${name}:`));
 }

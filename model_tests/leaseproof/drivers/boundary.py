@@ -78,9 +78,7 @@ def arose_in_our_code(error: BaseException) -> bool:
         file = frame.f_code.co_filename
         is_library = _SPEC in file or (file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file)
         if not is_library:
-            # In a driver that marks nothing, any line may have failed because of the backend.
-            marks_nothing = "Driver" in frame.f_globals and "blame_backend" not in frame.f_globals
-            return file.startswith(f"{_PACKAGE}/") and not marks_nothing
+            return file.startswith(f"{_PACKAGE}/")
     return False
 
 

@@ -1,4 +1,5 @@
 import { Driver } from "./base.mjs";
+import { awaitBackend, blameBackend } from "./boundary.mjs";
 import { scribble, synchronous } from "./values.mjs";
 
 const COPIERS = ["readMailboxPeerMeta", "cloneMailboxPeerMeta", "detachMailboxMessage", "newestSentAt"];
@@ -11,26 +12,29 @@ export default class MailboxDriver extends Driver {
 
   call(op, args) {
     if (!COPIERS.includes(op)) return super.call(op, args);
-    const result = synchronous(this.exports[op](args[0]));
+    const result = blameBackend(() => synchronous(this.exports[op](args[0])));
     scribble(args[0]);
     // The spec spells "no result" as null, for Python's sake, so a real null must look different.
     return result === undefined ? null : (result ?? "null, where undefined is declared");
   }
 
   async call_tombstoneRecipient(scope, handle) {
-    await this.exports.tombstoneRecipient(this.store, scope, handle);
+    await awaitBackend(() => this.exports.tombstoneRecipient(this.store, scope, handle));
   }
 
   call_crossProcessSafe() {
-    return this.store.crossProcessSafe;
+    return blameBackend(() => this.store.crossProcessSafe);
   }
 
   call_mailboxCrossProcessMountVerdict(declared) {
-    return synchronous(this.exports.mailboxCrossProcessMountVerdict(declared === undefined ? {} : { crossProcessSafe: declared }));
+    const store = declared === undefined ? {} : { crossProcessSafe: declared };
+    return blameBackend(() => synchronous(this.exports.mailboxCrossProcessMountVerdict(store)));
   }
 
   call_MailboxStoreError(code, message) {
-    const error = new this.exports.MailboxStoreError(code, message);
-    return { isError: error instanceof Error, code: error.code, message: error.message.includes(message) ? message : error.message };
+    return blameBackend(() => {
+      const error = new this.exports.MailboxStoreError(code, message);
+      return { isError: error instanceof Error, code: error.code, message: error.message.includes(message) ? message : error.message };
+    });
   }
 }

@@ -17,7 +17,7 @@ FLAGS = ("durable", "crossProcessSafe", "ownClock", "threadSafe", "powerSafe")
 
 def caution_misdeclared(where: str, contract: AnyContract, declared: Mapping[str, object]) -> None:
     needed = [name for _, names in contract.terms.needs for name in names.split(" or ")]
-    known = {*FLAGS, "scribbles", "opaqueValues", *needed, *contract.exported}
+    known = {*FLAGS, "scribbles", "opaqueValues", "distinguishesNull", *needed, *contract.exported}
     caution_unknown(where, "capability", declared, known)
     for name, value in declared.items():
         if name == "unsupported":

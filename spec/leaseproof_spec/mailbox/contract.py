@@ -6,7 +6,7 @@ from leaseproof_spec.core.calls import WAIT, Call
 from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, Focus, Splitting, UnfitTraceError
 from leaseproof_spec.core.terms import Clause, Point, Reading
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Opaque, Record
-from leaseproof_spec.mailbox import blame, design, helpers, history, limits, proofs, spec, wire
+from leaseproof_spec.mailbox import blame, design, helpers, history, limits, proofs, spec, wire  # noqa: F401
 from leaseproof_spec.mailbox.clocks import ACK_CLOCK, FAR_AHEAD, LONG_AGO, LONGEST_TRACE_MS, PEEK_CLOCK, margin_ms
 
 spec.terms.only_with("scribbles", spec.COPY_IN, spec.COPY_OUT)
@@ -68,7 +68,6 @@ mailbox = Contract(
     Exports(
         "createMailboxStore",
         ("durable", "ownClock", "threadSafe", "powerSafe"),
-        others=(helpers.DISTINGUISHES_NULL,),
         fallback="InMemoryMailboxStore",
         destroy="destroyMailboxStore",
         store_flags=("crossProcessSafe",),
