@@ -14,7 +14,7 @@ test: install
 	$(BIN)/pytest -n auto --dist worksteal
 
 suite: install
-	cd fuzz && ../$(BIN)/python -m tools.suite
+	$(BIN)/python -m tools.suite
 
 install: .venv/installed
 

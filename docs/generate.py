@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from leaseproof_engines.explore.design import Design
+from leaseproof_engines.explore.diagram import mermaid
+from leaseproof_engines.explore.explorer import Explorer
 from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.terms import Point, Terms
 from leaseproof_spec.registry import installed
-from leaseproof_spec.review.design import Design
-from leaseproof_spec.review.diagram import mermaid
-from leaseproof_spec.review.explorer import Explorer
 
 MARKER = "<!-- The rest is written by docs/generate.py. -->\n"
 _DIAGRAM_BOUNDS = {

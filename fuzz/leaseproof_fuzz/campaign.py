@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from leaseproof_engines.formats.trace import Trace
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.coverage import Feature, cover
 from leaseproof_fuzz.jobs import Job, JobResult, as_parent, run_job
@@ -17,7 +18,6 @@ from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import Calls
 from leaseproof_fuzz.target import Factory
 from leaseproof_spec.core.calls import Call
-from leaseproof_spec.core.trace import Trace
 
 _PARENTS_A_JOB = 60
 _TRACES_A_JOB = 200

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from leaseproof_engines.oracle.oracle import Breach
 from leaseproof_spec.core.calls import Call, Outcome
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.oracle import Breach
 from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.values import Record, strings_in
 

@@ -4,14 +4,14 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice, product
 from random import Random
 
+from leaseproof_engines.explore.refinement import Alphabet
+from leaseproof_engines.oracle.oracle import AnySuccessor
 from leaseproof_fuzz.generation import AnyWalk, Generators, Scene, Walk, Workload, longest_wait, time_after
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.contract import Operation, UndefinedUseError
 from leaseproof_spec.core.faults import REOPEN
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.oracle import AnySuccessor
 from leaseproof_spec.core.terms import Reading, reference_reading
-from leaseproof_spec.review.refinement import Alphabet
 
 _CALLS_AN_OPERATION = 24
 _STATES = 400

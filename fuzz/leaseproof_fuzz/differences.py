@@ -9,13 +9,13 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from leaseproof_engines.formats.trace import Trace
+from leaseproof_engines.oracle.oracle import Follower
 from leaseproof_fuzz.findings import SHRINK_SECONDS, Finding, describe, run_trace
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker
 from leaseproof_spec.core.calls import Call, Outcome, resolve
-from leaseproof_spec.core.oracle import Follower
 from leaseproof_spec.core.terms import Clause, Point
-from leaseproof_spec.core.trace import Trace
 
 Pair = tuple[Runner, Runner]
 

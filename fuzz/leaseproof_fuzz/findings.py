@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from leaseproof_engines.oracle.oracle import AnyMismatch, Breach, Follower, Oracle
 from leaseproof_fuzz.causes import Manner, manner_of
 from leaseproof_fuzz.domain import Domain
 from leaseproof_fuzz.generation import Generators
@@ -15,7 +16,6 @@ from leaseproof_fuzz.shrink import SHORT, Calls, OutOfEffortError, Shrinker, wit
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.core.calls import WAIT, Call, Invocation, Outcome, Stopped
 from leaseproof_spec.core.model import LONG_TRACE, AnyModel
-from leaseproof_spec.core.oracle import AnyMismatch, Breach, Follower, Oracle
 from leaseproof_spec.core.terms import Clause
 
 SHRINK_SECONDS = 20

@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias
 
+from leaseproof_engines.explore.refinement import Alphabet
 from leaseproof_fuzz.coverage import Abstraction
 from leaseproof_spec.core.calls import Call, Outcome, resolve
 from leaseproof_spec.core.contract import Successor, UndefinedUseError, UnfitTraceError
@@ -19,7 +20,6 @@ from leaseproof_spec.core.model import LONG_TRACE, AnyContract, AnyModel, Model
 from leaseproof_spec.core.shapes import Shape
 from leaseproof_spec.core.terms import Point, Reading, State, Step
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, UNDEFINED, Opaque, Record, Value
-from leaseproof_spec.review.refinement import Alphabet
 
 UNPREDICTABLE = Opaque("the contract says nothing")
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import chain
 from typing import NamedTuple
 
+from leaseproof_engines.oracle.oracle import AnyMismatch, Breach
 from leaseproof_fuzz.findings import Anomaly, Finding
 from leaseproof_fuzz.oddities import ODDITIES, calmed, oddities_in
 from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped
 from leaseproof_spec.core.faults import MOMENT, PAUSE, POINTS
-from leaseproof_spec.core.oracle import AnyMismatch, Breach
 from leaseproof_spec.core.values import UNDEFINED, Record
 
 _LENGTHS = {f"over {length} calls": length for length in (10, 100, 1000)}

@@ -7,6 +7,7 @@ that is merely broken could not know it.
 from collections.abc import Sequence
 from uuid import uuid4
 
+from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_fuzz.causes import strings_given
 from leaseproof_fuzz.findings import run_trace
 from leaseproof_fuzz.generation import UNPREDICTABLE, Generators, Walk
@@ -15,7 +16,6 @@ from leaseproof_fuzz.shrink import without
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.core.calls import Call, waits
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.oracle import Oracle
 
 LEAK = (
     "A fresh case is not empty: it gave back data from the case before, which can break any clause. Instances share a"

@@ -8,6 +8,8 @@ from dataclasses import replace
 from statistics import median
 from typing import TYPE_CHECKING, NamedTuple
 
+from leaseproof_engines.formats.trace import Trace
+from leaseproof_engines.oracle.oracle import AnySuccessor, Breach, Follower, Oracle
 from leaseproof_fuzz.domain import Domain, with_rising_clock
 from leaseproof_fuzz.findings import Anomaly, Finding, Minimiser, as_history, describe, run_trace, unconfirmed
 from leaseproof_fuzz.gaps import EVERY_PHASE, Gap, Selection
@@ -21,9 +23,7 @@ from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped, waits
 from leaseproof_spec.core.contract import UnfitTraceError
 from leaseproof_spec.core.faults import is_scheduled
 from leaseproof_spec.core.model import AnyContract, Model
-from leaseproof_spec.core.oracle import AnySuccessor, Breach, Follower, Oracle
 from leaseproof_spec.core.terms import Clause, Point
-from leaseproof_spec.core.trace import Trace
 
 if TYPE_CHECKING:
     from leaseproof_fuzz.crew import Crew

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from leaseproof_engines.formats.trace import Trace
 from leaseproof_fuzz.faults.running import replay_scheduled
 from leaseproof_fuzz.gaps import Gap, Reason
 from leaseproof_fuzz.phases import Phase
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.core.contract import UnfitTraceError
 from leaseproof_spec.core.faults import is_scheduled
-from leaseproof_spec.core.trace import Trace
 
 SAVED = "saved"
 

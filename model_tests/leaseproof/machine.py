@@ -29,6 +29,7 @@ from leaseproof.reports.text import violation_lines
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.given import Backend, Given
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT
+from leaseproof_engines.oracle.readings import Explanations, permitted
 from leaseproof_fuzz.findings import Finding, Minimiser, describe
 from leaseproof_fuzz.generation import Generator, Walk
 from leaseproof_fuzz.phases import Phase
@@ -38,7 +39,6 @@ from leaseproof_spec.authoring import Contract
 from leaseproof_spec.core.calls import Call, Outcome, Stopped, resolve, show_call
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.model import AnyContract
-from leaseproof_spec.core.readings import Explanations, permitted
 
 T = TypeVar("T")
 _BURSTS = (11, 301, 301, 1_001, 301, 101, 301, 11)

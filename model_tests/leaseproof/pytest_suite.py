@@ -18,6 +18,7 @@ from leaseproof.reports.text import origin_sentences, violation_lines
 from leaseproof.targets.given import Backend, Given
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT
+from leaseproof_engines.formats.files import BadFileError, CautionWarning, caution
 from leaseproof_fuzz import corpus, phases
 from leaseproof_fuzz.faults.phases import Faults
 from leaseproof_fuzz.generation import generators_for
@@ -26,7 +27,6 @@ from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.saved import SAVED, saved
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.authoring import Contract
-from leaseproof_spec.core.files import BadFileError, CautionWarning, caution
 
 _FAULTS = {
     "durable": ("io", "power", "kills"),

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from leaseproof.faults import seccomp
-from leaseproof.faults.wording import describe
+from leaseproof.tracing import seccomp
+from leaseproof.tracing.wording import describe
+from leaseproof_engines.formats.history import History, dump_history
 from leaseproof_fuzz.faults.scheduler import Point, Run
 from leaseproof_spec.core.calls import Call, Fault, Invocation
 from leaseproof_spec.core.faults import PAUSE, RESTART, STRIKES
-from leaseproof_spec.core.history import History, dump_history
 from leaseproof_spec.core.model import Model
 from leaseproof_spec.core.values import Record
 from leaseproof_spec.registry import contract

@@ -17,9 +17,9 @@ from backends.everything import BROKEN, CONFORMING
 from leaseproof.commands import emit
 from leaseproof.reports.report import Report, Violation
 from leaseproof.targets.embedded import EmbeddedTarget
+from leaseproof_engines.formats.trace import Trace
 from leaseproof_fuzz.phases import FIXED, run_phases, tour, walker
 from leaseproof_fuzz.runner import Runner
-from leaseproof_spec.core.trace import Trace
 from leaseproof_spec.registry import checkable
 
 HOSTILE = '"); process.exit(0); // \'\'\' """ \n*/ ${x} `\u2028 \ud83d \0 __proto__'
@@ -112,7 +112,7 @@ def test_in_node_a_contract_with_callbacks_brings_its_driver(
     leaseproof, repository, program, monkeypatch, contract, fault
 ):
     program("node")
-    target = repository / f"fuzz/backends/blind/{contract}.mjs"
+    target = repository / f"model_tests/backends/blind/{contract}.mjs"
     monkeypatch.setenv("FAULT", fault)
     [violation] = leaseproof("check", target, "--fail-fast", "--phase", "fixed", "--phase", "tour").json["violations"]
     assert "`leaseproof replay`" not in node_test(leaseproof, violation["trace"], target)

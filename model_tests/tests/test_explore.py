@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from benchmarks.spin import explored, spun
+from leaseproof_engines.explore.design import Design
+from leaseproof_engines.explore.explorer import Explorer
 from leaseproof_spec.registry import contract, installed
-from leaseproof_spec.review.design import Design
-from leaseproof_spec.review.explorer import Explorer
 from leaseproof_spec.review.language import Each
 from leaseproof_spec.review.variants import SHIPPED, Variants
 

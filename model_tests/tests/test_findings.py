@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from backends.players import PLAYERS
+from leaseproof_engines.explore.design import Design
+from leaseproof_engines.explore.explorer import Explorer
 from leaseproof_reference.holds import queue
 from leaseproof_spec.registry import contract
 from leaseproof_spec.review.changes import tell
-from leaseproof_spec.review.design import Design
-from leaseproof_spec.review.explorer import Explorer
 from leaseproof_spec.review.variants import Variants
 
 PAGE = (Path(__file__).parents[2] / "docs/findings.md").read_text()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from leaseproof_spec.core.trace import read_trace
+from leaseproof_engines.formats.trace import read_trace
 
 CORPUS = Path(".leaseproof/corpus")
 # No written case has a release, a drop and a reap together.
@@ -116,7 +116,7 @@ def test_jobs_run_on_a_dask_cluster(leaseproof, python_store, tmp_path):
 @pytest.mark.long
 def test_so_do_faults(leaseproof, repository, tmp_path, monkeypatch):
     monkeypatch.setenv("FAULT", "WritesOnClose")
-    store = repository / "fuzz/backends/shared.py"
+    store = repository / "model_tests/backends/shared.py"
     [violation] = fuzz_on_dask(leaseproof, store, tmp_path).json["violations"]
     assert violation["clause"] == "mailbox.crash.survives"
     assert leaseproof("replay", violation["trace"], "--target", store).status == 1

@@ -4,9 +4,9 @@ from random import Random
 
 import pytest
 
+from leaseproof_engines.formats.history import History, dump_history
 from leaseproof_fuzz.generation import Walk, generators_for
 from leaseproof_spec.core.calls import Call, Invocation
-from leaseproof_spec.core.history import History, dump_history
 from leaseproof_spec.core.model import Model
 from leaseproof_spec.core.terms import reference_reading
 from leaseproof_spec.registry import contract

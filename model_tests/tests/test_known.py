@@ -12,8 +12,8 @@ import pytest
 
 from leaseproof.commands.known import read_known, update_known
 from leaseproof.reports.report import Report
+from leaseproof_engines.formats.files import BadFileError
 from leaseproof_fuzz.known import Cause
-from leaseproof_spec.core.files import BadFileError
 
 QUICK = ("--budget", "0", "--seed", "1")
 BLIND = """

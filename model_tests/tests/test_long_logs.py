@@ -7,11 +7,11 @@ from random import Random
 import pytest
 
 from benchmarks.logs import Load, calls, losing_one, write
+from leaseproof_engines.formats.history import MAX_HISTORY_BYTES
+from leaseproof_engines.oracle.histories import HistoryOracle
 from leaseproof_fuzz.generation import UNPREDICTABLE, generators_for
 from leaseproof_fuzz.walker import walk_number
 from leaseproof_spec.core.calls import ANY_TIME, Invocation, resolve, waits
-from leaseproof_spec.core.history import MAX_HISTORY_BYTES
-from leaseproof_spec.core.history_oracle import HistoryOracle
 from leaseproof_spec.core.model import Model
 from leaseproof_spec.mailbox.backlog import Backlog
 from leaseproof_spec.mailbox.spec import Message

@@ -16,10 +16,10 @@ from pathlib import Path
 
 import pytest
 
-from leaseproof.faults import seccomp
-from leaseproof.faults.tracer import Tracer, Watch
 from leaseproof.targets import room
 from leaseproof.targets.scratch import Scratch
+from leaseproof.tracing import seccomp
+from leaseproof.tracing.tracer import Tracer, Watch
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Fault, Raised
 from tools import forked
@@ -106,7 +106,7 @@ def test_an_exception_in_the_tracer_is_status_2(replay, sabotage, place, error):
     sabotage(f"""
         import sys
         if "replay" in sys.orig_argv:
-            from leaseproof.faults import power, procfs, seccomp
+            from leaseproof.tracing import power, procfs, seccomp
             seccomp.why_unavailable()
             def broken(*args):
                 raise {error}
@@ -391,7 +391,7 @@ def test_a_kernel_that_cannot_continue_a_system_call_is_named(monkeypatch):
 
 def test_another_listener_is_named():
     tracer = Tracer(lambda: None)
-    command = [sys.executable, "-c", "from leaseproof.faults import seccomp; print(seccomp.why_unavailable())"]
+    command = [sys.executable, "-c", "from leaseproof.tracing import seccomp; print(seccomp.why_unavailable())"]
     result = subprocess.run(command, preexec_fn=tracer.install, capture_output=True, text=True)
     tracer.started()
     assert "WSL2" in result.stdout

@@ -14,18 +14,18 @@ import pytest
 import leaseproof_reference
 from backends.shared_broken import ledger_on
 from leaseproof.drivers.backend import Backend
-from leaseproof.faults import power
 from leaseproof.targets.interfaces import interfaces
+from leaseproof.tracing import power
+from leaseproof_engines.oracle.histories import judge_history
 from leaseproof_fuzz.clearance.generator import row
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST, SOME_DAY
 from leaseproof_reference.clearance import ClearanceLedger, OriginClearError, clear_entry_origin
 from leaseproof_reference.disk import Disk, Folder
 from leaseproof_reference.landing import FileNoteStore
 from leaseproof_reference.mailbox import FileMailboxStore
-from leaseproof_spec.clearance.wire import MARK, OPEN, READ, SETTLE
+from leaseproof_spec.clearance.table import MARK, OPEN, READ, SETTLE
 from leaseproof_spec.core.calls import UNKNOWN, Call, Invocation
 from leaseproof_spec.core.faults import KILL, POWER_CUTS
-from leaseproof_spec.core.history_oracle import judge_history
 from leaseproof_spec.core.model import Model
 from leaseproof_spec.core.terms import reference_reading
 from leaseproof_spec.core.values import TRUE, Record

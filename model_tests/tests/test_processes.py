@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from backends.shared_broken import SHARED
-from leaseproof.faults import procfs, seccomp
-from leaseproof.faults.tracer import Tracer, Watch
+from leaseproof.tracing import procfs, seccomp
+from leaseproof.tracing.tracer import Tracer, Watch
 from leaseproof_spec.core.calls import Fault
 
 QUICK = ("--budget", "0", "--seed", "1")
@@ -32,7 +32,7 @@ def faulty(repository, monkeypatch, program):
     def choose(module, fault):
         program("node")
         monkeypatch.setenv("FAULT", fault)
-        return repository / "fuzz/backends" / module
+        return repository / "model_tests/backends" / module
 
     return choose
 

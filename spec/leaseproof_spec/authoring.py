@@ -21,7 +21,6 @@ from leaseproof_spec.core.values import Frozen, strings_in
 from leaseproof_spec.review import drawing, language
 from leaseproof_spec.review.induction import Draw, Machine
 from leaseproof_spec.review.language import Bound, DesignError, Event, Moves, Rule
-from leaseproof_spec.review.packing import Packing
 from leaseproof_spec.review.plain import Plain, require_hashable
 from leaseproof_spec.review.rewiring import OWN
 
@@ -126,7 +125,7 @@ class Contract:
         start = {"state": self._start, **({"now": 0} if has_time else {})}
         for rule in self._rules.values():
             for each in filter(None, (rule, rule.whenever)):
-                Packing(start).variables(each)
+                each.variables(list(start))
         actions = [plain.action("state", has_time=True) for plain in plains] + [Rule("action", tick)] * has_time
         design = ModuleType(f"leaseproof_spec.own.{self.name}")
         vars(design).update({f"{rule.kind} {rule.name}": rule for rule in (*actions, *self._rules.values())})

@@ -5,10 +5,10 @@ from random import Random
 
 import pytest
 
+from leaseproof_engines.oracle.histories import HistoryOracle
+from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_spec.core.calls import Call, Invocation
-from leaseproof_spec.core.history_oracle import HistoryOracle
 from leaseproof_spec.core.model import Model
-from leaseproof_spec.core.oracle import Oracle
 from leaseproof_spec.core.values import TRUE, Record
 from leaseproof_spec.mailbox.history_clock import UNKNOWN_TIME, SharedClock
 from leaseproof_spec.registry import contract

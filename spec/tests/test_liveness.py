@@ -7,7 +7,7 @@ from itertools import islice
 from operator import or_
 from pathlib import Path
 
-from leaseproof_spec.review.liveness import Graph, Search
+from leaseproof_engines.explore.liveness import Graph, Search
 
 WEAK, STRONG = 1, 2
 

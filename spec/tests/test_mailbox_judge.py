@@ -2,9 +2,9 @@
 
 import pytest
 
+from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_spec.core.calls import Call, Raised
 from leaseproof_spec.core.model import Model
-from leaseproof_spec.core.oracle import Oracle
 from leaseproof_spec.core.values import Record, freeze
 from leaseproof_spec.registry import contract
 

@@ -1,5 +1,5 @@
 from leaseproof_fuzz.coverage import Abstraction, few
-from leaseproof_spec.clearance.wire import MARK, OPEN, SETTLE, Folders
+from leaseproof_spec.clearance.table import MARK, OPEN, SETTLE, Folders
 from leaseproof_spec.core.calls import Call
 
 

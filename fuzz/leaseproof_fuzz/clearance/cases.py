@@ -7,7 +7,7 @@ from typing import Self
 from leaseproof_fuzz import words
 from leaseproof_fuzz.clearance.generator import ORIGINS, TIMES, TWINS, row
 from leaseproof_fuzz.generation import Script
-from leaseproof_spec.clearance.wire import (
+from leaseproof_spec.clearance.table import (
     DAMAGE,
     MARK,
     MARK_AND_READ,

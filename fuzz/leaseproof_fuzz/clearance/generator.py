@@ -2,7 +2,7 @@
 
 from leaseproof_fuzz import words
 from leaseproof_fuzz.generation import Generator, Move, Walk
-from leaseproof_spec.clearance.wire import DAMAGE, MARK, MARK_AND_READ, OPEN, READ, SAID, SETTLE, Folders, limits_of
+from leaseproof_spec.clearance.table import DAMAGE, MARK, MARK_AND_READ, OPEN, READ, SAID, SETTLE, Folders, limits_of
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.values import FALSE, MAX_SAFE_INTEGER, TRUE, UNDEFINED, Record, Value
 

@@ -1,13 +1,13 @@
+from leaseproof_engines.explore.refinement import Alphabet
 from leaseproof_fuzz.clearance import cases
 from leaseproof_fuzz.clearance.abstraction import abstraction
 from leaseproof_fuzz.clearance.generator import ClearanceGenerator, observe, row
 from leaseproof_fuzz.clearance.workload import ClearanceWorkload
 from leaseproof_fuzz.generation import Generators
-from leaseproof_spec.clearance.wire import MARK, OPEN, READ, SETTLE
+from leaseproof_spec.clearance.table import MARK, OPEN, READ, SETTLE
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.values import Record, boolean
-from leaseproof_spec.review.refinement import Alphabet
 
 _TOUR = {group.__name__: group for group in (cases.lifecycle, cases.values, cases.storage)}
 

@@ -3,7 +3,7 @@
 from leaseproof_fuzz.clearance.generator import row
 from leaseproof_fuzz.generation import Scene, Workload
 from leaseproof_fuzz.words import padded
-from leaseproof_spec.clearance.wire import MARK, OPEN, READ, SETTLE
+from leaseproof_spec.clearance.table import MARK, OPEN, READ, SETTLE
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.values import Record, boolean
 

@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import cycle, islice
 
-from leaseproof_fuzz.faults.scheduler import Patience, Run, Scheduler
-from leaseproof_fuzz.findings import Anomaly
-from leaseproof_spec.core.calls import Call, Fault, Invocation, Stopped
-from leaseproof_spec.core.contract import UndefinedUseError
-from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, clause_of
-from leaseproof_spec.core.history_oracle import (
+from leaseproof_engines.oracle.histories import (
     HistoryOracle,
     UndecidedError,
     Unexplained,
     allowed_instead,
     judge_history,
 )
-from leaseproof_spec.core.history_shrink import smallest
+from leaseproof_engines.oracle.oracle import Oracle
+from leaseproof_engines.oracle.shrinking import smallest
+from leaseproof_fuzz.faults.scheduler import Patience, Run, Scheduler
+from leaseproof_fuzz.findings import Anomaly
+from leaseproof_spec.core.calls import Call, Fault, Invocation, Stopped
+from leaseproof_spec.core.contract import UndefinedUseError
+from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, clause_of
 from leaseproof_spec.core.model import tell
-from leaseproof_spec.core.oracle import Oracle
 from leaseproof_spec.core.terms import Clause
 
 _JUDGE_SECONDS = 3

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from leaseproof_engines.oracle.histories import UndecidedError
 from leaseproof_fuzz.domain import Domain
 from leaseproof_fuzz.faults.judging import Judge, is_left_to_chance
 from leaseproof_fuzz.faults.scheduler import Patience, Run
@@ -14,7 +15,6 @@ from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Call, Fault, Raised, Stopped
 from leaseproof_spec.core.contract import UndefinedUseError
 from leaseproof_spec.core.faults import KILL, OLD, PAUSE, POWER_CUTS, groups, is_scheduled
-from leaseproof_spec.core.history_oracle import UndecidedError
 
 _POLISH_SECONDS = 0.5
 """For values. Each try may cost a new process, and the workloads' values are plain already."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
+from leaseproof_engines.oracle.histories import UndecidedError
 from leaseproof_fuzz.faults.judging import Judge
 from leaseproof_fuzz.faults.minimise import FaultMinimiser
 from leaseproof_fuzz.faults.scheduler import Point, Run
@@ -26,7 +27,6 @@ from leaseproof_spec.core.faults import (
     groups,
     unscheduled,
 )
-from leaseproof_spec.core.history_oracle import UndecidedError
 
 _PHASE_OF_FAULT = {
     PAUSE: "races",

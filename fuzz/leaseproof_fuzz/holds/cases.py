@@ -15,7 +15,7 @@ from leaseproof_spec.core.values import Record
 from leaseproof_spec.holds.contract import MOST_MEMORY
 from leaseproof_spec.holds.queues import MEMORY
 from leaseproof_spec.holds.records import CAUSES
-from leaseproof_spec.holds.wire import LONGEST_DELAY
+from leaseproof_spec.holds.table import LONGEST_DELAY
 
 REVIEW, OTHER_REVIEW, NO_REVIEW = CAUSES
 

@@ -11,7 +11,7 @@ from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Record
 from leaseproof_spec.holds.queues import UNBOUNDED, World
 from leaseproof_spec.holds.records import CAUSES
 from leaseproof_spec.holds.spec import Queue
-from leaseproof_spec.holds.wire import LONGEST_DELAY
+from leaseproof_spec.holds.table import LONGEST_DELAY
 
 _EXPIRIES = (100, 100, 100, 1_501, 60_000, 0, 1, None, LONGEST_DELAY)
 _OMITTED = ((), (), (), (), ("inject",), ("inject",), ("onHeld",), ("onSettled",), ("onHeld", "onSettled"))

@@ -1,3 +1,4 @@
+from leaseproof_engines.explore.refinement import Alphabet
 from leaseproof_fuzz.generation import Generators
 from leaseproof_fuzz.holds import cases
 from leaseproof_fuzz.holds.abstraction import abstraction
@@ -5,7 +6,6 @@ from leaseproof_fuzz.holds.generator import HoldsGenerator, observe
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.values import Record
-from leaseproof_spec.review.refinement import Alphabet
 
 _GROUPS = (
     cases.exits,

@@ -1,10 +1,10 @@
+from leaseproof_engines.explore.refinement import Alphabet
 from leaseproof_fuzz.generation import Generators
 from leaseproof_fuzz.landing import cases
 from leaseproof_fuzz.landing.abstraction import abstraction
 from leaseproof_fuzz.landing.generator import LandingGenerator
 from leaseproof_fuzz.landing.workload import LandingWorkload
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.review.refinement import Alphabet
 
 _GROUPS = (cases.loop, cases.cuts, cases.each_alone, cases.note_store, cases.slow_admit)
 _TOUR = {group.__name__: group for group in _GROUPS}

@@ -12,7 +12,7 @@ from leaseproof_spec.core.values import MAX_SAFE_INTEGER, NON_FINITE, UNDEFINED,
 from leaseproof_spec.mailbox import limits
 from leaseproof_spec.mailbox.clocks import LONGEST_TRACE_MS, margin_ms
 from leaseproof_spec.mailbox.spec import Address, Box
-from leaseproof_spec.mailbox.wire import World
+from leaseproof_spec.mailbox.table import World
 
 T = TypeVar("T")
 PAST, FUTURE = 1_400_000_000_123, 5_000_000_000_123

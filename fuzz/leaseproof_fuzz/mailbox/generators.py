@@ -1,3 +1,4 @@
+from leaseproof_engines.explore.refinement import Alphabet
 from leaseproof_fuzz.generation import Generators
 from leaseproof_fuzz.mailbox import tour
 from leaseproof_fuzz.mailbox.abstraction import abstraction
@@ -9,7 +10,6 @@ from leaseproof_fuzz.mailbox.workload import MailboxWorkload
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.values import Record
-from leaseproof_spec.review.refinement import Alphabet
 
 _GROUPS = (
     tour.leases,

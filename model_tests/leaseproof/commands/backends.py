@@ -56,11 +56,11 @@ from leaseproof.reports.verdict import Ruling
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT, files_of, open_target
+from leaseproof_engines.formats.files import BadFileError, caution
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.phases import SEARCH_SECONDS
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.core.files import BadFileError, caution
 from leaseproof_spec.registry import checkable
 from leaseproof_spec.review.variants import Variants, blaming
 

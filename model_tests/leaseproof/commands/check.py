@@ -11,6 +11,8 @@ from leaseproof.reports.report import FAILURES, HistoryViolation, Report, Violat
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import open_target
+from leaseproof_engines.formats.files import BadFileError
+from leaseproof_engines.formats.trace import Trace, read_trace
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.crew import Crew, play_numbered
 from leaseproof_fuzz.faults.kinds import NAMES
@@ -22,9 +24,7 @@ from leaseproof_fuzz.saved import SAVED, saved
 from leaseproof_fuzz.target import Target, TargetError
 from leaseproof_spec.core.contract import UnfitTraceError
 from leaseproof_spec.core.faults import is_scheduled
-from leaseproof_spec.core.files import BadFileError
 from leaseproof_spec.core.model import AnyContract
-from leaseproof_spec.core.trace import Trace, read_trace
 from leaseproof_spec.core.values import TRUE, show
 from leaseproof_spec.registry import checkable, contract
 from leaseproof_spec.review.variants import Variants

@@ -19,7 +19,7 @@ from leaseproof.reports.lines import block, line
 from leaseproof.reports.outputs import UsageError as UsageError
 from leaseproof.reports.outputs import is_stream, require_free, write_file
 from leaseproof.reports.verdict import Ruling, Verdict
-from leaseproof_spec.core.files import BadFileError, CautionWarning
+from leaseproof_engines.formats.files import BadFileError, CautionWarning
 from leaseproof_spec.review.language import DesignError
 
 R = TypeVar("R", bound=Ruling)

@@ -15,11 +15,11 @@ from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.proofs import Proofs
 from leaseproof.reports.refinement import Compatibility, compatibility_lines, compatibility_page
 from leaseproof.reports.review_text import exploration_lines, proof_lines
+from leaseproof_engines.explore.design import Design
+from leaseproof_engines.explore.diagram import mermaid
+from leaseproof_engines.explore.explorer import Explorer
+from leaseproof_engines.explore.simulator import Simulator
 from leaseproof_spec.registry import contract, installed, load
-from leaseproof_spec.review.design import Design
-from leaseproof_spec.review.diagram import mermaid
-from leaseproof_spec.review.explorer import Explorer
-from leaseproof_spec.review.simulator import Simulator
 from leaseproof_spec.review.variants import blaming, require_known
 
 _SIMULATED_RUNS, _SIMULATING_SECONDS = 2_000, 30.0

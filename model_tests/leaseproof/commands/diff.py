@@ -13,6 +13,7 @@ from leaseproof.targets.child import ChildTarget
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import spawner
+from leaseproof_engines.formats.trace import Trace, dump_trace
 from leaseproof_fuzz import differences
 from leaseproof_fuzz.faults.phases import leave_to_check
 from leaseproof_fuzz.gaps import Selection
@@ -20,7 +21,6 @@ from leaseproof_fuzz.phases import ENDED_EARLY, FIXED, run_phases, tour, walker
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import Target, TargetError
 from leaseproof_spec.core.terms import Clause, Point
-from leaseproof_spec.core.trace import Trace, dump_trace
 from leaseproof_spec.core.values import FALSE, show
 from leaseproof_spec.registry import contract
 from leaseproof_spec.review.variants import Variants

@@ -14,11 +14,11 @@ from leaseproof.reports.text import replay_options
 from leaseproof.targets import node
 from leaseproof.targets.interfaces import interfaces
 from leaseproof.targets.references import REFERENCES
+from leaseproof_engines.formats.trace import Trace, dump_trace
 from leaseproof_fuzz.parts import parts
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.core.calls import WAIT, Call, Stopped
 from leaseproof_spec.core.faults import REOPEN, is_scheduled
-from leaseproof_spec.core.trace import Trace, dump_trace
 from leaseproof_spec.core.values import Opaque
 
 

@@ -8,9 +8,9 @@ from rich.text import Text
 from leaseproof.commands.options import load_design
 from leaseproof.reports.lines import line, wrapped
 from leaseproof.reports.outputs import UsageError
+from leaseproof_engines.explore.design import Design
 from leaseproof_spec.core.terms import Clause, Point
 from leaseproof_spec.registry import checkable, installed
-from leaseproof_spec.review.design import Design
 from leaseproof_spec.review.variants import Variants
 
 

@@ -13,6 +13,7 @@ from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.lines import plural
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.report import FAILURES, Report
+from leaseproof_engines.formats.trace import Trace
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.campaign import Campaign, Progress, Workers
 from leaseproof_fuzz.faults.phases import leave_to_check
@@ -26,7 +27,6 @@ from leaseproof_fuzz.saved import SAVED, saved
 from leaseproof_fuzz.target import Factory, Target, add_remark
 from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.terms import Clause
-from leaseproof_spec.core.trace import Trace
 
 DEFAULT_BUDGET = 60.0
 PHASES = ("saved", "fixed", "campaign")

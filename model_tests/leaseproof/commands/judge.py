@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 from leaseproof.reports.report import HistoryViolation, Report, Violation
 from leaseproof.targets.declarations import caution_misdeclared
+from leaseproof_engines.formats.files import BadFileError
+from leaseproof_engines.formats.history import History, read_history
+from leaseproof_engines.oracle.histories import AnyPart, HistoryOracle, UndecidedError, Unexplained
+from leaseproof_engines.oracle.joining import without_copies
+from leaseproof_engines.oracle.oracle import Oracle
+from leaseproof_engines.oracle.shrinking import smallest
 from leaseproof_fuzz.findings import Anomaly, Finding, describe
 from leaseproof_spec.core.calls import ANY_TIME, UNKNOWN, Invocation, Raised
 from leaseproof_spec.core.contract import Mismatch, UndefinedUseError, UnfitTraceError
-from leaseproof_spec.core.files import BadFileError
-from leaseproof_spec.core.history import History, read_history
-from leaseproof_spec.core.history_join import without_copies
-from leaseproof_spec.core.history_oracle import AnyPart, HistoryOracle, UndecidedError, Unexplained
-from leaseproof_spec.core.history_shrink import smallest
 from leaseproof_spec.core.model import LONG_TRACE, AnyModel, Model
-from leaseproof_spec.core.oracle import Oracle
 from leaseproof_spec.core.terms import Clause, Reading, Step
 from leaseproof_spec.core.values import show, thaw
 from leaseproof_spec.registry import checkable, contract

@@ -12,10 +12,10 @@ from tomlkit.items import Array, Table, Whitespace
 
 from leaseproof.reports.outputs import write_file
 from leaseproof.reports.report import Listing, Report
+from leaseproof_engines.formats.files import parse_json, reading
+from leaseproof_engines.formats.trace import Trace, dump_trace, parse_trace
 from leaseproof_fuzz.corpus import require_sound
 from leaseproof_fuzz.known import CONDITIONS, WHOLE_CLAUSE, Cause
-from leaseproof_spec.core.files import parse_json, reading
-from leaseproof_spec.core.trace import Trace, dump_trace, parse_trace
 from leaseproof_spec.core.values import show
 from leaseproof_spec.registry import checkable
 from leaseproof_spec.review.variants import Variants

@@ -13,11 +13,11 @@ from typing import TypeVar
 from leaseproof.commands.solver import Solved, solve
 from leaseproof.reports.exploration import Counterexample, counterexample_of
 from leaseproof.reports.proofs import Proof, Proofs
+from leaseproof_engines.explore.design import Design
+from leaseproof_engines.explore.explorer import Explorer
+from leaseproof_engines.prove.claims import claims, own_properties, why_unprovable
 from leaseproof_spec.registry import contract
 from leaseproof_spec.review.changes import changes, show, tell
-from leaseproof_spec.review.claims import claims, own_properties, why_unprovable
-from leaseproof_spec.review.design import Design
-from leaseproof_spec.review.explorer import Explorer
 from leaseproof_spec.review.induction import Case, Claimed, Machine, Obligation, Shape, UnprovableError
 from leaseproof_spec.review.language import DesignError, Rule
 from leaseproof_spec.review.plain import Invoke

@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 
 from leaseproof.reports.exploration import COUNTEREXAMPLES, Counterexample
 from leaseproof.reports.refinement import Compatibility
+from leaseproof_engines.explore.design import Design
+from leaseproof_engines.explore.explorer import CutShortError, peak_bytes
+from leaseproof_engines.explore.refinement import Refinement, Run
+from leaseproof_engines.formats.trace import Trace, dump_trace
+from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_fuzz.derived import calls_of
 from leaseproof_fuzz.generation import generators_for
 from leaseproof_spec.core.calls import show_call
 from leaseproof_spec.core.model import AnyModel, Model, tell
-from leaseproof_spec.core.oracle import Oracle
 from leaseproof_spec.core.terms import Reading, reference_reading
-from leaseproof_spec.core.trace import Trace, dump_trace
 from leaseproof_spec.registry import checkable, contract
-from leaseproof_spec.review.design import Design
-from leaseproof_spec.review.explorer import CutShortError, peak_bytes
 from leaseproof_spec.review.language import Bound, DesignError
-from leaseproof_spec.review.refinement import Refinement, Run
 from leaseproof_spec.review.variants import Variants, all_of, blaming
 
 CALLS = 7

@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from leaseproof.reports.outputs import UsageError
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.resolve import open_target
+from leaseproof_engines.formats.files import CautionWarning, caution
 from leaseproof_fuzz import crew
 from leaseproof_fuzz.campaign import Workers
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.target import Target
-from leaseproof_spec.core.files import CautionWarning, caution
 from leaseproof_spec.review.variants import loaded
 
 if TYPE_CHECKING:

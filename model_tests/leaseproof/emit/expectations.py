@@ -5,10 +5,10 @@ from enum import Enum
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+from leaseproof_engines.oracle.oracle import Oracle
+from leaseproof_engines.oracle.readings import branches, permitted
 from leaseproof_spec.core.calls import Call, Outcome, Raised, resolve
 from leaseproof_spec.core.contract import UndefinedUseError, nothing
-from leaseproof_spec.core.oracle import Oracle
-from leaseproof_spec.core.readings import branches, permitted
 from leaseproof_spec.core.terms import Reading
 from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Opaque, Record, Value
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leaseproof.reports.verdict import Ruling
+from leaseproof_engines.explore.explorer import Explorer
+from leaseproof_engines.explore.simulator import Simulator
 from leaseproof_spec.review.changes import changes, tell
-from leaseproof_spec.review.explorer import Explorer
 from leaseproof_spec.review.language import DesignError, Rule
-from leaseproof_spec.review.simulator import Simulator
 
 COUNTEREXAMPLES = Path(".leaseproof", "counterexamples")
 DEFAULT_BUDGET = 600.0

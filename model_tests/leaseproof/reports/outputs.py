@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from leaseproof_spec.core.files import MAX_BYTES
-from leaseproof_spec.core.writing import replace_file
+from leaseproof_engines.formats.files import MAX_BYTES
+from leaseproof_engines.formats.writing import replace_file
 
 _INPUT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".toml")
 _REPORT_STARTS = (b'{\n  "format": 1,\n  "verdict"', b"<")

@@ -12,7 +12,7 @@ from leaseproof.reports.lines import line, plural, wrapped
 from leaseproof.reports.review_text import counterexample_lines
 from leaseproof.reports.text import closing_lines
 from leaseproof.reports.verdict import Ruling
-from leaseproof_spec.review.refinement import Refinement
+from leaseproof_engines.explore.refinement import Refinement
 
 
 @dataclass

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.verdict import Ruling
+from leaseproof_engines.formats.history import History, dump_history
+from leaseproof_engines.formats.trace import Trace, dump_trace
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.findings import Anomaly, Finding, as_history
 from leaseproof_fuzz.gaps import EVERY_PHASE, Gap, Reason, Selection
@@ -15,10 +17,8 @@ from leaseproof_fuzz.phases import ENDED_EARLY
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.core.calls import call_to_json, outcome_to_json
-from leaseproof_spec.core.history import History, dump_history
 from leaseproof_spec.core.model import AnyContract, AnyModel
 from leaseproof_spec.core.terms import Clause
-from leaseproof_spec.core.trace import Trace, dump_trace
 
 FAILURES = Path(".leaseproof", "failures")
 CORPUS = Path(".leaseproof", "corpus")

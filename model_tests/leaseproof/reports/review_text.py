@@ -8,9 +8,9 @@ from leaseproof.reports.exploration import Counterexample, Exploration
 from leaseproof.reports.lines import line, plural, wrapped
 from leaseproof.reports.proofs import Proofs
 from leaseproof.reports.text import closing_lines
-from leaseproof_spec.review.explorer import Explorer
+from leaseproof_engines.explore.explorer import Explorer
+from leaseproof_engines.explore.simulator import Simulator
 from leaseproof_spec.review.induction import Obligation
-from leaseproof_spec.review.simulator import Simulator
 
 _STYLES = {"holds": "green", "reached": "green", "proved": "green", "violated": "red"}
 

@@ -6,7 +6,7 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 
-_PACKAGES = ("leaseproof", "leaseproof_fuzz", "leaseproof_reference", "leaseproof_spec")
+_PACKAGES = ("leaseproof", "leaseproof_engines", "leaseproof_fuzz", "leaseproof_reference", "leaseproof_spec")
 
 
 def roots() -> str:

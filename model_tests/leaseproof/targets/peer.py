@@ -13,9 +13,9 @@ from leaseproof.targets.declarations import caution_misdeclared
 from leaseproof.targets.description import Description
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.interfaces import interfaces
+from leaseproof_engines.formats.files import caution, caution_unknown
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import WAIT, Call, Outcome, Raised, Stopped, call_to_json, outcome_from_json, resolve
-from leaseproof_spec.core.files import caution, caution_unknown
 from leaseproof_spec.core.values import UNDEFINED, freeze
 from leaseproof_spec.registry import checkable
 from leaseproof_spec.review.variants import Variants

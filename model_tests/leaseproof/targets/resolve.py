@@ -5,7 +5,6 @@ import shlex
 from functools import partial
 from pathlib import Path
 
-from leaseproof.faults.scheduler import ProcessScheduler
 from leaseproof.targets import node, postgres
 from leaseproof.targets.child import ChildTarget
 from leaseproof.targets.embedded import EmbeddedTarget
@@ -13,9 +12,10 @@ from leaseproof.targets.hosting import PLAIN, Hosting
 from leaseproof.targets.peer import Peer, Spawn
 from leaseproof.targets.references import EVERY_CONTRACT, REFERENCES
 from leaseproof.targets.serve import REFERENCE
+from leaseproof.tracing.scheduler import ProcessScheduler
+from leaseproof_engines.formats.files import caution
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.target import Target, TargetError
-from leaseproof_spec.core.files import caution
 from leaseproof_spec.review.variants import Variants
 
 DEFAULT_TIMEOUT = 10.0

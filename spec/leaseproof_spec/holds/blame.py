@@ -11,7 +11,7 @@ from leaseproof_spec.holds import effects, spec
 from leaseproof_spec.holds import terms as t
 from leaseproof_spec.holds.effects import Heard, injected
 from leaseproof_spec.holds.queues import World
-from leaseproof_spec.holds.wire import script_of
+from leaseproof_spec.holds.table import script_of
 
 
 def _differences(mismatch: Mismatch[World]) -> tuple[list[Heard], list[Heard]]:

@@ -6,7 +6,7 @@ from leaseproof_spec.core.calls import WAIT, Call
 from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, UnfitTraceError
 from leaseproof_spec.core.terms import Clause, Reading
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, strings_in
-from leaseproof_spec.holds import blame, design, proofs, wire
+from leaseproof_spec.holds import blame, design, proofs, table
 from leaseproof_spec.holds import terms as t
 from leaseproof_spec.holds.queues import MEMORY, World
 
@@ -56,7 +56,7 @@ _BOOKKEEPING = ("current", "has_default_cap", "largest", "spilled", "waiting", "
 holds = Contract(
     t.terms,
     World(),
-    wire.operations,
+    table.operations,
     Exports(
         "createPeerHeldQueue",
         others=(MEMORY, "holdVocabulary"),

@@ -6,7 +6,7 @@ from leaseproof_spec.core.calls import WAIT, Call
 from leaseproof_spec.core.contract import Blame, Capabilities, Commits, Contract, Exports, UnfitTraceError
 from leaseproof_spec.core.terms import Clause, Reading
 from leaseproof_spec.core.values import strings_in
-from leaseproof_spec.landing import blame, design, proofs, wire
+from leaseproof_spec.landing import blame, design, proofs, table
 from leaseproof_spec.landing import terms as t
 from leaseproof_spec.landing.spec import Notes
 from leaseproof_spec.landing.terms import terms
@@ -44,7 +44,7 @@ def _unchecked(capabilities: Capabilities, reading: Reading) -> dict[Clause | st
 landing: Contract[Notes] = Contract(
     terms,
     (),
-    wire.operations,
+    table.operations,
     Exports(
         "createNoteStore",
         ("durable", "crossProcessSafe", "threadSafe", "powerSafe"),
@@ -55,7 +55,7 @@ landing: Contract[Notes] = Contract(
     unchecked=_unchecked,
     real_times=lambda calls: {call.args[0] for call in calls if call.op == WAIT},
     unscheduled=(WAIT,),
-    commits=Commits(t.ONE_AT_A_TIME, wire.landed),
+    commits=Commits(t.ONE_AT_A_TIME, table.landed),
     blame=Blame(blame.symptom, blame.culprit, blame.expectation, blame.tell),
     design=design,
     machines=[proofs.STORE],

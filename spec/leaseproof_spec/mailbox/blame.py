@@ -9,7 +9,7 @@ from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Record, first_difference, show
 from leaseproof_spec.mailbox import spec
 from leaseproof_spec.mailbox.records import MAILBOX_INVALID_PEER_META_CODE, MAILBOX_TOMBSTONED_RECIPIENT_CODE
-from leaseproof_spec.mailbox.wire import World
+from leaseproof_spec.mailbox.table import World
 
 _SEQS = (spec.SEQ_STARTS, spec.SEQ_RISES, spec.SEQ_NEVER_REUSED)
 _CONTENTS = (spec.VERBATIM, spec.ABSENT, spec.CLAIM_IN_ORDER, spec.CLAIM_MAX_SEQ)

@@ -6,7 +6,7 @@ from leaseproof_spec.core.calls import WAIT, Call
 from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, Focus, Splitting, UnfitTraceError
 from leaseproof_spec.core.terms import Clause, Point, Reading
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Opaque, Record
-from leaseproof_spec.mailbox import blame, design, helpers, history, limits, proofs, spec, wire  # noqa: F401
+from leaseproof_spec.mailbox import blame, design, helpers, history, limits, proofs, spec, table  # noqa: F401
 from leaseproof_spec.mailbox.clocks import ACK_CLOCK, FAR_AHEAD, LONG_AGO, LONGEST_TRACE_MS, PEEK_CLOCK, margin_ms
 
 spec.terms.only_with("scribbles", spec.COPY_IN, spec.COPY_OUT)
@@ -17,13 +17,13 @@ spec.terms.not_with("ownClock", spec.AT_DEADLINE, PEEK_CLOCK, ACK_CLOCK)
 spec.terms.not_with("crossProcessSafe", spec.AFTER_REOPEN)  # to such a store, a process that joins is a reopen
 
 
-def _limits(world: wire.World, call: Call) -> Iterable[Point]:
-    return limits.of_call(world.store, call) if call.op == "reap" or wire.address_of(call) else ()
+def _limits(world: table.World, call: Call) -> Iterable[Point]:
+    return limits.of_call(world.store, call) if call.op == "reap" or table.address_of(call) else ()
 
 
 def _admit(capabilities: Capabilities, calls: Sequence[Call]) -> None:
     claims = [call for call in calls if call.op == "claimLease"]
-    dated = [claim for claim in claims if wire.now_of(claim) is not None]
+    dated = [claim for claim in claims if table.now_of(claim) is not None]
     reaps = [call for call in calls if call.op == "reap"]
     metas = (arg.get("peerMeta") if type(arg) is Record else arg for call in calls for arg in call.args)
     if not capabilities.has("opaqueValues") and Opaque in map(type, metas):
@@ -38,7 +38,7 @@ def _admit(capabilities: Capabilities, calls: Sequence[Call]) -> None:
 
 
 def _same_at_any_date(reaps: Sequence[Call], calls: Sequence[Call]) -> bool:
-    aged = [(reap.args[1], age) for reap in reaps if (age := wire.max_age_of(reap.argument(2))) is not None]
+    aged = [(reap.args[1], age) for reap in reaps if (age := table.max_age_of(reap.argument(2))) is not None]
     times, ages = {call.args[2]["sentAt"] for call in calls if call.op == "append"}, {age for _, age in aged}
     is_clear = all(not LONG_AGO <= time + age <= FAR_AHEAD for time in times if isinstance(time, int) for age in ages)
     return is_clear and all(LONG_AGO <= now <= FAR_AHEAD for now, _ in aged)
@@ -57,14 +57,14 @@ def _unchecked(capabilities: Capabilities, reading: Reading) -> dict[Clause | st
 
 
 def _real_times(calls: Sequence[Call]) -> set[int]:
-    ttls = {call.args[3] for call in calls if call.op == "claimLease" and wire.now_of(call) is None}
+    ttls = {call.args[3] for call in calls if call.op == "claimLease" and table.now_of(call) is None}
     return {call.args[0] for call in calls if call.op == WAIT} | {min(ttl, LONGEST_TRACE_MS) for ttl in ttls}
 
 
 mailbox = Contract(
     spec.terms,
-    wire.World(),
-    wire.operations,
+    table.World(),
+    table.operations,
     Exports(
         "createMailboxStore",
         ("durable", "ownClock", "threadSafe", "powerSafe"),
@@ -72,7 +72,7 @@ mailbox = Contract(
         destroy="destroyMailboxStore",
         store_flags=("crossProcessSafe",),
     ),
-    silent=[wire.swept, wire.told_before_refusing],
+    silent=[table.swept, table.told_before_refusing],
     limits=_limits,
     admit=_admit,
     unchecked=_unchecked,
@@ -80,7 +80,7 @@ mailbox = Contract(
     splitting=Splitting(history.by_box, history.unchecked),
     focus=Focus(
         "box",
-        {"scope": wire.SCOPE, "handle": wire.HANDLE},
+        {"scope": table.SCOPE, "handle": table.HANDLE},
         lambda world, *address: world.store.get(address, spec.NO_BOX),  # as a variant may have extended it
         lambda world, box, *address: world._replace(store=world.store.put(address, box)),
     ),

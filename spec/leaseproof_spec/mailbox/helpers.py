@@ -11,8 +11,8 @@ from leaseproof_spec.core.shapes import ANYTHING, TEXT, Shape, list_of, one_of, 
 from leaseproof_spec.core.terms import Step, reference_reading
 from leaseproof_spec.core.values import FALSE, NON_FINITE, TRUE, UNDEFINED, Record, Value
 from leaseproof_spec.mailbox import records, spec
+from leaseproof_spec.mailbox.table import FIELDS, Steps, World, operations
 from leaseproof_spec.mailbox.validation import well_formed
-from leaseproof_spec.mailbox.wire import FIELDS, Steps, World, operations
 
 CONSTANTS = {name: value for name, value in vars(records).items() if name.startswith("MAILBOX_")}
 _CODES = [code for name, code in CONSTANTS.items() if name.endswith("_CODE")]

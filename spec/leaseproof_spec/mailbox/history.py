@@ -15,7 +15,7 @@ from leaseproof_spec.mailbox import midlife, spec
 from leaseproof_spec.mailbox.clocks import Clocks
 from leaseproof_spec.mailbox.history_clock import UNKNOWN_TIME, SharedClock
 from leaseproof_spec.mailbox.spec import Address
-from leaseproof_spec.mailbox.wire import World, address_of, claimed
+from leaseproof_spec.mailbox.table import World, address_of, claimed
 
 _READ_THE_CLOCK = ("ack", "releaseLease", "peekCount")
 _COUNT_IS_OPEN = "its count may or may not include this box"

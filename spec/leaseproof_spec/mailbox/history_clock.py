@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from leaseproof_spec.core.calls import Invocation
 from leaseproof_spec.core.values import Record
-from leaseproof_spec.mailbox.wire import now_of
+from leaseproof_spec.mailbox.table import now_of
 
 UNKNOWN_TIME = -1
 

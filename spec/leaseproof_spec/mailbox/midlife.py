@@ -14,7 +14,7 @@ from leaseproof_spec.core.terms import Reading
 from leaseproof_spec.core.values import FALSE, MAX_SAFE_INTEGER, TRUE, Record
 from leaseproof_spec.mailbox import spec
 from leaseproof_spec.mailbox.spec import Address, Box, Message
-from leaseproof_spec.mailbox.wire import World, address_of, claimed
+from leaseproof_spec.mailbox.table import World, address_of, claimed
 
 
 class Unseen(NamedTuple):

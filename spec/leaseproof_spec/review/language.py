@@ -123,6 +123,17 @@ class Rule:
             raise DesignError(f"{place} returned None. A property returns True or False")
         return bool(answer)
 
+    def variables(self, known: Sequence[str]) -> set[str]:
+        """Those of the known variables that it names, now or after a step. Any other parameter is an error."""
+        allowed, advice = ["setup", *known], f"setup, {', '.join(known)}"
+        if self.kind in ("always", "sometimes", *FAIRNESS):
+            allowed += ["event", *(f"{name}_after" for name in known)]
+            advice += ", event, and any variable's NAME_after"
+        if unknown := [name for name in self.parameters if name not in allowed]:
+            place = f"{place_of(self.function)}: {self.function.__name__}"
+            raise DesignError(f"{place} cannot take {unknown[0]}. It may take: {advice}")
+        return {name.removesuffix("_after") for name in self.parameters} - {"event", "setup"}
+
     @property
     def is_about_steps(self) -> bool:
         return any(name == "event" or name.endswith("_after") for name in self.parameters)

@@ -16,10 +16,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from leaseproof.faults import procfs, seccomp
-from leaseproof.faults.power import Disk
-from leaseproof.faults.seccomp import SYSCALLS, Listener, Notification
-from leaseproof.faults.wording import WAYS_OUT
+from leaseproof.tracing import procfs, seccomp
+from leaseproof.tracing.power import Disk
+from leaseproof.tracing.seccomp import SYSCALLS, Listener, Notification
+from leaseproof.tracing.wording import WAYS_OUT
 from leaseproof_fuzz.faults.scheduler import Point
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Fault

@@ -12,7 +12,7 @@ from typing import Any
 
 import typer
 
-from leaseproof_spec.core.linearize import Span, linearize
+from leaseproof_engines.oracle.linearize import Span, linearize
 
 
 def is_linearizable(events: list[Any]) -> bool:

@@ -7,16 +7,16 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import NamedTuple
 
-from leaseproof.faults import seccomp
-from leaseproof.faults.batches import Dispatcher
-from leaseproof.faults.case import Case, Means
-from leaseproof.faults.controls import Controls, Played
-from leaseproof.faults.processes import Processes, StartError
-from leaseproof.faults.wording import WAYS_OUT
 from leaseproof.targets.channel import NoAnswerError
 from leaseproof.targets.family import Family, end_families
 from leaseproof.targets.peer import Peer, Spawn
 from leaseproof.targets.scratch import Scratch
+from leaseproof.tracing import seccomp
+from leaseproof.tracing.batches import Dispatcher
+from leaseproof.tracing.case import Case, Means
+from leaseproof.tracing.controls import Controls, Played
+from leaseproof.tracing.processes import Processes, StartError
+from leaseproof.tracing.wording import WAYS_OUT
 from leaseproof_fuzz.faults.scheduler import Patience, Run
 from leaseproof_fuzz.target import Target, TargetError, add_remark
 from leaseproof_spec.core.calls import Call, Fault, Raised

@@ -15,10 +15,10 @@ from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
 from hypothesis.errors import Flaky
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
+from leaseproof_engines.oracle.oracle import Follower
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.core.calls import Call, Outcome, show_call, show_outcome
 from leaseproof_spec.core.model import Model
-from leaseproof_spec.core.oracle import Follower
 from leaseproof_spec.core.terms import reference_reading
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, NON_FINITE, UNDEFINED, Record, freeze
 from leaseproof_spec.mailbox.records import (

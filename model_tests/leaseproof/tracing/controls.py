@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from leaseproof.faults.processes import StartError
-from leaseproof.faults.wording import WAYS_OUT
+from leaseproof.tracing.processes import StartError
+from leaseproof.tracing.wording import WAYS_OUT
 from leaseproof_fuzz.faults.scheduler import Run
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Call, Invocation, Raised, Stopped

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.references import EVERY_CONTRACT, REFERENCES
+from leaseproof_engines.formats.trace import Trace, dump_trace
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.coverage import Feature, cover, features
 from leaseproof_fuzz.phases import tour_traces
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.core.calls import Call, waits
 from leaseproof_spec.core.model import Model
-from leaseproof_spec.core.trace import Trace, dump_trace
 from leaseproof_spec.core.values import TRUE, Record
 from leaseproof_spec.registry import checkable
 from tools.recounted import RECOUNTED

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from leaseproof_engines.explore.design import Design
+from leaseproof_engines.explore.packing import Packing
 from leaseproof_spec.core.model import AnyContract
-from leaseproof_spec.review.design import Design
 from leaseproof_spec.review.induction import Case, Claimed, Machine
 from leaseproof_spec.review.language import DesignError, Rule
-from leaseproof_spec.review.packing import Packing
 
 
 def own_properties(contract: AnyContract) -> list[Rule]:

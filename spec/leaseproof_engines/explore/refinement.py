@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from leaseproof_engines.oracle.readings import Explanations, Readings, branches, nearest, permitted
 from leaseproof_spec.core.calls import Call, Outcome
 from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.readings import Explanations, Readings, branches, nearest, permitted
 from leaseproof_spec.core.terms import Clause, Reading
 from leaseproof_spec.core.values import Frozen, Opaque
 

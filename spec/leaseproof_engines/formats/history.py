@@ -6,6 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from leaseproof_engines.formats.files import (
+    MAX_BYTES,
+    blaming_file,
+    caution,
+    caution_unknown,
+    require_size,
+    without_duplicates,
+)
 from leaseproof_spec.core.calls import (
     ANY_TIME,
     UNKNOWN,
@@ -16,14 +24,6 @@ from leaseproof_spec.core.calls import (
     call_to_json,
     outcome_from_json,
     outcome_to_json,
-)
-from leaseproof_spec.core.files import (
-    MAX_BYTES,
-    blaming_file,
-    caution,
-    caution_unknown,
-    require_size,
-    without_duplicates,
 )
 from leaseproof_spec.core.values import Record, from_json, show, to_json
 

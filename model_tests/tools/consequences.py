@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
+from leaseproof_engines.explore.design import Design
+from leaseproof_engines.explore.explorer import Explorer
 from leaseproof_spec.core.terms import Point
 from leaseproof_spec.registry import installed
 from leaseproof_spec.review import consequences
-from leaseproof_spec.review.design import Design
-from leaseproof_spec.review.explorer import Explorer
 
 
 class _Noting(dict[Point, str]):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from leaseproof_engines.formats.files import caution_unknown, parse_json, reading
 from leaseproof_spec.core.calls import Call, call_from_json, call_to_json
 from leaseproof_spec.core.faults import is_scheduled
-from leaseproof_spec.core.files import caution_unknown, parse_json, reading
 
 FORMAT = 2
 """It adds faults. A trace with none is written as format 1, which every release reads."""

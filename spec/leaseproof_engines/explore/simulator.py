@@ -3,10 +3,10 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 
-from leaseproof_spec.review.design import Design
-from leaseproof_spec.review.explorer import CutShortError, Explorer, Group
+from leaseproof_engines.explore.design import Design
+from leaseproof_engines.explore.explorer import CutShortError, Explorer, Group
+from leaseproof_engines.explore.packing import View
 from leaseproof_spec.review.language import Event, Rule, Setup
-from leaseproof_spec.review.packing import View
 
 _LENGTHS = (20, 50, 200)
 _Move = tuple[Group, Event, int]

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import typer
 
+from leaseproof_engines.explore.design import Design
+from leaseproof_engines.explore.explorer import Explorer, peak_bytes
 from leaseproof_spec.registry import contract
-from leaseproof_spec.review.design import Design
-from leaseproof_spec.review.explorer import Explorer, peak_bytes
 
 _COMPILE = ["gcc", "-O2", "-DSAFETY", "-DNOREDUCE", "-DNOFAIR", "-DNOBOUNDCHECK", "-DNOCOMP", "-o", "pan", "pan.c"]
 

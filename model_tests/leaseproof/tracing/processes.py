@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from leaseproof.faults import seccomp
-from leaseproof.faults.tracer import Tracer, Watch
 from leaseproof.targets.family import Family, end_families
 from leaseproof.targets.peer import Peer, Spawn
+from leaseproof.tracing import seccomp
+from leaseproof.tracing.tracer import Tracer, Watch
 from leaseproof_fuzz.target import TargetError
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeAlias
 
+from leaseproof_engines.oracle.readings import Explanations, Readings, nearest, permitted
 from leaseproof_spec.core.calls import Call, Outcome, resolve
 from leaseproof_spec.core.contract import Mismatch, Successor, UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.model import LONG_TRACE, AnyModel, Model
-from leaseproof_spec.core.readings import Explanations, Readings, nearest, permitted
 from leaseproof_spec.core.terms import Clause, Point, Reading, State, reference_reading
 from leaseproof_spec.core.values import Frozen
 

@@ -14,11 +14,11 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
+from leaseproof_engines.explore import liveness
+from leaseproof_engines.explore.design import Design
+from leaseproof_engines.explore.packing import Packing, Slot, View
 from leaseproof_spec.core.terms import Point
-from leaseproof_spec.review import liveness
-from leaseproof_spec.review.design import Design
 from leaseproof_spec.review.language import FAIRNESS, DesignError, Event, Rule, Setup
-from leaseproof_spec.review.packing import Packing, Slot, View
 from leaseproof_spec.review.variants import blaming
 
 _STATES_PER_TURN = 500

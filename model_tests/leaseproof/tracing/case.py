@@ -10,14 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from leaseproof.faults import procfs
-from leaseproof.faults.batches import Answer, Batch, Dispatcher
-from leaseproof.faults.power import Disk
-from leaseproof.faults.processes import Process, Processes, StartError
-from leaseproof.faults.tracer import Watch
-from leaseproof.faults.wording import WAYS_OUT, describe
 from leaseproof.targets.channel import NoAnswerError
 from leaseproof.targets.family import living_processes
+from leaseproof.tracing import procfs
+from leaseproof.tracing.batches import Answer, Batch, Dispatcher
+from leaseproof.tracing.power import Disk
+from leaseproof.tracing.processes import Process, Processes, StartError
+from leaseproof.tracing.tracer import Watch
+from leaseproof.tracing.wording import WAYS_OUT, describe
 from leaseproof_fuzz.faults.scheduler import Patience, Run
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import (

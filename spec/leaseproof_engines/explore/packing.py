@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from leaseproof_spec.review.language import FAIRNESS, DesignError, Each, Rule, place_of
+from leaseproof_spec.review.language import Each, Rule
 
 _WIDTH = 30
 _ONES = 2**_WIDTH - 1
@@ -48,15 +48,7 @@ class Packing:
 
     def variables(self, rule: Rule) -> set[str]:
         """The variables that a rule names, now or after a step."""
-        known = [*self.singles, *self.families, *(self.plurals if rule.kind == "action" else ())]
-        looks_at_steps = rule.kind in ("always", "sometimes", *FAIRNESS)
-        extra = ["event", *(f"{name}_after" for name in known)] if looks_at_steps else []
-        if unknown := [name for name in rule.parameters if name not in (*known, *extra, "setup")]:
-            raise DesignError(
-                f"{place_of(rule.function)}: {rule.function.__name__} cannot take {unknown[0]}."
-                f" It may take: setup, {', '.join(known)}" + ", event, and any variable's NAME_after" * looks_at_steps
-            )
-        return {name.removesuffix("_after") for name in rule.parameters} - {"event", "setup"}
+        return rule.variables([*self.singles, *self.families, *(self.plurals if rule.kind == "action" else ())])
 
     def unpack(self, state: int) -> dict[str, Any]:
         return {slot.label: slot.values[state & slot.mask] for slot in self.slots}

@@ -8,12 +8,12 @@ from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from leaseproof_engines.oracle.joining import joined
+from leaseproof_engines.oracle.linearize import Search, Span, linearize
+from leaseproof_engines.oracle.readings import Readings, branches, nearest, permitted
 from leaseproof_spec.core.calls import Invocation, Outcome
 from leaseproof_spec.core.contract import Part, UndefinedUseError
-from leaseproof_spec.core.history_join import joined
-from leaseproof_spec.core.linearize import Search, Span, linearize
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.readings import Readings, branches, nearest, permitted
 from leaseproof_spec.core.terms import Reading
 
 T = TypeVar("T")

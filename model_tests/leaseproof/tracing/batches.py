@@ -12,10 +12,10 @@ from collections.abc import Container, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from leaseproof.faults import procfs
-from leaseproof.faults.processes import Process
-from leaseproof.faults.tracer import Watch
 from leaseproof.targets.channel import NoAnswerError
+from leaseproof.tracing import procfs
+from leaseproof.tracing.processes import Process
+from leaseproof.tracing.tracer import Watch
 from leaseproof_fuzz.faults.scheduler import Point
 from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped
 from leaseproof_spec.core.faults import CLOSE, KILL, MOMENT, MOMENTS, PAUSE, REOPEN

@@ -6,12 +6,12 @@ import pytest
 
 from backends.everything import BROKEN
 from leaseproof.targets.embedded import EmbeddedTarget
+from leaseproof_engines.formats.trace import read_trace
 from leaseproof_fuzz.corpus import SUITE, shipped_suite
 from leaseproof_fuzz.phases import FIXED, run_phases
 from leaseproof_fuzz.runner import Runner
 from leaseproof_reference.holds import queue
 from leaseproof_spec.core.calls import WAIT
-from leaseproof_spec.core.trace import read_trace
 from leaseproof_spec.registry import checkable
 from tools.recounted import RECOUNTED
 from tools.suite import FULLEST

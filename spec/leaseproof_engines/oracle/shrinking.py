@@ -5,9 +5,9 @@ from collections.abc import Callable, Set
 from contextlib import suppress
 from functools import partial
 
+from leaseproof_engines.oracle.histories import HistoryOracle, UndecidedError, Unexplained
 from leaseproof_spec.core.calls import Invocation
 from leaseproof_spec.core.contract import UndefinedUseError
-from leaseproof_spec.core.history_oracle import HistoryOracle, UndecidedError, Unexplained
 
 SHRINK_SECONDS = 4
 _MOST_SUSPECTS = 30

@@ -6,7 +6,7 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
-from leaseproof.faults.seccomp import SYSCALLS, Notification
+from leaseproof.tracing.seccomp import SYSCALLS, Notification
 
 _AT_FDCWD = -100
 _IOV_MAX = 1024

@@ -1,0 +1,1 @@
+"""Searching every state of a design, within its bounds."""

@@ -1,0 +1,1 @@
+"""The files that users keep: traces and histories."""

@@ -1,0 +1,1 @@
+"""Deciding whether a contract permits what a backend did."""

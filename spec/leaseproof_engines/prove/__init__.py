@@ -1,0 +1,1 @@
+"""Proving a design's invariants by induction."""
