@@ -14,7 +14,7 @@ from leaseproof.commands import check as checking
 from leaseproof.commands import diff as diffing
 from leaseproof.commands import fuzz as fuzzing
 from leaseproof.commands import judge as judging
-from leaseproof.commands.console import as_json, giving_verdict, print_lines, status
+from leaseproof.commands.console import as_html, as_json, as_text, giving_verdict, print_lines, status
 from leaseproof.commands.emit import TestRunner, emitted
 from leaseproof.commands.known import read_known, update_known
 from leaseproof.commands.options import (
@@ -45,8 +45,9 @@ from leaseproof.commands.options import (
 )
 from leaseproof.commands.workers import Recipe, crew_for, usable_cores, workers_for
 from leaseproof.reports.cases import cases
-from leaseproof.reports.comparison import Comparison, comparison_lines
-from leaseproof.reports.html.reports import comparison_page, report_page
+from leaseproof.reports.comparison import Comparison
+from leaseproof.reports.documents.comparison import comparison_document
+from leaseproof.reports.html.reports import report_page
 from leaseproof.reports.junit import junit
 from leaseproof.reports.lines import line, plural
 from leaseproof.reports.outputs import UsageError
@@ -288,9 +289,9 @@ def diff(
 ) -> None:
     """Show each way in which two backends differ, and whether the contract permits it. 1 means that they differ."""
     report = Comparison([without_password(first), without_password(second)], seed_or_random(seed))
-    files = (json_file, as_json), (html_file, comparison_page)
+    files = (json_file, as_json), (html_file, as_html(comparison_document))
     with (
-        giving_verdict(report, comparison_lines, *files, inputs=files_of(first, second)),
+        giving_verdict(report, as_text(comparison_document), *files, inputs=files_of(first, second)),
         _changing(report, spec, variant) as variants,
         status("loading the targets") as show,
     ):

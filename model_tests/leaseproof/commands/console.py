@@ -15,9 +15,11 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from leaseproof.reports.document import Document
 from leaseproof.reports.lines import block, line
 from leaseproof.reports.outputs import UsageError as UsageError
 from leaseproof.reports.outputs import is_stream, require_free, write_file
+from leaseproof.reports.render import html, terminal
 from leaseproof.reports.verdict import Ruling, Verdict
 from leaseproof_engines.formats.files import BadFileError, CautionWarning
 from leaseproof_spec.review.language import DesignError
@@ -64,6 +66,14 @@ def status(first: str, every: float = math.inf) -> Iterator[Callable[[str], None
 def as_json(report: Ruling, **more: object) -> str:
     # The same value, but no command to a CI runner that is shown the file.
     return json.dumps(report.to_json() | more, indent=2).replace("##", r"#\u0023") + "\n"
+
+
+def as_text(document: Callable[[R], Document]) -> Callable[[R], Iterable[Text]]:
+    return lambda report: terminal.render(document(report))
+
+
+def as_html(document: Callable[[R], Document]) -> Callable[[R], str]:
+    return lambda report: html.render(document(report))
 
 
 @contextmanager

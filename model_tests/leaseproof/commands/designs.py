@@ -6,15 +6,16 @@ from typing import Annotated
 
 import typer
 
-from leaseproof.commands.console import as_json, giving_verdict, status
+from leaseproof.commands.console import as_html, as_json, as_text, giving_verdict, status
 from leaseproof.commands.options import Html, Json, Seed, Spec, Variant, load_design, require_seconds, seed_or_random
 from leaseproof.commands.refines import refines as check_refinement
 from leaseproof.reports import exploration as exploring
-from leaseproof.reports.html.reports import exploration_page
+from leaseproof.reports.documents.exploration import exploration_document
+from leaseproof.reports.documents.proofs import proofs_document
+from leaseproof.reports.documents.refinement import refinement_document
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.proofs import Proofs
-from leaseproof.reports.refinement import Compatibility, compatibility_lines, compatibility_page
-from leaseproof.reports.review_text import exploration_lines, proof_lines
+from leaseproof.reports.refinement import Compatibility
 from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.diagram import mermaid
 from leaseproof_engines.explore.explorer import Explorer
@@ -75,8 +76,11 @@ def explore(
     seconds = budget if budget is not None else _SIMULATING_SECONDS if simulate else exploring.DEFAULT_BUDGET
     if refines:
         compatibility = Compatibility()
-        outputs = (json_file, as_json), (html_file, compatibility_page)
-        with giving_verdict(compatibility, compatibility_lines, *outputs), status("loading the design") as show:
+        outputs = (json_file, as_json), (html_file, as_html(refinement_document))
+        with (
+            giving_verdict(compatibility, as_text(refinement_document), *outputs),
+            status("loading the design") as show,
+        ):
             require_seconds("--budget", budget, 0)
             if drop or only or diagram or simulate:
                 raise UsageError("--refines compares calls, so it takes no --drop, --property, --diagram or --simulate")
@@ -85,8 +89,8 @@ def explore(
                 compatibility, _known(model), variants, (bound or (), reading or ()), (seconds, memory), show
             )
     report = exploring.Exploration()
-    files = (json_file, as_json), (html_file, exploration_page), (diagram, _diagram)
-    with giving_verdict(report, exploration_lines, *files), status("loading the design") as show:
+    files = (json_file, as_json), (html_file, as_html(exploration_document)), (diagram, _diagram)
+    with giving_verdict(report, as_text(exploration_document), *files), status("loading the design") as show:
         require_seconds("--budget", budget, 0)
         if (not simulate and (seed, runs) != (None, None)) or (simulate and diagram):
             raise UsageError("--seed and --runs go with --simulate, and --diagram does not")
@@ -125,7 +129,7 @@ def prove(
 ) -> None:
     """Prove the contracts' core invariants by induction, with CrossHair."""
     report = Proofs(variant or [])
-    with giving_verdict(report, proof_lines, (json_file, as_json)), status("loading CrossHair") as show:
+    with giving_verdict(report, as_text(proofs_document), (json_file, as_json)), status("loading CrossHair") as show:
         require_seconds("--budget", budget, 0)
         variants = load_design(spec, variant)
         provable = [name for name, each in installed().items() if each.machines]

@@ -18,7 +18,7 @@ def conclusion(report: Report) -> str:
     calls = sum(coverage.calls for coverage in report.contracts)
     effort = f" ({plural(calls, 'call')}, {report.seconds:.1f} s, --seed {report.seed})" if calls else ""
     if report.verdict is not Verdict.holds:
-        return _cause(report) + effort + gaps(report, report.contracts)
+        return _cause(report) + effort + not_checked_suffix(report, report.contracts)
     parts = list(_grave_cautions(report))
     if left_out := _left_out(report, report.contracts):
         heading = "a partial check, without" if report.is_partial else "not checked:"
@@ -26,7 +26,7 @@ def conclusion(report: Report) -> str:
     return "; ".join([*parts, _what_was_kept(report) + effort])
 
 
-def gaps(report: Ruling, contracts: Sequence[Coverage]) -> str:
+def not_checked_suffix(report: Ruling, contracts: Sequence[Coverage]) -> str:
     left_out = _left_out(report, contracts, but_for=Reason.IMPOSSIBLE)
     return f"; not checked: {_some_of(left_out)}" if left_out else ""
 

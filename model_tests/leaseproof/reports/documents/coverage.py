@@ -1,0 +1,78 @@
+"""The blocks that say what a run learnt about one contract: its readings, its limits and its clauses."""
+
+from collections.abc import Iterator, Mapping
+
+from leaseproof.reports.coverage import Coverage
+from leaseproof.reports.document import Block, Column, Details, Layout, Paragraph, Row, Table, Tone
+from leaseproof.reports.lines import plural
+
+_RESULT_TONES = {"kept": Tone.PLAIN, "violated": Tone.BAD, "no longer fails": Tone.BAD}
+
+
+def calls_and_traces(coverage: Coverage) -> str:
+    phases = ", ".join(f"{count:,} {phase}" for phase, count in coverage.traces.items() if count)
+    return f"{plural(coverage.calls, 'call')}. Traces by phase: {phases}"
+
+
+def coverage_blocks(coverage: Coverage, results: Mapping[str, str], *, in_full: bool) -> Iterator[Block]:
+    """`results` says what became of each clause that failed. Unless `in_full`, whatever is as usual is a detail."""
+    counts = coverage.processes | coverage.campaign
+    if counts:
+        yield Paragraph(", ".join(f"{what}: {count:,}" for what, count in counts.items()))
+
+    if coverage.readings:
+        readings = _readings(coverage, in_full)
+        yield Details([readings]) if all(row.is_detail for row in readings.rows) else readings
+
+    if coverage.limits:
+        columns = [Column("Limit", is_code=True, is_detail=True), Column("Refused cleanly")]
+        rows = [Row([point.name, refused]) for point, refused in coverage.limits.items()]
+        yield Table("Limits: values that the target refuses cleanly", columns, rows, Layout.WRAPPED)
+
+    as_usual = []
+    if not coverage.limits and "limits" not in coverage.not_checked:
+        as_usual.append(Table("Limits: none found", [], []))
+    as_usual.append(_clauses(coverage, results))
+    if in_full:
+        yield from as_usual
+    else:
+        yield Details(as_usual)
+
+
+def _readings(coverage: Coverage, in_full: bool) -> Table:
+    title = "Readings"
+    rows = []
+    for point, option in coverage.readings.items():
+        reference = point.options[0]
+        if option == reference:
+            rows.append(Row([point.name, point.question, option, reference], is_detail=not in_full))
+        else:
+            rows.append(Row([point.name, point.question, f"{option} *", reference], Tone.WARNING))
+            title = "Readings (* permitted, but not the reference's)"
+    columns = [
+        Column("Open point", is_code=True),
+        Column("Question", is_detail=True),
+        Column("This backend"),
+        Column("The reference", is_detail=True),
+    ]
+    return Table(title, columns, rows, Layout.PAIRS, prefix=f"{coverage.contract}.")
+
+
+def _clauses(coverage: Coverage, results: Mapping[str, str]) -> Table:
+    rows = []
+    for clause, times in coverage.exercised.items():
+        if clause.name in results:
+            result = results[clause.name]
+        elif clause in coverage.abandoned:
+            result = "search abandoned"
+        else:
+            result = "kept" if times else "never reached"
+        rows.append(Row([clause.name, clause.promise, f"{times:,}", result], _RESULT_TONES.get(result, Tone.WARNING)))
+    columns = [
+        Column("Clause", is_code=True),
+        Column("Promise", is_detail=True),
+        Column("Times exercised"),
+        Column("Result", is_detail=True),
+    ]
+    title = "Clauses, and how often each was exercised"
+    return Table(title, columns, rows, Layout.COUNTS, prefix=f"{coverage.contract}.")
