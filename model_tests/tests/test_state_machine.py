@@ -37,20 +37,24 @@ def test_hypothesis_shrinks_a_violation_prints_its_clause_and_remembers_it():
     assert "mailbox.peek.counts" in failure(machine, database=database, phases=[Phase.reuse])
 
 
-def test_each_operation_is_a_rule():
-    machine = leaseproof.state_machine("mailbox", lambda: InMemoryMailboxStore())
-    rules = {each.function.__name__ for each in machine.setup_state().rules}
-    assert {"append", "claim_lease", "ack", "release_lease", "peek_count", "drop", "reap"} <= rules
+def test_a_run_calls_every_operation():
+    called = set()
+
+    class Recording(InMemoryMailboxStore):
+        def __getattribute__(self, name):
+            called.add(name)
+            return super().__getattribute__(name)
+
+    run(leaseproof.state_machine("mailbox", lambda: Recording()), max_examples=15)
+    assert called >= {"append", "claim_lease", "ack", "release_lease", "peek_count", "drop", "reap"}
 
 
-@pytest.mark.parametrize("loses_mail", [pytest.param(False, marks=pytest.mark.long), True])
-def test_a_subclass_adds_rules_and_invariants(loses_mail):
+def test_a_subclass_adds_rules_and_invariants():
     looks = []
 
     class Store(InMemoryMailboxStore):
         def compact(self):
-            if loses_mail:
-                self.__init__()
+            self.__init__()  # this loses all the mail
 
     class Machine(leaseproof.state_machine("mailbox", lambda dir: Store())):
         @rule()
@@ -61,10 +65,7 @@ def test_a_subclass_adds_rules_and_invariants(loses_mail):
         def look(self):
             looks.append(type(self.backend))
 
-    if loses_mail:
-        assert "state.compact()" in failure(Machine)
-    else:
-        run(Machine, max_examples=15)
+    assert "state.compact()" in failure(Machine)
     assert set(looks) == {Store}
 
 
