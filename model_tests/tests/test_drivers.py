@@ -28,6 +28,15 @@ def alike(value):
     return value
 
 
+def has_odd_finish_time(value):
+    """The contract leaves a negative or fractional `finishedAt` open. The reference refuses it, and the example not."""
+    if isinstance(value, dict):
+        time = value.get("finishedAt", 0)
+        is_odd = isinstance(time, float) or (isinstance(time, int) and time < 0)
+        return is_odd or has_odd_finish_time(tuple(value.values()))
+    return isinstance(value, tuple) and any(map(has_odd_finish_time, value))
+
+
 @pytest.mark.parametrize("name", checkable())
 def test_both_drivers_see_the_same(name, repository, program):
     program("node")
@@ -41,6 +50,8 @@ def test_both_drivers_see_the_same(name, repository, program):
         for walk in walks:
             # Where the two backends read the contract differently, or go by real time, the drivers are not the cause.
             if waits(walk.calls) or UNPREDICTABLE in walk.predicted or not theirs.model.admits(walk.calls):
+                continue
+            if any(has_odd_finish_time(call.args) for call in walk.calls):
                 continue
             if theirs.walk(walk.calls, observe=False).predicted == walk.predicted:
                 seen = [run_trace(target, name, walk.calls) for target in (python, node)]

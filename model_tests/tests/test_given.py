@@ -246,4 +246,5 @@ def test_known_failures_and_saved_traces_that_do_not_apply_are_named(leaseproof,
     known = write("known.toml", '"holds.call.returns" = "later"')
     result = leaseproof("check", python_store("pass"), "--known", known, *QUICK)
     assert "this run leaves out: holds.call.returns" in result.text
-    assert "1 of the saved traces" in result.json["contracts"]["mailbox"]["notChecked"]
+    not_checked = result.json["contracts"]["mailbox"]["notChecked"]
+    assert "exports durable" in not_checked["the saved failure .leaseproof/failures/a.json"]

@@ -1,4 +1,5 @@
-// Values on the wire: JSON, with {"$": "NaN"} and the like for what JSON lacks. The twin of leaseproof_spec/values.py.
+// Values on the wire: JSON, with {"$": "NaN"} and the like for what JSON lacks.
+// The twin of leaseproof_spec/core/values.py.
 
 import { types } from "node:util";
 
