@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: check test suite install
+.PHONY: check test test-long test-libraries suite install
 
 check: install
 	$(BIN)/leaseproof check
@@ -12,6 +12,12 @@ test: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto --dist worksteal
+
+test-long: install
+	LEASEPROOF_LONG=1 $(BIN)/pytest -n auto --dist worksteal -m long
+
+test-libraries: install
+	$(BIN)/python docs/examples/libraries/run.py
 
 suite: install
 	$(BIN)/python -m tools.suite

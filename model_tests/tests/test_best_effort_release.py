@@ -1,12 +1,10 @@
 """`releaseLease` may swallow the error of an injected fault. With no fault, it must free the lease."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
 
-from leaseproof.tracing import seccomp
 from leaseproof.tracing.wording import describe
 from leaseproof_engines.formats.history import History, dump_history
 from leaseproof_fuzz.faults.scheduler import Point, Run
@@ -35,12 +33,6 @@ CALLS = [
     Call("releaseLease", ("s", "h", "A")),
     Call("claimLease", ("s", "h", "B", TTL, FUTURE + 1)),
 ]
-
-
-@pytest.fixture
-def traced():
-    if why := seccomp.why_unavailable():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
 
 
 def trace_with(**on_release):

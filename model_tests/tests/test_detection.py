@@ -1,16 +1,12 @@
 """The short form of `python -m benchmarks.detection`."""
 
 import math
-import tomllib
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from backends.catalog import random_options, short_name, single_departures
 from backends.everything import BROKEN, CONFORMING
-from backends.javascript import JAVASCRIPT
-from backends.shared_broken import SHARED
 from benchmarks.detection import examine
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof_fuzz import findings
@@ -18,7 +14,6 @@ from leaseproof_fuzz.phases import FIXED, run_phases
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.registry import checkable
 
-FAULTY = Path(__file__).parents[1] / "backends/faulty/catalog.toml"
 SHOWS_RARELY = {"may-change", "as-approval"}
 SLOW_TO_SHRINK = ("KeepsTheLastHundredEvents", "FirstThousandOnly", "MemoryOneShort", "MemoryUnbounded")
 # Each breaks a plain sentence of its contract, so no budget may be too small for it.
@@ -32,17 +27,6 @@ BLATANT = (
 DEPARTURES = [(name, options) for name, each in checkable().items() for options in single_departures(each.terms)]
 
 
-def test_every_clause_has_a_backend_that_breaks_it():
-    broken = {f"{contract}.{clause}" for contract, clause, _ in BROKEN.values()}
-    broken |= {clause for clause, _ in (*SHARED.values(), *JAVASCRIPT.values())}
-    broken |= {entry["clause"] for entry in tomllib.loads(FAULTY.read_text())["store"] if "clause" in entry}
-    # One piece of code judges the faults of every contract, so one contract's broken store stands for all.
-    shared = {clause.name.partition(".")[2] for each in checkable().values() for clause in each.terms.scheduled}
-    wanted = {clause.name for each in checkable().values() for clause in each.terms.clauses}
-    assert broken <= wanted
-    assert {name.partition(".")[2] for name in wanted - broken} <= shared & {name.partition(".")[2] for name in broken}
-
-
 @pytest.mark.parametrize("name", BLATANT)
 def test_the_fixed_pass_alone_catches_a_blatant_fault(name):
     contract, clause, exports = BROKEN[name]
@@ -52,25 +36,47 @@ def test_the_fixed_pass_alone_catches_a_blatant_fault(name):
     assert [found.name for found in runner.findings] == [f"{contract}.{clause}"]
 
 
-QUICK = [name for name in BROKEN if name not in SLOW_TO_SHRINK]
-ONE_A_CLAUSE = {BROKEN[name][:2]: name for name in reversed(QUICK)}.values()
+def clause_of(name):
+    return f"{BROKEN[name].contract}.{BROKEN[name].clause}"
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.long] * (name not in ONE_A_CLAUSE)) for name in QUICK]
-)
-def test_a_broken_backend_is_caught_under_its_clause(name, monkeypatch):
-    monkeypatch.setattr(findings, "SHRINK_SECONDS", math.inf)  # a shrink that is cut short can name a nearby clause
-    contract, clause, exports = BROKEN[name]
-    runner = examine(contract, exports, seed=0, walks=1000, until=clause)
-    assert f"{contract}.{clause}" in [finding.clause.name for finding in runner.distinct_findings()]
+@pytest.fixture
+def reported(monkeypatch):
+    """Searches a broken backend, and gives the names of the clauses that are reported."""
+
+    def search(name):
+        contract, clause, exports = BROKEN[name]
+        if name in SLOW_TO_SHRINK:
+            monkeypatch.setattr(findings, "SHRINK_CALLS", 0)
+            return [found.name for found in examine(contract, exports, seed=0, walks=0, until=clause).findings]
+        # A shrink that is cut short can name a nearby clause.
+        monkeypatch.setattr(findings, "SHRINK_SECONDS", math.inf)
+        runner = examine(contract, exports, seed=0, walks=1000, until=clause)
+        return [finding.clause.name for finding in runner.distinct_findings()]
+
+    return search
 
 
-@pytest.mark.parametrize("name", SLOW_TO_SHRINK)
-def test_a_fault_behind_a_burst_is_caught(name, monkeypatch):
-    monkeypatch.setattr(findings, "SHRINK_CALLS", 0)
-    contract, clause, exports = BROKEN[name]
-    assert f"{contract}.{clause}" in [found.name for found in examine(contract, exports, 0, 0, until=clause).findings]
+FIRST_TO_BREAK = {clause_of(name): name for name in reversed(BROKEN)}
+# test_fault_clauses.py has the clauses about faults. Only a JavaScript backend can break the synchronous ones.
+CLAUSES = [
+    clause.name
+    for terms in (each.terms for each in checkable().values())
+    for clause in terms.clauses
+    if clause not in terms.scheduled and clause != terms.synchronous
+]
+
+
+@pytest.mark.parametrize("clause", CLAUSES)
+def test_every_clause_is_reported_for_a_backend_that_breaks_it(reported, clause):
+    assert clause in FIRST_TO_BREAK, "add a backend that breaks this clause to model_tests/backends"
+    assert clause in reported(FIRST_TO_BREAK[clause])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", [name for name in BROKEN if name not in FIRST_TO_BREAK.values()])
+def test_every_other_broken_backend_is_caught_under_its_clause(reported, name):
+    assert clause_of(name) in reported(name)
 
 
 @pytest.mark.parametrize(("contract", "options"), DEPARTURES, ids=str)
@@ -91,4 +97,5 @@ def test_a_mix_of_options_raises_no_alarm(contract, seed):
 
 def test_shrinking_a_value_that_is_both_a_field_and_an_argument():
     contract, clause, exports = BROKEN["TrailingWorkLost"]
-    assert examine(contract, exports, seed=2, walks=1000, fixed=False, until=clause).findings
+    runner = examine(contract, exports, seed=2, walks=1000, fixed=False, until=clause)
+    assert f"{contract}.{clause}" in [finding.clause.name for finding in runner.distinct_findings()]

@@ -1,6 +1,5 @@
 """docs/findings.md: each trace is the explorer's and happens on the reference, and each repair holds."""
 
-import os
 import re
 import shlex
 from pathlib import Path
@@ -19,9 +18,6 @@ PAGE = (Path(__file__).parents[2] / "docs/findings.md").read_text()
 TRACES = dict(re.findall(r"```console\n\$ leaseproof explore (.*?)\n(.*?)```", PAGE, re.DOTALL))
 REPAIRS = re.findall(r"```sh\nleaseproof explore (.*)\n", PAGE)
 REFINES = re.findall(r"^\| `(\S+)` \| (holds|violated|inconclusive|does not apply) \|", PAGE, re.MULTILINE)
-
-IS_LONG = bool(os.environ.get("LEASEPROOF_LONG"))
-SMALLER = {"drain": "messages=1", "mailbox": "messages=2", "clearance": "edits=1"}
 
 
 def test_the_page_is_read_whole():
@@ -58,23 +54,11 @@ def test_a_hazard_happens_on_the_reference(command, tmp_path, monkeypatch):
         assert player.matches(after), tell(event)
 
 
-def within_the_time_limit(command):
-    model = command.split()[0]
-    if IS_LONG:
-        return command
-    if model == "drain" and "--property" not in command:
-        # With one message, no hold pins another and no ack can overreach. The explorer would pass neither.
-        command = command.replace("--reading ack-past-lease=only-leased", "")
-        design = Design(contract(model, Variants(re.findall(r"--variant (\S+)", command))))
-        command += "".join(f" --property {rule.name}" for rule in design.chosen([]) if rule.name != "pinned")
-    return f"{command} --bound {SMALLER[model]}"
-
-
 @pytest.mark.long
 @pytest.mark.parametrize("command", REPAIRS)
 def test_a_repair_holds_and_is_needed(leaseproof, command):
     assert "--bound" not in command
-    repaired = leaseproof("explore", *shlex.split(within_the_time_limit(command)))
+    repaired = leaseproof("explore", *shlex.split(command))
     assert repaired.status == 0, repaired.text
     assert explored(re.sub(r"--(variant|reading) (?!held-mail-promises)\S+", "", command)).broken
 
@@ -93,7 +77,11 @@ def test_the_joint_repair_needs_the_assumptions_that_it_keeps(kept):
     assert explored(f"{command} --bound messages=1").broken
 
 
-@pytest.mark.parametrize(("variant", "verdict"), [row for row in REFINES if IS_LONG or row[1] == "violated"])
+@pytest.mark.parametrize(
+    ("variant", "verdict"),
+    # A violation ends the search early. Any other verdict takes the whole search.
+    [row if row[1] == "violated" else pytest.param(*row, marks=pytest.mark.long) for row in REFINES],
+)
 def test_the_table_says_what_refines_says(leaseproof, variant, verdict):
     model = next(command.split()[0] for command in REPAIRS if f"--variant {variant}" in command)
     result = leaseproof("explore", model, "--variant", variant, "--refines")

@@ -74,7 +74,12 @@ def test_mutants_raise_no_alarm_on_a_conforming_backend(contract):
 
 
 def test_mutants_find_what_their_parents_do_not():
-    assert [clause.name for clause in breed("mailbox", BROKEN["RenewalKeepsDeadline"].exports, 1, 150).findings]
+    contract, clause, exports = BROKEN["RenewalKeepsDeadline"]
+    with closing(EmbeddedTarget(exports)) as target:
+        parents = Runner(checkable()[contract], target)
+        run_phases(parents, [FIXED])
+    assert not parents.findings
+    assert f"{contract}.{clause}" in [found.name for found in breed(contract, exports, 1, 150).findings]
 
 
 def test_a_finding_crosses_to_another_process_with_its_clause_intact():

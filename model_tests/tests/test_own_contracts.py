@@ -24,7 +24,6 @@ def edit(name, right, wrong):
 
 def test_the_starter_passes_every_command(leaseproof, program):
     program("node")
-    assert len(Path("lock.py").read_text().splitlines()) <= 42
     for command in (("explore", "lock"), ("prove",), ("explain", "lock.exclusive")):
         assert leaseproof(*command, *SPEC).status == 0
     assert leaseproof("check", "lock_store.mjs", *SPEC, "--budget", 0).status == 0

@@ -54,10 +54,7 @@ class create_mailbox_store(FileMailboxStore):
 """
 
 
-@pytest.fixture(autouse=True)
-def _traced():
-    if why := seccomp.why_unavailable():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+pytestmark = pytest.mark.usefixtures("traced")
 
 
 @pytest.fixture

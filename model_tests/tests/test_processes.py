@@ -1,7 +1,6 @@
 """Traces with faults. `python -m benchmarks.faults` is the long form."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -13,18 +12,12 @@ from pathlib import Path
 import pytest
 
 from backends.shared_broken import SHARED
-from leaseproof.tracing import procfs, seccomp
+from leaseproof.tracing import procfs
 from leaseproof.tracing.tracer import Tracer, Watch
 from leaseproof_spec.core.calls import Fault
 
 QUICK = ("--budget", "0", "--seed", "1")
 SOON = ("--fail-fast", "--seed", 1, "--budget", 400)
-
-
-@pytest.fixture
-def traced():
-    if why := seccomp.why_unavailable():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
 
 
 @pytest.fixture

@@ -69,6 +69,7 @@ def test_each_recounted_bug_ships():
     ],
 )
 def test_a_recounted_bugs_trace_shows_that_bug(name, file):
-    with closing(EmbeddedTarget(BROKEN[name].exports)) as target:
-        trace = read_trace(SUITE / f"{file}.json")
-        assert Runner(checkable()[trace.contract], target).replay(trace.calls, None)
+    contract, clause, exports = BROKEN[name]
+    with closing(EmbeddedTarget(exports)) as target:
+        finding = Runner(checkable()[contract], target).replay(read_trace(SUITE / f"{file}.json").calls, None)
+    assert finding.clause.name == f"{contract}.{clause}"

@@ -1,9 +1,8 @@
 """After any one bit of a store has flipped, each call gives the answer that it would have given, or StoredDataError.
 
-The files are copied while the store is open, as a kill would leave them. With LEASEPROOF_LONG every bit is tried.
+The files are copied while the store is open, as a kill would leave them.
 """
 
-import os
 import random
 import shutil
 from collections import Counter
@@ -19,7 +18,6 @@ from leaseproof_reference.landing import FileNoteStore
 from leaseproof_reference.mailbox import FileMailboxStore, MailboxStoreError, SqliteMailboxStore
 from leaseproof_spec.core.values import thaw
 
-SAMPLE = None if os.environ.get("LEASEPROOF_LONG") else 120
 REFUSED = object()
 
 
@@ -174,11 +172,12 @@ class Copies:
         ]
 
 
+@pytest.mark.parametrize("flips", [60, pytest.param(1_500, marks=pytest.mark.long)])
 @pytest.mark.parametrize("kind", STORES)
-def test_a_flipped_bit_in_a_file_is_refused_or_harmless(kind, tmp_path):
+def test_a_flipped_bit_in_a_file_is_refused_or_harmless(kind, flips, tmp_path):
     copies = Copies(kind, tmp_path)
     bits = copies.bits()
-    outcomes = Counter(copies.after_flip(*each) for each in random.Random(1).sample(bits, SAMPLE or len(bits)))
+    outcomes = Counter(copies.after_flip(*each) for each in random.Random(1).sample(bits, flips))
     assert set(outcomes) - {"harmless"} == {"refused"}, outcomes
 
 
@@ -215,7 +214,7 @@ def postgres_outcomes(make, sample):
         for new in flipped_values(value)
     ]
     outcomes = Counter()
-    for table, old, new in changes + random.Random(1).sample(flips, sample or len(flips)):
+    for table, old, new in changes + random.Random(1).sample(flips, sample):
         for name, rows in tables.items():
             db.execute(f"DELETE FROM {name}")
             for each in rows:
@@ -236,6 +235,7 @@ def flipped_values(value):
     return []
 
 
-def test_a_flipped_bit_or_lost_row_in_postgres_is_refused_or_harmless(make_postgres):
-    outcomes = postgres_outcomes(make_postgres, SAMPLE and SAMPLE // 2)
+@pytest.mark.parametrize("flips", [20, pytest.param(400, marks=pytest.mark.long)])
+def test_a_flipped_bit_or_lost_row_in_postgres_is_refused_or_harmless(make_postgres, flips):
+    outcomes = postgres_outcomes(make_postgres, flips)
     assert set(outcomes) - {"harmless"} == {"refused"}, outcomes

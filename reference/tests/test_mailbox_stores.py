@@ -1,7 +1,7 @@
 """What conformance checking does not cover: the stores as a library."""
 
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from functools import partial
 
@@ -128,10 +128,14 @@ def test_no_timeout_means_no_waiting(make, timeout):
 
 
 @pytest.mark.parametrize("timeout", [10**9, float("inf")])
-def test_a_timeout_beyond_32_bits_is_the_longest_wait(make_postgres, tmp_path, timeout):
-    with SqliteMailboxStore(tmp_path / "mail.db", timeout=timeout) as store:
-        assert store._query("PRAGMA busy_timeout", ()) == [(2_000_000_000,)]
-    assert make_postgres(timeout=timeout)._query("SHOW lock_timeout", ()) == [("2000000s",)]
+@pytest.mark.parametrize("make", ["sqlite", "postgres"], indirect=True)
+def test_a_timeout_beyond_32_bits_still_waits_for_the_lock(make, timeout):
+    holder, patient = make(), make(timeout=timeout)
+    with ThreadPoolExecutor(1) as pool:
+        with holder._transaction((b"s", b"h")):
+            append = pool.submit(patient.append, "s", "h", MESSAGE)
+            assert not wait([append], timeout=0.2).done
+        assert append.result() == 1
 
 
 def test_an_old_sqlite_is_refused_before_a_file_is_made(tmp_path, monkeypatch):
