@@ -24,7 +24,7 @@ class Flaw(NamedTuple):
     word: str = ""
 
 
-class Manner(NamedTuple):
+class Signature(NamedTuple):
     """How a trace fails."""
 
     symptom: Clause
@@ -35,13 +35,13 @@ class Manner(NamedTuple):
     own_flaws: frozenset[Flaw]
     """Without the words that may come from a call's arguments. Those left are the contract's, such as "expired"."""
 
-    def includes(self, smaller: Manner) -> bool:
+    def includes(self, smaller: Signature) -> bool:
         """A smaller trace may get less wrong, but nothing new."""
         same_ending = (self.symptom, self.op, self.step) == (smaller.symptom, smaller.op, smaller.step)
         return same_ending and smaller.own_flaws <= self.flaws
 
 
-def manner_of(model: AnyModel, breach: Breach) -> Manner:
+def signature_of(model: AnyModel, breach: Breach) -> Signature:
     calls, expected = breach.mismatch.calls, breach.mismatch.expected[0]
     wanted = Counter(_leaves(expected.outcome))
     seen = Counter(_leaves(model.view(calls[-1], breach.mismatch.seen[-1])))
@@ -53,7 +53,7 @@ def manner_of(model: AnyModel, breach: Breach) -> Manner:
                 flaws.add(Flaw(is_missing, field, leaf))
     given = " ".join(strings_given(calls)).lower()
     own = frozenset(flaw for flaw in flaws if not flaw.word or flaw.word.lower() not in given)
-    return Manner(breach.symptom, calls[-1].op, expected.clause, frozenset(flaws), own)
+    return Signature(breach.symptom, calls[-1].op, expected.clause, frozenset(flaws), own)
 
 
 def strings_given(calls: Sequence[Call]) -> set[str]:

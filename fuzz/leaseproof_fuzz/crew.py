@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from leaseproof_fuzz.findings import as_history, describe
+from leaseproof_fuzz.findings import describe
 from leaseproof_fuzz.gaps import inapplicable
 from leaseproof_fuzz.interference import SHARED_STORAGE, copies_interfere
 from leaseproof_fuzz.runner import Notes, Runner, Tally
@@ -145,7 +145,7 @@ def _judge_alone(runner: Runner, crew: Crew, doubt: _Doubt) -> None:
     is_unrepeated = breach and not runner.oracle.breach(doubt.calls, runner.run(doubt.calls))
     if breach and is_unrepeated and copies_interfere(runner, crew.factory, doubt.calls):
         finding = describe(runner.oracle, doubt.calls, breach, minimal=False)
-        runner.keep_anomaly(as_history(runner.model, finding)._replace(excuse=SHARED_STORAGE))
+        runner.keep_anomaly(finding.unconfirmed(SHARED_STORAGE))
         runner.crew = None
     else:
         runner.assess(walk, doubt.seen)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from leaseproof_engines.formats.trace import Trace
 from leaseproof_engines.oracle.oracle import Follower
-from leaseproof_fuzz.findings import SHRINK_SECONDS, Finding, describe, run_trace
+from leaseproof_fuzz.failure import Failure
+from leaseproof_fuzz.findings import SHRINK_SECONDS, describe, run_trace
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker
 from leaseproof_spec.core.calls import Call, Outcome, resolve
@@ -44,19 +45,20 @@ def _end_alike(runner: Runner, calls: Sequence[Call], ours: Sequence[Outcome], t
 
 def violations(pair: Pair, shared: set[Clause | Point]) -> Iterator[Difference]:
     """What both get wrong in the same way is no difference, and goes to `shared`."""
-    found: list[tuple[int, Finding]] = [(side, each) for side in (0, 1) for each in pair[side].distinct_findings()]
+    found: list[tuple[int, Failure]] = [(side, each) for side in (0, 1) for each in pair[side].distinct_findings()]
     told: set[tuple[Clause, int]] = set()
     for side, finding in found:
-        other, ours = pair[1 - side], finding.mismatch.seen
-        theirs = _run(other, finding.calls)
-        also = theirs and other.oracle.breach(finding.calls, theirs)
-        if theirs and also and _end_alike(other, finding.calls, ours, theirs):
+        assert finding.diagnosis
+        other, ours = pair[1 - side], finding.diagnosis.mismatch.seen
+        theirs = _run(other, finding.trace)
+        also = theirs and other.oracle.breach(finding.trace, theirs)
+        if theirs and also and _end_alike(other, finding.trace, ours, theirs):
             shared.add(finding.clause)
         elif (finding.clause, side) not in told:
-            sides = (0, 1) if also and also.symptom is other.model.symptom(finding.mismatch) else (side,)
+            sides = (0, 1) if also and also.symptom is other.model.symptom(finding.diagnosis.mismatch) else (side,)
             told |= {(finding.clause, each) for each in sides}
             seen = (theirs, ours) if side else (ours, theirs)
-            yield Difference(finding.contract, finding.clause, finding.calls, seen, sides, expected=finding.expected)
+            yield Difference(finding.contract, finding.clause, finding.trace, seen, sides, expected=finding.expected)
     if shared and (other_way := _behind_shared(pair, {clause for clause, _ in told})):
         shared.discard(other_way.term)
         yield other_way

@@ -1,11 +1,12 @@
 """An experiment that shows whether two copies of a target upset each other, as when they share one table."""
 
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 from leaseproof_fuzz.faults.running import replay_scheduled
 from leaseproof_fuzz.faults.scheduler import Run
-from leaseproof_fuzz.findings import as_history, run_trace
+from leaseproof_fuzz.findings import run_trace
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import Factory, Target, TargetError
 from leaseproof_fuzz.walker import walk_number
@@ -27,14 +28,14 @@ def excuse_interference(runner: Runner, open_copy: Factory, failed_alone: Contai
     if not (findings or anomalies) or not copies_interfere(runner, open_copy):
         return
     for finding in findings:
-        if _passes(runner, finding.calls, runner.run(finding.calls)):
+        if _passes(runner, finding.trace, runner.run(finding.trace)):
             del runner.findings[finding.clause]
-            runner.keep_anomaly(as_history(runner.model, finding)._replace(excuse=SHARED_STORAGE))
+            runner.keep_anomaly(finding.unconfirmed(SHARED_STORAGE))
     for anomaly in anomalies:
-        if not (anomaly.calls and replay_scheduled(runner, anomaly.calls)):
+        if not (anomaly.trace and replay_scheduled(runner, anomaly.trace)):
             runner.anomalies.remove(anomaly)
-            history = Run(list(anomaly.operations)).judged(runner.model)
-            runner.keep_anomaly(anomaly._replace(operations=history, calls=(), excuse=SHARED_STORAGE))
+            history = Run(list(anomaly.history)).judged(runner.model)
+            runner.keep_anomaly(replace(anomaly, history=history).unconfirmed(SHARED_STORAGE))
 
 
 def copies_interfere(runner: Runner, open_copy: Factory, suspect: Sequence[Call] = ()) -> bool:

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from leaseproof_engines.oracle.oracle import AnyMismatch, Breach
-from leaseproof_fuzz.findings import Anomaly, Finding
+from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.oddities import ODDITIES, calmed, oddities_in
 from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped
 from leaseproof_spec.core.faults import MOMENT, PAUSE, POINTS
@@ -48,7 +48,7 @@ class Known:
         if len(listed) > _MOST_CAUSES:
             listed[:] = [WHOLE_CLAUSE]
 
-    def tolerates(self, failure: Finding | Anomaly) -> bool:
+    def tolerates(self, failure: Failure) -> bool:
         return bool(_covering(self.causes.get(failure.clause.name, ()), circumstances(failure)))
 
     def suspects(self, breach: Breach) -> list[Cause]:
@@ -69,11 +69,11 @@ def _covering(causes: Iterable[Cause], seen: Cause) -> list[Cause]:
     return applying if applying and all(map(is_covered, seen.wrong)) else []
 
 
-def circumstances(failure: Finding | Anomaly) -> Cause:
+def circumstances(failure: Failure) -> Cause:
     """All that a failing trace has, needed or not. Where a race is lost is too much a matter of chance to count."""
-    if isinstance(failure, Finding):
-        return _of_mismatch(failure.mismatch)
-    faults = [call.fault for call in failure.calls if call.fault and call.fault.kind != PAUSE]
+    if failure.diagnosis:
+        return _of_mismatch(failure.diagnosis.mismatch)
+    faults = [call.fault for call in failure.trace if call.fault and call.fault.kind != PAUSE]
     strikes = {_STRIKES[fault.at] for fault in faults if fault.at and fault.at != MOMENT}
     return Cause(frozenset(strikes), frozenset([ANYTHING]))
 
@@ -111,14 +111,14 @@ def _is_identity(key: str) -> bool:
     return key in ("seq", "id") or key.endswith("Id")
 
 
-def cause_of(finding: Finding, passes: Callable[[Sequence[Call]], bool]) -> Cause:
+def cause_of(finding: Failure, passes: Callable[[Sequence[Call]], bool]) -> Cause:
     """An odd value is needed if the trace `passes` without it. The last call is, unless it only shows the harm."""
     present, wrong = circumstances(finding)
-    if not finding.is_minimal:
+    if not (finding.is_minimal and finding.diagnosis):
         return Cause(frozenset(), wrong)
-    is_witness = finding.clause not in (finding.manner.symptom, finding.manner.step)
-    operations = {call.op for call in finding.calls[: -1 if is_witness else None]}
-    oddities = {name for name in present & ODDITIES.keys() if passes(calmed(finding.calls, [name]))}
+    is_witness = finding.clause not in (finding.diagnosis.signature.symptom, finding.diagnosis.signature.step)
+    operations = {call.op for call in finding.trace[: -1 if is_witness else None]}
+    oddities = {name for name in present & ODDITIES.keys() if passes(calmed(finding.trace, [name]))}
     return Cause(frozenset(operations | oddities | (present & _LENGTHS.keys())), wrong)
 
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from leaseproof_engines.formats.trace import Trace
 from leaseproof_engines.oracle.oracle import AnySuccessor, Breach, Follower, Oracle
 from leaseproof_fuzz.domain import Domain, with_rising_clock
-from leaseproof_fuzz.findings import Anomaly, Finding, Minimiser, as_history, describe, run_trace, unconfirmed
+from leaseproof_fuzz.failure import Failure
+from leaseproof_fuzz.findings import Minimiser, describe, run_trace, unconfirmed
 from leaseproof_fuzz.gaps import EVERY_PHASE, Gap, Selection
 from leaseproof_fuzz.generation import AnyWalk, Walk, generators_for
 from leaseproof_fuzz.known import Known, cause_of, circumstances, triggers
@@ -43,11 +44,11 @@ class Notes(NamedTuple):
 
     oracle: Oracle
     known: Known
-    findings: dict[Clause, Finding]
+    findings: dict[Clause, Failure]
     symptoms: Counter[tuple[object, ...]]
     effort: Counter[Clause]
     timeout: float
-    anomalies: Sequence[Anomaly]
+    anomalies: Sequence[Failure]
 
 
 class Tally(NamedTuple):
@@ -82,15 +83,15 @@ class Runner:
             notes.oracle if notes else Oracle(Model(contract, target.capabilities(contract.name)), strict=strict)
         )
         self.model = self.oracle.model
-        self.findings: dict[Clause, Finding] = {}
+        self.findings: dict[Clause, Failure] = {}
         self.exercised: Counter[Clause] = Counter()
         self.failing: list[tuple[Call, ...]] = []
         """A sample of the traces that failed, as they were."""
         self.masked: set[str | None] = set()
         """The clauses whose saved failure could not get to its last call."""
-        self.anomalies: list[Anomaly] = []
-        self.cautions: list[Anomaly] = []
-        self.excused: list[Anomaly] = []
+        self.anomalies: list[Failure] = []
+        self.cautions: list[Failure] = []
+        self.excused: list[Failure] = []
         """Failures that our own set-up may have caused. They make the run inconclusive."""
         self.unjudged: list[tuple[Sequence[Call], Sequence[Outcome]]] = []
         """Probes that were run only to learn readings, and that no reading explains."""
@@ -166,10 +167,10 @@ class Runner:
     def has_news(self) -> bool:
         return any(not finding.is_known for finding in self.findings.values())
 
-    def distinct_findings(self) -> list[Finding]:
+    def distinct_findings(self) -> list[Failure]:
         """A roundabout finding tends to be a second view of a direct one, under a clause that would mislead."""
-        findings = sorted(self.findings.values(), key=lambda finding: finding.obscurity)
-        return [finding for finding in findings if not finding.roundabout] or findings
+        findings = sorted(self.findings.values(), key=lambda finding: finding.complexity)
+        return [finding for finding in findings if not finding.follows_deviation] or findings
 
     def seconds_for(self, calls: int) -> float:
         """An estimate, by the target's recent pace."""
@@ -256,15 +257,17 @@ class Runner:
         walk, seen = self.walk(trace.calls, observe=False), self.run(trace.calls)
         breach = self.oracle.breach(trace.calls, seen)
         finding = breach and describe(self.oracle, trace.calls, breach, minimal=True)
-        if breach and finding and (finding.clause.name, finding.found_at) == (trace.clause, len(trace.calls)):
-            self._keep(replace(finding, roundabout=False))
+        if breach and finding and (finding.clause.name, finding.original_length) == (trace.clause, len(trace.calls)):
+            self._keep(
+                replace(finding, diagnosis=finding.diagnosis and finding.diagnosis._replace(follows_deviation=False))
+            )
             self._symptoms[self._signature(breach)] += 1
             self.note_history(len(seen))
             self._seek_leak(finding)
         elif len(self.assess(walk, seen)) < len(trace.calls) - 1:
             self.masked.add(trace.clause)
 
-    def replay(self, calls: Sequence[Call], saved_as: str | None) -> Finding | None:
+    def replay(self, calls: Sequence[Call], saved_as: str | None) -> Failure | None:
         """Judge a trace as it stands. If it fails as it did when saved, it keeps the clause it was saved under."""
         self.model.admit(calls)
         seen = run_trace(self.target, self.contract.name, calls)
@@ -276,14 +279,14 @@ class Runner:
         self._seek_leak(finding)
         return finding if finding.clause.name == saved_as else describe(self.oracle, calls, breach, minimal=False)
 
-    def keep_anomaly(self, anomaly: Anomaly) -> None:
-        if anomaly.excuse:
-            if all(each.excuse != anomaly.excuse for each in self.excused):
+    def keep_anomaly(self, anomaly: Failure) -> None:
+        if anomaly.advice:
+            if all(each.advice != anomaly.advice for each in self.excused):
                 self.excused.append(anomaly)
             return
         if self.known.is_listing and not (anomaly.is_caution or self.known.tolerates(anomaly)):
             self.known.add(anomaly.clause.name, circumstances(anomaly))
-        anomaly = anomaly._replace(is_known=self.known.is_listing or self.known.tolerates(anomaly))
+        anomaly = replace(anomaly, is_known=self.known.is_listing or self.known.tolerates(anomaly))
         kept = self.cautions if anomaly.is_caution else self.anomalies
         kept[:] = [each for each in kept if each.clause is not anomaly.clause or each.is_known <= anomaly.is_known]
         if all(each.clause is not anomaly.clause for each in kept):
@@ -294,19 +297,19 @@ class Runner:
         self.calls += calls
         self.on_progress(self)
 
-    def _keep(self, finding: Finding) -> bool:
+    def _keep(self, finding: Failure) -> bool:
         """One for each clause, and a new failure before a known one. Says whether it has listed another cause."""
 
         def passes(calls: Sequence[Call]) -> bool:
-            return self._can_stand_for(calls, finding.calls) and not self.oracle.breach(calls, self.run(calls))
+            return self._can_stand_for(calls, finding.trace) and not self.oracle.breach(calls, self.run(calls))
 
         is_known = bool(self.known) and self.known.tolerates(finding)
-        if is_listed := self.known.is_listing and not (is_known or finding.roundabout):
+        if is_listed := self.known.is_listing and not (is_known or finding.follows_deviation):
             self.known.add(finding.clause.name, cause_of(finding, passes))
         finding = replace(finding, is_known=is_known or self.known.is_listing)
         both = self.findings.get(finding.clause, finding), finding
-        news = [each for each in both if not (each.is_known or each.roundabout)] if self.known else []
-        self.findings[finding.clause] = min(news or both, key=lambda each: each.obscurity)
+        news = [each for each in both if not (each.is_known or each.follows_deviation)] if self.known else []
+        self.findings[finding.clause] = min(news or both, key=lambda each: each.complexity)
         return is_listed
 
     def run(self, calls: Sequence[Call], deadline: float = math.inf) -> list[Outcome]:
@@ -366,8 +369,7 @@ class Runner:
         try:
             finding = minimiser.run(quick_timeout)
         except (KeyboardInterrupt, TargetError) as error:
-            seen = as_history(self.model, describe(self.oracle, calls, breach, minimal=False))
-            self.keep_anomaly(seen._replace(excuse=unconfirmed(error)))
+            self.keep_anomaly(describe(self.oracle, calls, breach, minimal=False).unconfirmed(unconfirmed(error)))
             raise
         self._shrinking_seconds += time.monotonic() - began
         self._seek_leak(finding)
@@ -377,12 +379,12 @@ class Runner:
         is_doubtful = not finding.is_minimal and (is_suspect or (self.known.has_whole_clause and not is_first))
         if (not is_doubtful or self.known.tolerates(finding)) and self._keep(finding):
             del self._symptoms[signature]  # the next one that is still unexplained has yet another cause
-        if isinstance(last := finding.mismatch.seen[-1], Stopped) and last.hung:
+        if isinstance(last := finding.culprit.outcome, Stopped) and last.hung:
             self.target.timeout = min(self.target.timeout, quick_timeout)
 
-    def _seek_leak(self, finding: Finding) -> None:
+    def _seek_leak(self, finding: Failure) -> None:
         """Only a target that fails is worth the experiment, and one that hangs would make it slow."""
-        if self.seeks_leak and not isinstance(finding.mismatch.seen[-1], Stopped):
+        if self.seeks_leak and not isinstance(finding.culprit.outcome, Stopped):
             self.seeks_leak = False
             if leaks(self.generators, self.target, self.oracle):
                 add_remark(self.target.remarks, LEAK)

@@ -23,7 +23,7 @@ from mutmut.mutation.file_mutation import create_mutations, deep_replace
 
 import leaseproof_reference
 from leaseproof.commands import check as checking
-from leaseproof.reports.report import Report, Violation
+from leaseproof.reports.report import Report
 from leaseproof.reports.verdict import Verdict
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof_fuzz import findings, phases
@@ -104,7 +104,7 @@ def _check(mutant: Mutant, *, strict: bool) -> Report:
 
 def _fate(mutant: Mutant) -> str:
     report = _check(mutant, strict=False)
-    last_seen = [each.finding.mismatch.seen[-1] for each in report.violations if isinstance(each, Violation)]
+    last_seen = [each.culprit.outcome for each in report.violations if each.diagnosis]
     if any(isinstance(seen, Stopped) and seen.hung for seen in last_seen):
         return "killed by a call that hung"
     if report.verdict != Verdict.holds:

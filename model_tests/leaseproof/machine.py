@@ -24,13 +24,14 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 from leaseproof.commands.check import choose_contracts
 from leaseproof.drivers.base import python_name
-from leaseproof.reports.report import Report, Violation
+from leaseproof.reports.report import Report
 from leaseproof.reports.text import violation_lines
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.given import Backend, Given
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT
 from leaseproof_engines.oracle.readings import Explanations, permitted
-from leaseproof_fuzz.findings import Finding, Minimiser, describe
+from leaseproof_fuzz.failure import Failure
+from leaseproof_fuzz.findings import Minimiser, describe
 from leaseproof_fuzz.generation import Generator, Walk
 from leaseproof_fuzz.phases import Phase
 from leaseproof_fuzz.runner import Runner
@@ -150,11 +151,11 @@ class ContractMachine(RuleBasedStateMachine):
             return
         for call, outcome in zip(calls[self._explained :], seen[self._explained :], strict=False):
             if not self._explanations.extend(resolve(call, seen), outcome):
-                violation = Violation(self._finding(), None)
+                violation = self._finding()
                 raise ViolationError("\n".join(text.plain for text in violation_lines(violation, Report())).rstrip())
         self._explained = len(seen)
 
-    def _finding(self) -> Finding:
+    def _finding(self) -> Failure:
         """A rule may make several calls, so the example that Hypothesis reports is shrunk further, call by call."""
         runner, calls = self.runner(), self.walk.calls
         breach = runner.oracle.breach(calls, self._seen)

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from leaseproof.tracing.wording import describe
 from leaseproof_engines.formats.history import History, dump_history
-from leaseproof_fuzz.faults.scheduler import Point, Run
-from leaseproof_spec.core.calls import Call, Fault, Invocation
+from leaseproof_fuzz.faults.scheduler import Run
+from leaseproof_spec.core.calls import Call, Invocation
 from leaseproof_spec.core.faults import PAUSE, RESTART, STRIKES
 from leaseproof_spec.core.model import Model
 from leaseproof_spec.core.values import Record
@@ -72,8 +71,7 @@ def run_that_loses_the_release():
 @pytest.mark.parametrize("step", [1, 2, 3])
 def test_a_saved_history_excuses_a_release_only_from_the_first_fault_on(leaseproof, kind, step):
     run = run_that_loses_the_release()
-    run.struck.add(step)
-    run.history[step] = run.history[step]._replace(note=describe(Fault(kind, "write"), Point("write", 1), True))
+    run.struck[step] = kind
     is_excused = kind != PAUSE and step <= 2
     assert judged_status(leaseproof, run) == (0 if is_excused else 1)
 

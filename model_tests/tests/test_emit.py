@@ -15,7 +15,7 @@ import pytest
 
 from backends.everything import BROKEN, CONFORMING
 from leaseproof.commands import emit
-from leaseproof.reports.report import Report, Violation
+from leaseproof.reports.report import Report
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof_engines.formats.trace import Trace
 from leaseproof_fuzz.phases import FIXED, run_phases, tour, walker
@@ -61,8 +61,8 @@ def test_it_fails_on_the_broken_backend_and_under_no_permitted_reading(name, tmp
     runner = Runner(checkable()[contract], EmbeddedTarget(exports, 2), fail_fast=True)
     run_phases(runner, [FIXED, tour(), walker(walks=700)])
     finding = runner.distinct_findings()[0]
-    report = Report("backend_under_test", violations=[Violation(finding, None)])
-    source = emit.emitted(emit.TestRunner.pytest, report, runner, Trace(contract, finding.calls))
+    report = Report("backend_under_test", violations=[finding])
+    source = emit.emitted(emit.TestRunner.pytest, report, runner, Trace(contract, finding.trace))
     runner.target.close()
     if "`leaseproof replay`" in source:
         assert re.match("# (A call hangs|The failure differs)", source)
@@ -74,7 +74,7 @@ def test_it_fails_on_the_broken_backend_and_under_no_permitted_reading(name, tmp
     for options in ({}, *({point.name.partition(".")[2]: option} for point in points for option in point.options[1:])):
         sound = CONFORMING[contract](options)
         with closing(EmbeddedTarget(sound)) as target:
-            fits = Runner(checkable()[contract], target).model.admits(finding.calls)
+            fits = Runner(checkable()[contract], target).model.admits(finding.trace)
         if fits:
             assert passes(source, sound, tmp_path), f"{options}\n{source}"
 

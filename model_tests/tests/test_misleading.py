@@ -44,8 +44,8 @@ class ParksLoudlyAndExpiresEarly(Queue):
 def test_a_shrink_does_not_slide_into_another_fault_under_the_same_clause():
     [finding] = findings_of("holds", ParksLoudlyAndExpiresEarly.exports(), new().hold(1, 2).detach().settle(1))
     assert finding.clause.name == "holds.release.parks"
-    assert [call.op for call in finding.calls[2:]] == ["hold", "detachLeg", "settle"]
-    assert finding.calls[1].args[0]["dialogExpiryMs"] == 1
+    assert [call.op for call in finding.trace[2:]] == ["hold", "detachLeg", "settle"]
+    assert finding.trace[1].args[0]["dialogExpiryMs"] == 1
 
 
 class CountsOneUnderALongBatch(Store):
@@ -58,13 +58,13 @@ def test_a_long_trace_does_not_shrink_to_what_another_reading_permits():
     appends = [Call("append", ("s", "h", Record(content="", sentAt=0)))] * 30
     calls = [*appends, Call("claimLease", ("s", "h", "A", 9, 0)), Call("peekCount", ("s", "h"))]
     [finding] = findings_of("mailbox", CountsOneUnderALongBatch.exports(), calls)
-    assert [call.op for call in finding.calls].count("append") == 21
+    assert [call.op for call in finding.trace].count("append") == 21
 
 
 def test_text_that_spells_a_word_of_the_contract_still_shrinks():
     case = new(expiry=0).hold(1, content="expired at its deadline").advance(5)
     [finding] = findings_of("holds", broken.ZeroExpiryIsNever.exports(), case)
-    assert finding.calls[2].args[0]["content"] == ""
+    assert finding.trace[2].args[0]["content"] == ""
 
 
 @pytest.mark.parametrize("needed", [{}, {37: "\0"}])
@@ -83,7 +83,9 @@ def test_a_trace_that_needs_its_bulk_loses_its_odd_values(needed):
 def groups(contract, exports, *traces):
     found = findings_of(contract, exports, *traces)
     assert len(found) == len(traces)
-    return {(a.clause.name, b.clause.name) for at, a in enumerate(found) for b in found[at + 1 :] if b.echoes(a)}
+    return {
+        (a.clause.name, b.clause.name) for at, a in enumerate(found) for b in found[at + 1 :] if b.has_same_cause_as(a)
+    }
 
 
 def test_faults_that_share_only_a_setup_are_not_grouped():

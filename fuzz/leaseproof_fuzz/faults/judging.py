@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import cycle, islice
 
 from leaseproof_engines.oracle.histories import (
@@ -15,8 +16,8 @@ from leaseproof_engines.oracle.histories import (
 )
 from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_engines.oracle.shrinking import smallest
+from leaseproof_fuzz.failure import Failure, Severity
 from leaseproof_fuzz.faults.scheduler import Patience, Run, Scheduler
-from leaseproof_fuzz.findings import Anomaly
 from leaseproof_spec.core.calls import Call, Fault, Invocation, Stopped
 from leaseproof_spec.core.contract import UndefinedUseError
 from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, clause_of
@@ -34,20 +35,30 @@ class Judge:
         self.oracle, self.scheduler, self.model = oracle, scheduler, oracle.model
         self._sharing = oracle.model.contract.terms.sharing
 
-    def play(self, calls: Sequence[Call], patience: Patience | None = None) -> tuple[Run, list[Anomaly]]:
+    def play(self, calls: Sequence[Call], patience: Patience | None = None) -> tuple[Run, list[Failure]]:
         """A violation, or else the cautions. Raises `UndecidedError` or `UndefinedUseError` if there is no verdict."""
         patience = patience or self.scheduler.patience
         if self._is_unpromised(calls):  # a mere caution is not worth a long wait
             patience = patience._replace(recovery=min(patience.recovery, 2))
         run = self.scheduler.run(self.model, calls, patience, self._explains)
         if failure := self._stuck(calls, run, patience) or self._wrong(calls, run) or self._lumped(calls, run):
-            return run, [failure._replace(is_caution=self._is_unpromised(_struck(calls, run)))]
+            if self._is_unpromised(_struck(calls, run)):
+                failure = replace(failure, severity=Severity.CAUTION)
+            return run, [failure]
         return run, [
-            Anomaly(self.model, clause, _with(run.history, op), op, "", calls, len(calls), is_caution=True)
+            Failure(
+                self.model,
+                clause,
+                _with(run.history, op),
+                op,
+                trace=calls,
+                original_length=len(calls),
+                severity=Severity.CAUTION,
+            )
             for clause, op in run.cautions.items()
         ]
 
-    def repeat(self, calls: Sequence[Call]) -> tuple[Run, list[Anomaly]]:
+    def repeat(self, calls: Sequence[Call]) -> tuple[Run, list[Failure]]:
         """Until it fails. What a pause does not pin down, such as a race inside a server, is left to chance."""
         is_chancy = any(map(is_left_to_chance, calls))
         deadline = time.monotonic() + _TRYING_SECONDS
@@ -65,31 +76,23 @@ class Judge:
             found.add(self.model.contract.commits.clause)
         return set(filter(None, found))
 
-    def is_old_alone_at_fault(self, found: Anomaly) -> bool:
-        first = next((index for index, call in enumerate(found.calls) if call.by != OLD), len(found.calls))
-        if not first or found.calls[0].by != OLD:
+    def is_old_alone_at_fault(self, found: Failure) -> bool:
+        first = next((index for index, call in enumerate(found.trace) if call.by != OLD), len(found.trace))
+        if not first or found.trace[0].by != OLD:
             return False
-        calls = [call._replace(by=OLD) for call in found.calls]
+        calls = [call._replace(by=OLD) for call in found.trace]
         return any(not each.is_caution for each in self.play([*calls[:first], Call(REOPEN, by=OLD), *calls[first:]])[1])
 
-    def as_history(self, found: Anomaly, run: Run) -> Anomaly:
+    def as_history(self, found: Failure, run: Run) -> Failure:
         """For a failure that does not repeat, what was seen is the evidence."""
         note = "This did not repeat, so its history is saved, and not its trace."
         with suppress(UndecidedError):
             if not found.is_stuck and (whole := self.unexplained(run)):
                 search = HistoryOracle(self.model, self.oracle.reading, strict=self.oracle.strict)
-                return Anomaly(
-                    self.model, found.clause, smallest(search, whole), whole.culprit, note, is_caution=found.is_caution
-                )
-        return Anomaly(
-            self.model,
-            found.clause,
-            [*(op for op in run.judged(self.model) if op.start < found.culprit.start), found.culprit],
-            found.culprit,
-            note,
-            is_stuck=found.is_stuck,
-            is_caution=found.is_caution,
-        )
+                history = smallest(search, whole)
+                return Failure(self.model, found.clause, history, whole.culprit, note=note, severity=found.severity)
+        history = [*(op for op in run.judged(self.model) if op.start < found.culprit.start), found.culprit]
+        return replace(found, history=history, trace=(), expected="", note=note)
 
     def unexplained(self, run: Run, seconds: float = _JUDGE_SECONDS) -> Unexplained | None:
         history, oracle = run.judged(self.model), self.oracle
@@ -104,23 +107,27 @@ class Judge:
             return self.unexplained(run, 0.3) is None
         return False
 
-    def _anomaly(self, calls: Sequence[Call], run: Run, op: Invocation, note: str, *, is_stuck: bool) -> Anomaly:
+    def _failure(self, calls: Sequence[Call], run: Run, culprit: Invocation, *, is_stuck: bool = False) -> Failure:
         clause = clause_of(self._sharing, _struck(calls, run), is_stuck=is_stuck) or self.model.contract.terms.returns
-        return Anomaly(self.model, clause, run.history, op, note, calls, len(calls), is_stuck)
+        return Failure(
+            self.model, clause, run.history, culprit, trace=calls, original_length=len(calls), is_stuck=is_stuck
+        )
 
-    def _stuck(self, calls: Sequence[Call], run: Run, patience: Patience) -> Anomaly | None:
+    def _stuck(self, calls: Sequence[Call], run: Run, patience: Patience) -> Failure | None:
         if not (op := run.stuck):
             return None
-        note = op.outcome.detail if isinstance(op.outcome, Stopped) else "expected it to be served"
+        expected, notes = "it to be served", []
+        if isinstance(op.outcome, Stopped):
+            expected, notes = "", [op.outcome.detail]
         if any(call.fault and call.fault.kind != PAUSE for call in _struck(calls, run)):
             why = "a mere caution gets no longer" if self._is_unpromised(calls) else "--recovery sets that"
-            note += f"\nIt was given {patience.recovery:g} s from the fault; {why}."
+            notes.append(f"It was given {patience.recovery:g} s from the fault; {why}.")
         if op.step == len(calls):  # every trace ends by closing, and this one must say so
             calls = [*calls, Call(CLOSE, by=str(op.process))]
-        found = self._anomaly(calls, run, op, note, is_stuck=True)
-        return found._replace(clause=run.stuck_under or found.clause)
+        found = self._failure(calls, run, op, is_stuck=True)
+        return replace(found, clause=run.stuck_under or found.clause, expected=expected, note="\n".join(notes))
 
-    def _wrong(self, calls: Sequence[Call], run: Run) -> Anomaly | None:
+    def _wrong(self, calls: Sequence[Call], run: Run) -> Failure | None:
         if not (found := self.unexplained(run)):
             return None
         culprit = found.culprit
@@ -128,14 +135,11 @@ class Judge:
         allowed = [
             tell(self.model.contract, op.call, each) for each in allowed_instead(self.model, found, self.oracle.reading)
         ]
-        note = (
-            f"expected {' or '.join(sorted(allowed[:3]))}"
-            if allowed
-            else "no order of these calls explains the marked one"
-        )
-        return self._anomaly(calls, run, op, note, is_stuck=False)
+        if allowed:
+            return replace(self._failure(calls, run, op), expected=" or ".join(sorted(allowed[:3])))
+        return replace(self._failure(calls, run, op), note="no order of these calls explains the marked one")
 
-    def _lumped(self, calls: Sequence[Call], run: Run) -> Anomaly | None:
+    def _lumped(self, calls: Sequence[Call], run: Run) -> Failure | None:
         """Between two kills that one change to the folder separates, at most one more part of a call may appear."""
         commits = self.model.contract.commits
         steps = [step for step in run.struck if (fault := calls[step].fault) and fault.kind == KILL]
@@ -159,7 +163,7 @@ class Judge:
             return None
         note = f"{kept} parts of this step are there. A kill one change earlier, before {changes[-1]}, leaves {fewer}."
         culprit = next(op for op in run.history if op.step == step)
-        return Anomaly(self.model, commits.clause, run.history, culprit, note, calls, len(calls))
+        return replace(self._failure(calls, run, culprit), clause=commits.clause, note=note)
 
 
 def is_left_to_chance(call: Call) -> bool:

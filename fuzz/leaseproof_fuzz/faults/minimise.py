@@ -4,12 +4,14 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from leaseproof_engines.oracle.histories import UndecidedError
 from leaseproof_fuzz.domain import Domain
+from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.faults.judging import Judge, is_left_to_chance
 from leaseproof_fuzz.faults.scheduler import Patience, Run
-from leaseproof_fuzz.findings import SHRINK_SECONDS, Anomaly
+from leaseproof_fuzz.findings import SHRINK_SECONDS
 from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Call, Fault, Raised, Stopped
@@ -26,18 +28,18 @@ _NO_VERDICT = (UndecidedError, UndefinedUseError, TargetError)
 
 
 class FaultMinimiser:
-    def __init__(self, judge: Judge, found: Anomaly, plain_words: Mapping[int, tuple[str, ...]]) -> None:
+    def __init__(self, judge: Judge, found: Failure, plain_words: Mapping[int, tuple[str, ...]]) -> None:
         self._judge, self._found, self._best = judge, found, found
-        self._shrinker = Shrinker(found.calls, self._attempt, plain_words)
-        self._domain = Domain(judge.model, found.calls)
-        self.other_violation: tuple[Anomaly, Run] | None = None
+        self._shrinker = Shrinker(found.trace, self._attempt, plain_words)
+        self._domain = Domain(judge.model, found.trace)
+        self.other_violation: tuple[Failure, Run] | None = None
         """A wrong answer that turned up while a mere caution was being minimised."""
         self._deadline = time.monotonic() + SHRINK_SECONDS
         self._patience = judge.scheduler.patience._replace(care=2)
         if found.is_stuck or found.clause in judge.model.contract.terms.cautions:
             self._patience = Patience(*map(min, self._patience, _QUICK))
 
-    def run(self, scenes: Iterable[Sequence[Call]] = ()) -> Anomaly | None:
+    def run(self, scenes: Iterable[Sequence[Call]] = ()) -> Failure | None:
         """None if it does not fail again in fresh processes. `scenes` are parts of the trace that can stand alone."""
         shrinker = self._shrinker
         with suppress(OutOfEffortError):
@@ -51,10 +53,10 @@ class FaultMinimiser:
             self._pin()
             self._deadline = min(self._deadline, time.monotonic() + _POLISH_SECONDS)
             shrinker.run()
-        for candidate in dict.fromkeys((tuple(self._best.calls), tuple(self._found.calls))):
+        for candidate in dict.fromkeys((tuple(self._best.trace), tuple(self._found.trace))):
             if confirmed := self._confirm(candidate):
                 needed = _needed(confirmed) if confirmed.is_stuck else None
-                return confirmed._replace(calls=confirmed.calls[:needed], found_at=self._found.found_at)
+                return replace(confirmed, trace=confirmed.trace[:needed], original_length=self._found.original_length)
         return None
 
     def _calm(self) -> None:
@@ -74,7 +76,7 @@ class FaultMinimiser:
                 if self._shrinker.keeps_failing((*calls[:first], paused, *calls[first + 1 :])):
                     return
 
-    def _alike(self, found: Iterable[Anomaly]) -> Anomaly | None:
+    def _alike(self, found: Iterable[Failure]) -> Failure | None:
         """With fewer faults the clause may change, and a caution about power may turn out a violation."""
         first = self._found
         if first.clause in self._judge.model.contract.terms.cautions:
@@ -102,7 +104,7 @@ class FaultMinimiser:
                     self.other_violation = wrong[0], run
         return None
 
-    def _confirm(self, calls: Calls) -> Anomaly | None:
+    def _confirm(self, calls: Calls) -> Failure | None:
         """A store that was stuck for the whole recovery bound is not given that long again, if it is stuck alike."""
         self._judge.scheduler.restart()
         with suppress(*_NO_VERDICT):
@@ -110,23 +112,23 @@ class FaultMinimiser:
                 patience = Patience(*map(min, self._judge.scheduler.patience._replace(care=2), _CONFIRMING))
                 quick = self._alike(self._judge.play(calls, patience)[1])
                 if quick and _trouble_of(quick) == _trouble_of(self._found):
-                    return quick._replace(note=self._found.note)
+                    return replace(quick, note=self._found.note)
             return self._alike(self._judge.repeat(calls)[1])
         return None
 
 
-def _trouble_of(anomaly: Anomaly) -> str | None:
+def _trouble_of(anomaly: Failure) -> str | None:
     outcome = anomaly.culprit.outcome
     if isinstance(outcome, Stopped):
         return "a hang" if outcome.hung else None
     return outcome.gist if isinstance(outcome, Raised) else None
 
 
-def _needed(anomaly: Anomaly) -> int:
+def _needed(anomaly: Failure) -> int:
     """How many steps it takes to get to the culprit, and all that overlaps it."""
     step = anomaly.culprit.step
-    ends = (group.stop for group in groups(anomaly.calls) if step in group and anomaly.culprit.end < math.inf)
-    return next(ends, len(anomaly.calls))
+    ends = (group.stop for group in groups(anomaly.trace) if step in group and anomaly.culprit.end < math.inf)
+    return next(ends, len(anomaly.trace))
 
 
 def _calmer(calls: Calls) -> Iterator[Calls]:

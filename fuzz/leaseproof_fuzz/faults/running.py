@@ -1,13 +1,15 @@
 """Traces with faults on a runner: play one, and if it fails, minimise it and keep what it shows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 from leaseproof_engines.oracle.histories import UndecidedError
+from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.faults.judging import Judge
 from leaseproof_fuzz.faults.minimise import FaultMinimiser
 from leaseproof_fuzz.faults.scheduler import Point, Run
-from leaseproof_fuzz.findings import Anomaly, unconfirmed
+from leaseproof_fuzz.findings import unconfirmed
 from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
 from leaseproof_fuzz.known import WHOLE_CLAUSE
 from leaseproof_fuzz.runner import Runner
@@ -50,7 +52,7 @@ def judge_of(runner: Runner) -> Judge:
     return Judge(runner.oracle, runner.target.scheduler)
 
 
-def replay_scheduled(runner: Runner, calls: Sequence[Call]) -> list[Anomaly]:
+def replay_scheduled(runner: Runner, calls: Sequence[Call]) -> list[Failure]:
     runner.model.admit(calls)
     try:
         run, found = judge_of(runner).repeat(calls)
@@ -117,22 +119,22 @@ def blame_hung_close(runner: Runner, error: CloseHungError) -> None:
     runner.ended_by = "closing an instance hangs"
 
 
-def _stands(runner: Runner, found: Anomaly, run: Run, scenes: Sequence[Sequence[Call]]) -> bool:
+def _stands(runner: Runner, found: Failure, run: Run, scenes: Sequence[Sequence[Call]]) -> bool:
     judge = judge_of(runner)
     kept = next((each for each in (*runner.anomalies, *runner.cautions) if each.clause is found.clause), None)
     if kept and (kept.is_caution or not kept.is_known or runner.known.tolerates(found)):
         return True
-    if not found.is_caution and _fails_unscheduled(runner, found.calls):
+    if not found.is_caution and _fails_unscheduled(runner, found.trace):
         return True
     if judge.is_old_alone_at_fault(found):
-        runner.keep_anomaly(judge.as_history(found, run)._replace(note="", excuse=_OLD_VERSION_FAILS))
+        runner.keep_anomaly(replace(judge.as_history(found, run), note="").unconfirmed(_OLD_VERSION_FAILS))
         return False
     minimiser = FaultMinimiser(judge, found, runner.generators.plain_words)
     try:
         minimal = minimiser.run(_own_scenes(found, scenes))
     except (KeyboardInterrupt, TargetError) as error:
         if not found.is_caution:
-            runner.keep_anomaly(judge.as_history(found, run)._replace(note="", excuse=unconfirmed(error)))
+            runner.keep_anomaly(replace(judge.as_history(found, run), note="").unconfirmed(unconfirmed(error)))
         raise
     if minimiser.other_violation:
         _stands(runner, *minimiser.other_violation, ())
@@ -142,13 +144,13 @@ def _stands(runner: Runner, found: Anomaly, run: Run, scenes: Sequence[Sequence[
         runner.left_out[f"a caution of {found.clause.name}"] = inapplicable("it did not repeat in fresh processes")
         return False
     elif found.is_stuck and run.is_tainted and not found.is_caution:
-        runner.keep_anomaly(judge.as_history(found, run)._replace(excuse=_REUSED_PROCESS))
+        runner.keep_anomaly(judge.as_history(found, run).unconfirmed(_REUSED_PROCESS))
     else:
         runner.keep_anomaly(judge.as_history(found, run))
     return True
 
 
-def _own_scenes(found: Anomaly, scenes: Sequence[Sequence[Call]]) -> list[Sequence[Call]]:
+def _own_scenes(found: Failure, scenes: Sequence[Sequence[Call]]) -> list[Sequence[Call]]:
     """The one with the culprit. An earlier one may have been needed too, say to fill a pool with connections."""
     step, ends = found.culprit.step or 0, accumulate(map(len, scenes))
     own = [scene for scene, end in zip(scenes, ends, strict=True) if end - len(scene) <= step < end and scenes[1:]]

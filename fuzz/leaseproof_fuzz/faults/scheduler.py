@@ -48,9 +48,10 @@ class Run:
     history: list[Invocation] = field(default_factory=list)
     """As it was seen. A call whose effect is unknown has no end."""
     points: dict[int, list[Point]] = field(default_factory=dict)
-    """By step, as are the next two."""
+    """By step, as is the next."""
     turns: dict[int, int] = field(default_factory=dict)
-    struck: set[int] = field(default_factory=set)
+    struck: dict[int, str] = field(default_factory=dict)
+    """The kind of each fault that came to pass, by the step that it struck."""
     stuck: Invocation | None = None
     """A call that hung, ended its process, or kept throwing. The run ends there."""
     stuck_under: Clause | None = None
@@ -80,9 +81,9 @@ class Run:
         return judged
 
     def _is_fault(self, op: Invocation) -> bool:
-        """A pause does not count: it only chooses the order of a race. A call's note says what struck it."""
-        is_struck = op.step in self.struck and op.note != ""
-        return op.call.op == RESTART or (is_struck and not op.note.startswith(PAUSE))
+        """A pause does not count: it only chooses the order of a race."""
+        is_struck = op.step is not None and self.struck.get(op.step, PAUSE) != PAUSE
+        return is_struck or op.call.op == RESTART
 
     def tally(self, calls: Sequence[Call]) -> Iterator[str]:
         """What was done, in the report's words."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.outputs import UsageError
-from leaseproof.reports.report import FAILURES, HistoryViolation, Report, Violation
+from leaseproof.reports.report import FAILURES, Report
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import open_target
@@ -15,6 +15,7 @@ from leaseproof_engines.formats.files import BadFileError
 from leaseproof_engines.formats.trace import Trace, read_trace
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.crew import Crew, play_numbered
+from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.faults.kinds import NAMES
 from leaseproof_fuzz.faults.phases import Faults
 from leaseproof_fuzz.faults.running import replay_scheduled
@@ -133,12 +134,12 @@ def replay(
             raise UsageError(f"{path} has faults, whose timing a debugger would upset; use --verbose")
         if hosting.tell:
             hosting.tell(str(path))
-        runner, found = runners[trace.contract], list[Violation | HistoryViolation]()
+        runner, found = runners[trace.contract], list[Failure]()
         try:
             if is_scheduled(trace.calls):
-                found += [HistoryViolation(each, path) for each in replay_scheduled(runner, trace.calls)]
+                found += [replace(each, path=path) for each in replay_scheduled(runner, trace.calls)]
             elif finding := runner.replay(trace.calls, trace.clause):
-                found.append(Violation(finding, path))
+                found.append(replace(finding, path=path))
         except UnfitTraceError as error:
             raise BadFileError(f"{path}: {error}") from error
         report.skipped.pop(str(path), None)

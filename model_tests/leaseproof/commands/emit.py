@@ -9,7 +9,7 @@ from typing import Protocol
 from leaseproof.emit import javascript, python
 from leaseproof.emit.expectations import Expectations, expectations
 from leaseproof.emit.subject import Subject
-from leaseproof.reports.report import Report, Violation
+from leaseproof.reports.report import Report
 from leaseproof.reports.text import replay_options
 from leaseproof.targets import node
 from leaseproof.targets.interfaces import interfaces
@@ -41,12 +41,12 @@ def emitted(kind: TestRunner, report: Report, runner: Runner, trace: Trace) -> s
     target, contract = str(report.target), runner.contract
     failure = next(iter([*report.violations, *report.traced_cautions]), None)
     clause = next((each for each in contract.terms.clauses if each.name == trace.clause), None)
-    clause = failure.finding.clause if failure else clause
+    clause = failure.clause if failure else clause
     notes = [clause.promise] if clause else []
     notes.append("Run it from the folder that it was made in.")
     if kind is TestRunner.node and target.endswith(node.TYPESCRIPT):
         notes.append("Before Node 22.18, TypeScript needs the package tsx: node --import tsx --test FILE")
-    calls = failure.finding.calls if failure else trace.calls
+    calls = failure.trace if failure else trace.calls
     seen = [] if is_scheduled(calls) else runner.run(calls)
     interface = interfaces(contract.variants)[contract.name]
     path = os.path.relpath(target) if Path(target).is_file() else target
@@ -62,7 +62,7 @@ def emitted(kind: TestRunner, report: Report, runner: Runner, trace: Trace) -> s
         why = "A call hangs or ends its process"
     elif _is_plain(runner, calls) and (expected := expectations(runner.oracle, calls, seen)):
         return writer.plain(kind, subject, expected)
-    elif isinstance(failure, Violation) and list(failure.finding.mismatch.seen) == seen:
+    elif failure and failure.diagnosis and list(failure.diagnosis.mismatch.seen) == seen:
         return writer.driven(kind, subject)
     else:
         why = "The failure differs from run to run" if failure else "The trace passes, so there is no run to rule out"

@@ -17,7 +17,6 @@ from leaseproof_engines.formats.trace import Trace
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.campaign import Campaign, Progress, Workers
 from leaseproof_fuzz.faults.phases import leave_to_check
-from leaseproof_fuzz.findings import Anomaly, Finding
 from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
 from leaseproof_fuzz.interference import excuse_interference
 from leaseproof_fuzz.jobs import JobResult
@@ -134,10 +133,10 @@ class _Run:
     def _save_failures(self) -> None:
         """At once, lest a kill lose them. One that this run saved gives way when a plainer one turns up."""
         current = {
-            (each.clause, *each.calls): Trace(runner.contract.name, each.calls, each.clause.name)
+            (each.clause, *each.trace): Trace(runner.contract.name, each.trace, each.clause.name)
             for runner in self._runners
-            for each in chain[Finding | Anomaly](runner.distinct_findings(), runner.anomalies)
-            if each.calls
+            for each in chain(runner.distinct_findings(), runner.anomalies)
+            if each.trace
         }
         with _writing(self._plan.folder):
             for key in current.keys() - self._failures.keys():

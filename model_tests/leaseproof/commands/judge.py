@@ -5,11 +5,12 @@ import signal
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from leaseproof.reports.report import HistoryViolation, Report, Violation
+from leaseproof.reports.report import Report
 from leaseproof.targets.declarations import caution_misdeclared
 from leaseproof_engines.formats.files import BadFileError
 from leaseproof_engines.formats.history import History, read_history
@@ -17,7 +18,8 @@ from leaseproof_engines.oracle.histories import AnyPart, HistoryOracle, Undecide
 from leaseproof_engines.oracle.joining import without_copies
 from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_engines.oracle.shrinking import smallest
-from leaseproof_fuzz.findings import Anomaly, Finding, describe
+from leaseproof_fuzz.failure import Failure
+from leaseproof_fuzz.findings import describe
 from leaseproof_spec.core.calls import ANY_TIME, UNKNOWN, Invocation, Raised
 from leaseproof_spec.core.contract import Mismatch, UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.model import LONG_TRACE, AnyModel, Model
@@ -74,12 +76,12 @@ def judge(
         report.passed.append(path)
 
 
-class _Failure(NamedTuple):
+class _Unshrunk(NamedTuple):
     model: AnyModel
     search: HistoryOracle
     found: Unexplained
     clause: Clause | None
-    note: str
+    expected: str
     log: History
     """With its calls in order."""
 
@@ -88,7 +90,7 @@ class _Judging:
     def __init__(self, report: Report, path: Path, tell: Callable[[str], None]) -> None:
         self._report, self._path, self._tell = report, path, tell
         self.progress = "reading a few lines"
-        self._failure: _Failure | None = None
+        self._failure: _Unshrunk | None = None
 
     def _note(self, progress: str) -> None:
         self.progress = progress
@@ -113,7 +115,7 @@ class _Judging:
         operations = sorted(history.operations, key=lambda op: (op.start, op.end))
         history = history._replace(operations=operations)
         if stuck := _stuck(model, operations, history.clause):
-            report.violations.append(HistoryViolation(stuck, self._path))
+            report.violations.append(replace(stuck, path=self._path))
             return
         self._note(f"reading {len(operations):,} calls")
         model.admit([op.call for op in history.operations])
@@ -137,8 +139,8 @@ class _Judging:
             if _passes_in_order(oracle, operations):
                 return
         if failure := self._judge_parts(oracle, operations, history.is_midlife):
-            clause, note = (saved_as, "") if saved_as else _blamed(oracle, failure[1], history)
-            self._failure = _Failure(model, *failure, clause, note, history)
+            clause, expected = (saved_as, "") if saved_as else _blamed(oracle, failure[1], history)
+            self._failure = _Unshrunk(model, *failure, clause, expected, history)
         elif chosen.splitting:
             unchecked = chosen.splitting.unchecked(operations, history.is_midlife)
             report.skipped |= {f"{count:,} {what}": why for what, (count, why) in unchecked.items() if count}
@@ -151,11 +153,13 @@ class _Judging:
         operations = history.operations
         if not (finding := _finding(oracle, operations)):
             oracle.require_defined([op.timed().call for op in operations], [op.outcome for op in operations])
-        elif finding.found_at > LONG_TRACE and (failure := self._judge_parts(oracle, operations[: finding.found_at])):
-            self._failure = _Failure(oracle.model, *failure, finding.clause, f"Expected {finding.expected}.", history)
+        elif finding.original_length > LONG_TRACE and (
+            failure := self._judge_parts(oracle, operations[: finding.original_length])
+        ):
+            self._failure = _Unshrunk(oracle.model, *failure, finding.clause, finding.expected, history)
         else:
-            self._report.violations.append(Violation(finding, self._path))
-            subjects = list(map(oracle.model.contract.focus.subject, finding.calls))
+            self._report.violations.append(replace(finding, path=self._path))
+            subjects = list(map(oracle.model.contract.focus.subject, finding.trace))
             if oracle.model.contract.splitting and subjects.count(subjects[-1]) == 1:
                 self._report.cautions.append("If the store was not empty when the log began, pass --start unknown.")
 
@@ -178,7 +182,7 @@ class _Judging:
         """A violation stands even if there is no time to shrink it."""
         if not self._failure:
             return
-        model, search, found, clause, note, log = self._failure
+        model, search, found, clause, expected, log = self._failure
         self._note("shrinking a violation")
         part, sharing = found.so_far().part, model.contract.terms.sharing
         operations = part.invocations
@@ -195,7 +199,7 @@ class _Judging:
                 operations = [op.timed() for op in log.operations if op.start <= found.culprit.end]
                 is_midlife = log.is_midlife
         clause = clause or model.contract.terms.returns
-        self._report.add_anomaly(Anomaly(model, clause, operations, found.culprit, note, is_midlife=is_midlife))
+        self._report.add(Failure(model, clause, operations, found.culprit, expected, is_midlife=is_midlife))
 
 
 def _can_be_whole(model: AnyModel, operations: Sequence[Invocation]) -> bool:
@@ -205,7 +209,7 @@ def _can_be_whole(model: AnyModel, operations: Sequence[Invocation]) -> bool:
     return len(operations) <= _MOST_CALLS and (subjects <= _FEW_SUBJECTS or len(operations) * subjects <= _MOST_COPYING)
 
 
-def _finding(oracle: Oracle, operations: Sequence[Invocation]) -> Finding | None:
+def _finding(oracle: Oracle, operations: Sequence[Invocation]) -> Failure | None:
     calls = [op.timed().call for op in operations]
     breach = oracle.breach(calls, [op.outcome for op in operations])
     return describe(oracle, calls, breach, minimal=False) if breach else None
@@ -249,7 +253,7 @@ def _blamed(oracle: Oracle, found: Unexplained, log: History) -> tuple[Clause | 
     path = [Step(state, None, model.contract.terms.returns)]
     allowed = model.successors(reading, state, call, seen)
     mismatch = Mismatch[object]([call], [seen], reading, path, allowed, model.view(call, seen))
-    return model.symptom(mismatch), f"Expected {model.expectation(mismatch)}."
+    return model.symptom(mismatch), model.expectation(mismatch)
 
 
 def _overlap(operations: Sequence[Invocation]) -> bool:
@@ -260,7 +264,7 @@ def _has_ties(operations: Sequence[Invocation]) -> bool:
     return any(first.start == second.start for first, second in pairwise(operations))
 
 
-def _stuck(model: AnyModel, operations: Sequence[Invocation], saved_as: str | None) -> Anomaly | None:
+def _stuck(model: AnyModel, operations: Sequence[Invocation], saved_as: str | None) -> Failure | None:
     """A call that hung or died needs no search. Nor does one that `check` gave up on after a kill."""
     sharing = model.contract.terms.sharing
     recoveries = (sharing.recovers, sharing.io_recovers, sharing.connection_recovers) if sharing else ()
@@ -268,5 +272,5 @@ def _stuck(model: AnyModel, operations: Sequence[Invocation], saved_as: str | No
     for op in reversed(operations):
         if (op.is_unknown and op.outcome is not UNKNOWN) or (recovers and isinstance(op.outcome, Raised)):
             earlier = [each for each in operations if each.start <= op.end]
-            return Anomaly(model, recovers or model.contract.terms.returns, earlier, op, is_stuck=True)
+            return Failure(model, recovers or model.contract.terms.returns, earlier, op, is_stuck=True)
     return None

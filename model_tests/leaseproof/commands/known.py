@@ -126,14 +126,14 @@ def update_known(path: Path, report: Report) -> None:
         ):
             _set_causes(document, entry.keys, causes)
             changed += 1
-    added = {violation.finding.clause.name: violation for violation in report.violations}
+    added = {violation.clause.name: violation for violation in report.violations}
     for name, violation in sorted(added.items()):
         table = tomlkit.table()
-        table["reason"] = reason = f"Not yet explained. The promise: {violation.finding.clause.promise}"
+        table["reason"] = reason = f"Not yet explained. The promise: {violation.clause.promise}"
         if causes := report.causes.get(name):
             table["causes"] = _written(causes)
-        if violation.finding.calls:
-            evidence = dump_trace(Trace(name.partition(".")[0], violation.finding.calls, name))
+        if violation.trace:
+            evidence = dump_trace(Trace(name.partition(".")[0], violation.trace, name))
             if len(evidence) <= _LONGEST_EVIDENCE:
                 table["trace"] = tomlkit.string(evidence.replace("'", r"\u0027"), literal=True, multiline=True)
         document[name] = table

@@ -4,9 +4,10 @@ from typing import Literal, NamedTuple
 
 from leaseproof.reports.conclusion import conclusion
 from leaseproof.reports.lines import printable
-from leaseproof.reports.report import HistoryViolation, Report, Violation
+from leaseproof.reports.report import Report
 from leaseproof.reports.text import violation_lines
 from leaseproof.reports.verdict import Verdict
+from leaseproof_fuzz.failure import Failure
 from leaseproof_spec.registry import installed
 
 
@@ -16,7 +17,7 @@ class Case(NamedTuple):
     text: str = ""
 
 
-def _steps(violation: Violation | HistoryViolation, report: Report) -> str:
+def _steps(violation: Failure, report: Report) -> str:
     return "\n".join(text.plain for text in violation_lines(violation, report))
 
 
@@ -34,17 +35,15 @@ def cases(report: Report) -> dict[str, Case]:
         found[name if name in found else f"leaseproof.{name}"] = Case("skipped", why)
     found |= {f"replay.{path}": Case() for path in report.passed}
     for each in report.excused:
-        found[each.finding.clause.name] = Case("error", each.finding.excuse, _steps(each, report))
-    for name in (violation.finding.clause.name for violation in report.tolerated):
+        found[each.clause.name] = Case("error", each.advice, _steps(each, report))
+    for name in (violation.clause.name for violation in report.tolerated):
         found[name] = Case("skipped", f"known failure: {report.known[name].reason}")
     for name in report.stale:
         found[name] = Case("failure", "it is listed as a known failure, but no longer fails")
     if report.fails_by_caution:
         found["leaseproof.cautions"] = Case("failure", "there are cautions, and --fail-on-caution is given")
     for violation in (*report.violations, *(report.traced_cautions if report.fail_on_caution else ())):
-        found[violation.finding.clause.name] = Case(
-            "failure", violation.finding.clause.promise, _steps(violation, report)
-        )
+        found[violation.clause.name] = Case("failure", violation.clause.promise, _steps(violation, report))
     # Or a run that checked nothing would show as green.
     if report.error or report.verdict is Verdict.inconclusive:
         found["leaseproof.run"] = Case("error", report.error or f"inconclusive; {conclusion(report)}")

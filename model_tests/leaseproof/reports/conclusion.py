@@ -54,7 +54,7 @@ def _some_of(names: Iterable[str]) -> str:
 def _grave_cautions(report: Report) -> Iterator[str]:
     """Those about lost data or a stuck instance."""
     for caution in report.traced_cautions:
-        anomaly = caution.finding
+        anomaly = caution
         terms = anomaly.model.contract.terms
         if anomaly.clause is terms.cautions.fail_stop:
             yield f"caution: an instance stops serving after an error ({anomaly.clause.name})"
@@ -65,7 +65,7 @@ def _grave_cautions(report: Report) -> Iterator[str]:
 
 def _cause(report: Report) -> str:
     if report.violations:
-        clauses = dict.fromkeys(violation.finding.clause.name for violation in report.violations)
+        clauses = dict.fromkeys(violation.clause.name for violation in report.violations)
         return f"{report.subject} breaks {', '.join(clauses)}"
     if report.stale:
         return f"the known failures are out of date: {', '.join(report.stale)}"
@@ -77,7 +77,7 @@ def _cause(report: Report) -> str:
 
 def _why_inconclusive(report: Report) -> Iterator[str]:
     if report.excused:
-        clauses = _some_of(each.finding.clause.name for each in report.excused)
+        clauses = _some_of(each.clause.name for each in report.excused)
         yield f"{clauses} failed, but the set-up may be at fault: see above for what to change"
     if report.impossible:
         options = " ".join(f"--skip {phase}" for phase in report.skip_to_accept)
@@ -99,7 +99,7 @@ def _what_was_kept(report: Report) -> str:
         if report.target is None:
             return "the spec explains every call"
         return f"{report.subject} passes {plural(len(report.passed), 'trace')}"
-    failing = {each.finding.clause for each in report.tolerated}
+    failing = {each.clause for each in report.tolerated}
     kept = sum(
         bool(times) and clause not in failing and clause not in coverage.abandoned
         for coverage in report.contracts

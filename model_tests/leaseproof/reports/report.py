@@ -1,7 +1,7 @@
 """What a run found, as data: the verdict, and the JSON that `--json` writes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,15 +9,15 @@ from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.verdict import Ruling
 from leaseproof_engines.formats.history import History, dump_history
 from leaseproof_engines.formats.trace import Trace, dump_trace
+from leaseproof_fuzz.failure import Failure, Severity
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
-from leaseproof_fuzz.findings import Anomaly, Finding, as_history
 from leaseproof_fuzz.gaps import EVERY_PHASE, Gap, Reason, Selection
 from leaseproof_fuzz.known import WHOLE_CLAUSE, Cause, Known
 from leaseproof_fuzz.phases import ENDED_EARLY
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.core.calls import call_to_json, outcome_to_json
-from leaseproof_spec.core.model import AnyContract, AnyModel
+from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.terms import Clause
 
 FAILURES = Path(".leaseproof", "failures")
@@ -34,52 +34,27 @@ class Listing(NamedTuple):
     """With none, the whole clause is tolerated."""
 
 
-@dataclass(frozen=True)
-class Violation:
-    finding: Finding
-    path: Path | None
-    """Where its trace is. None if it could not be saved."""
-    echo_of: Clause | None = None
-    """The violation that probably has the same cause."""
-    history: Path | None = None
-    """For one that did not repeat, where the calls are with what they answered."""
-
-    def to_json(self) -> dict[str, Any]:
-        finding, mismatch = self.finding, self.finding.mismatch
-        return {
-            "clause": finding.clause.name,
-            "steps": len(finding.calls),
-            "trace": self.path and str(self.path),
-            "promise": finding.clause.promise,
-            "inferred": finding.clause.inferred,
-            "repeats": finding.repeats,
-            **({"seen": str(self.history)} if self.history else {}),
-            "sameCauseAs": self.echo_of and self.echo_of.name,
-            "call": call_to_json(mismatch.calls[-1]),
-            "expected": finding.expected,
-            "observed": outcome_to_json(mismatch.seen[-1]),
-        }
-
-
-@dataclass(frozen=True)
-class HistoryViolation:
-    finding: Anomaly
-    path: Path | None
-
-    def to_json(self) -> dict[str, Any]:
-        clause, culprit = self.finding.clause, self.finding.culprit
-        expected = self.finding.note.removeprefix("expected ")
-        return {
-            "clause": clause.name,
-            "steps": len(self.finding.calls or self.finding.operations),
-            "trace": self.path and str(self.path),
-            **({"repeats": True, "expected": expected} if self.finding.calls else {"history": True}),
-            "promise": clause.promise,
-            "inferred": clause.inferred,
-            "call": call_to_json(culprit.call),
-            "observed": outcome_to_json(culprit.outcome),
-            **({"advice": self.finding.excuse} if self.finding.excuse else {}),
-        }
+def failure_json(failure: Failure) -> dict[str, Any]:
+    data: dict[str, Any] = {
+        "clause": failure.clause.name,
+        "steps": len(failure.trace or failure.history),
+        "trace": failure.path and str(failure.path),
+        "promise": failure.clause.promise,
+        "inferred": failure.clause.inferred,
+        "call": call_to_json(failure.culprit.call),
+        "observed": outcome_to_json(failure.culprit.outcome),
+    }
+    if failure.trace:
+        data |= {"repeats": failure.repeats, "expected": failure.explanation.removeprefix("expected ")}
+    else:
+        data["history"] = True
+    if failure.diagnosis:
+        data["sameCauseAs"] = failure.same_cause_as and failure.same_cause_as.name
+    if failure.history_path:
+        data["seen"] = str(failure.history_path)
+    if failure.advice:
+        data["advice"] = failure.advice
+    return data
 
 
 @dataclass
@@ -88,7 +63,7 @@ class Report(Ruling):
     seed: int | None = None
     strict: bool = False
     contracts: list[Coverage] = field(default_factory=list)
-    violations: list[Violation | HistoryViolation] = field(default_factory=list)
+    violations: list[Failure] = field(default_factory=list)
     passed: list[Path] = field(default_factory=list)
     """Replayed traces that broke nothing."""
     undecided: str | None = None
@@ -98,11 +73,11 @@ class Report(Ruling):
     """Whatever fails is about to be listed as known."""
     causes: dict[str, list[Cause]] = field(default_factory=dict)
     """By clause: those that were listed, and those that such a run has found."""
-    tolerated: list[Violation | HistoryViolation] = field(default_factory=list)
+    tolerated: list[Failure] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
     """Clauses that are listed as known, and did not fail."""
-    traced_cautions: list[HistoryViolation] = field(default_factory=list)
-    excused: list[HistoryViolation] = field(default_factory=list)
+    traced_cautions: list[Failure] = field(default_factory=list)
+    excused: list[Failure] = field(default_factory=list)
     """Failures that leaseproof's own set-up may have caused."""
     selection: Selection = EVERY_PHASE
     has_budget: bool = False
@@ -130,14 +105,14 @@ class Report(Ruling):
 
     def hidden(self, coverage: Coverage) -> list[Clause]:
         """The clauses that no trace got to, in a contract where known failures stand in the way."""
-        failing = [each.finding.clause for each in (*self.tolerated, *self.violations)]
-        is_blocked = any(each.finding.clause.name.startswith(f"{coverage.contract}.") for each in self.tolerated)
+        failing = [each.clause for each in (*self.tolerated, *self.violations)]
+        is_blocked = any(each.clause.name.startswith(f"{coverage.contract}.") for each in self.tolerated)
         return [clause for clause in coverage.unreached if is_blocked and clause not in failing]
 
     @property
     def unreached(self) -> list[Clause]:
         """A few may hide behind known failures. If most do, the run has shown too little."""
-        failing, found = {each.finding.clause for each in self.tolerated}, []
+        failing, found = {each.clause for each in self.tolerated}, []
         for coverage in self.contracts:
             if not 0 < len(self.hidden(coverage)) <= len(coverage.exercised) / 2:
                 found += [clause for clause in coverage.unreached if clause not in failing]
@@ -145,7 +120,7 @@ class Report(Ruling):
 
     @property
     def not_checked(self) -> dict[str, str]:
-        failing = {each.finding.clause for each in (*self.tolerated, *self.violations)}
+        failing = {each.clause for each in (*self.tolerated, *self.violations)}
         found = dict(self.skipped)
         for coverage in self.contracts:
             why = "known failures stand in the way" if self.hidden(coverage) else "no trace reached this"
@@ -222,60 +197,56 @@ class Report(Ruling):
 
     def add_failures(self, runner: Runner) -> None:
         distinct = runner.distinct_findings()
-        for finding in sorted(runner.findings.values(), key=lambda each: each.obscurity):
+        for finding in sorted(runner.findings.values(), key=lambda each: each.complexity):
             if finding in distinct or (finding.is_known and finding.clause.name in self.known):
-                self.add(finding, runner.model)
+                self.add(finding)
         for anomaly in (*runner.anomalies, *runner.cautions, *runner.excused):
-            self.add_anomaly(anomaly)
+            self.add(anomaly)
 
-    def file(self, violation: Violation | HistoryViolation) -> None:
-        if isinstance(violation, HistoryViolation) and violation.finding.excuse:
-            self.excused.append(violation)
-            return
-        if isinstance(violation, HistoryViolation) and violation.finding.is_caution:
-            self.traced_cautions.append(violation)
-            return
-        is_known = violation.finding.is_known and violation.finding.clause.name in self.known
-        (self.tolerated if is_known else self.violations).append(violation)
-
-    def add(self, finding: Finding, model: AnyModel) -> None:
-        text = dump_trace(Trace(finding.contract, finding.calls, finding.clause.name))
-        causes = [each.finding for each in self.violations if isinstance(each, Violation) and not each.echo_of]
-        echo_of = next((cause.clause for cause in causes if finding.echoes(cause)), None)
-        history = None if finding.repeats else self._save_history(as_history(model, finding))
-        self.file(Violation(finding, self.save(FAILURES, finding.clause.name, text, "json"), echo_of, history))
-
-    def add_anomaly(self, anomaly: Anomaly) -> None:
-        model, name = anomaly.model, anomaly.clause.name
-        if anomaly.calls:
-            text = dump_trace(Trace(model.contract.name, anomaly.calls, name))
-            self.file(HistoryViolation(anomaly, self.save(FAILURES, name, text, "json")))
+    def file(self, failure: Failure) -> None:
+        """List a failure that is in a file already."""
+        if failure.severity is Severity.UNCONFIRMED:
+            self.excused.append(failure)
+        elif failure.severity is Severity.CAUTION:
+            self.traced_cautions.append(failure)
+        elif failure.is_known and failure.clause.name in self.known:
+            self.tolerated.append(failure)
         else:
-            self.file(HistoryViolation(anomaly, self._save_history(anomaly)))
+            self.violations.append(failure)
 
-    def _save_history(self, anomaly: Anomaly) -> Path | None:
-        model, name = anomaly.model, anomaly.clause.name
-        capabilities = model.capabilities.only("crossProcessSafe", "ownClock")
-        text = dump_history(History(model.contract.name, anomaly.operations, capabilities, name, anomaly.is_midlife))
+    def add(self, failure: Failure) -> None:
+        """Save a failure, and list it."""
+        if not failure.trace:
+            self.file(replace(failure, path=self._save_history(failure)))
+            return
+        name = failure.clause.name
+        history_path = None if failure.repeats else self._save_history(failure.without_trace())
+        path = self.save(FAILURES, name, dump_trace(Trace(failure.contract, failure.trace, name)), "json")
+        causes = (each for each in self.violations if not each.same_cause_as and failure.has_same_cause_as(each))
+        same_cause_as = next((each.clause for each in causes), None)
+        self.file(replace(failure, path=path, history_path=history_path, same_cause_as=same_cause_as))
+
+    def _save_history(self, failure: Failure) -> Path | None:
+        name = failure.clause.name
+        capabilities = failure.model.capabilities.only("crossProcessSafe", "ownClock")
+        text = dump_history(History(failure.contract, failure.history, capabilities, name, failure.is_midlife))
         return self.save(FAILURES, name, text, "jsonl")
 
     def to_json(self) -> dict[str, Any]:
         """A program that looks only at `cautions` must not miss those that have a trace."""
         traced = [
-            f"{each.finding.clause.name}: {each.finding.clause.promise} That is not kept; see {each.path}."
+            f"{each.clause.name}: {each.clause.promise} That is not kept; see {each.path}."
             for each in self.traced_cautions
         ]
         return super().to_json() | {"cautions": [*self.cautions, *traced]}
 
     def details(self) -> dict[str, Any]:
         return {
-            "violations": [violation.to_json() for violation in self.violations],
-            "known": [
-                each.to_json() | {"reason": self.known[each.finding.clause.name].reason} for each in self.tolerated
-            ],
+            "violations": [failure_json(violation) for violation in self.violations],
+            "known": [failure_json(each) | {"reason": self.known[each.clause.name].reason} for each in self.tolerated],
             "stale": self.stale,
-            "tracedCautions": [each.to_json() for each in self.traced_cautions],
-            "unconfirmed": [each.to_json() for each in self.excused],
+            "tracedCautions": [failure_json(each) for each in self.traced_cautions],
+            "unconfirmed": [failure_json(each) for each in self.excused],
             "partial": self.is_partial,
             "skipToAccept": self.skip_to_accept,
             "target": self.target,

@@ -10,12 +10,12 @@ from rich.text import Text
 from leaseproof.reports.conclusion import conclusion
 from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.lines import WIDTH, block, line, plural, wrapped
-from leaseproof.reports.report import HistoryViolation, Report, Violation
+from leaseproof.reports.report import Report
 from leaseproof.reports.schedules import cells, is_culprit, shown_calls
 from leaseproof.reports.steps import Steps, shown_steps
 from leaseproof.reports.verdict import Ruling, Verdict
+from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
-from leaseproof_fuzz.findings import Anomaly, Finding
 from leaseproof_fuzz.known import circumstances
 from leaseproof_spec.core.calls import Stopped, show_call
 from leaseproof_spec.core.model import tell
@@ -30,11 +30,11 @@ def report_lines(report: Report) -> Iterator[Text]:
     for path in report.passed:
         yield line(f"passes  {path}", "green")
     for violation in report.violations:
-        if not (isinstance(violation, Violation) and violation.echo_of):
+        if not violation.same_cause_as:
             yield from violation_lines(violation, report)
     for other in (*report.excused, *report.traced_cautions):
         yield from violation_lines(other, report)
-    for name in (each.finding.clause.name for each in report.tolerated):
+    for name in (each.clause.name for each in report.tolerated):
         yield wrapped(f"Known: {name}. {report.known[name].reason}", "", "yellow")
     for name in report.stale:
         yield line(f"{name} is listed as known, but no longer fails. Remove it, or pass --update-known.", "bold red")
@@ -110,13 +110,15 @@ def _columns(texts: list[str]) -> Iterator[Text]:
         yield line("    " + "".join(cell.ljust(width) for cell in texts[row::rows]).rstrip())
 
 
-def violation_lines(violation: Violation | HistoryViolation, report: Report) -> Iterator[Text]:
-    if isinstance(violation, HistoryViolation):
-        yield from _schedule_lines(violation, report) if violation.finding.calls else _history_lines(violation)
+def violation_lines(violation: Failure, report: Report) -> Iterator[Text]:
+    if not violation.diagnosis:
+        yield from _schedule_lines(violation, report) if violation.trace else _history_lines(violation)
         return
-    finding = violation.finding
-    steps, last = len(finding.calls), finding.mismatch.seen[-1]
-    size = plural(steps, "step") + (f", shrunk from {finding.found_at:,}" if finding.found_at > steps else "")
+    finding = violation
+    steps, last = len(finding.trace), finding.culprit.outcome
+    size = plural(steps, "step") + (
+        f", shrunk from {finding.original_length:,}" if finding.original_length > steps else ""
+    )
     yield line(f"{finding.clause.name} is violated ({size})", "bold red")
     yield from map(wrapped, remarks_on(finding))
     if finding.clause.name in report.known and not finding.is_known:
@@ -132,15 +134,15 @@ def violation_lines(violation: Violation | HistoryViolation, report: Report) -> 
     yield line()
     if violation.path:
         yield line(f"  {replay_command(violation, report)}")
-    if violation.history:
-        yield line(f"  What was seen is saved as {violation.history}")
+    if violation.history_path:
+        yield line(f"  What was seen is saved as {violation.history_path}")
     for echo in report.violations:
-        if isinstance(echo, Violation) and echo.echo_of is finding.clause:
-            yield line(f"  Probably the same cause: {echo.finding.clause.name}, saved as {echo.path}")
+        if echo.same_cause_as is finding.clause:
+            yield line(f"  Probably the same cause: {echo.clause.name}, saved as {echo.path}")
     yield line()
 
 
-def remarks_on(finding: Finding) -> Iterator[str]:
+def remarks_on(finding: Failure) -> Iterator[str]:
     yield finding.clause.promise
     if finding.clause.inferred:
         yield "This rule is inferred: the declarations imply it, but do not state it."
@@ -160,29 +162,33 @@ def replay_options(report: Report) -> list[str]:
     return options + [word for name in report.changed_by for word in ("--variant", name)]
 
 
-def replay_command(violation: Violation | HistoryViolation, report: Report) -> str:
+def replay_command(violation: Failure, report: Report) -> str:
     if violation.path and report.target:
         return shlex.join(["leaseproof", "replay", str(violation.path), *replay_options(report)])
     return f"The trace is saved as {violation.path}" if violation.path else ""
 
 
-def history_ending(violation: HistoryViolation) -> tuple[str, str]:
+def history_ending(violation: Failure) -> tuple[str, str]:
     """What is wrong with the marked call, and how to see it again."""
-    culprit = violation.finding.culprit
+    culprit = violation.culprit
     path = str(violation.path or "")
-    if violation.finding.is_stuck:
+    if violation.is_stuck:
         detail = culprit.outcome.detail if isinstance(culprit.outcome, Stopped) else "the marked call was not served"
         return detail, path and f"The history is saved as {path}"
-    whatever = ", whatever came before them" * violation.finding.is_midlife
+    whatever = ", whatever came before them" * violation.is_midlife
     return (
         f"No order of these calls explains the marked one{whatever}. Calls that make no difference are left out.",
         path and shlex.join(["leaseproof", "judge", path]),
     )
 
 
-def history_title(anomaly: Anomaly) -> str:
-    size = plural(len(anomaly.operations), "call")
-    if anomaly.excuse:
+def history_note(failure: Failure) -> str:
+    return f"Expected {failure.expected}. {failure.note}".rstrip() if failure.expected else failure.note
+
+
+def history_title(anomaly: Failure) -> str:
+    size = plural(len(anomaly.history), "call")
+    if anomaly.advice:
         return f"{anomaly.clause.name} failed, but the set-up may be at fault ({size})"
     return (
         f"Caution: {anomaly.clause.name} ({size})"
@@ -191,9 +197,11 @@ def history_title(anomaly: Anomaly) -> str:
     )
 
 
-def schedule_title(anomaly: Anomaly) -> str:
-    steps = len(anomaly.calls)
-    size = plural(steps, "step") + (f", shrunk from {anomaly.found_at:,}" if anomaly.found_at > steps else "")
+def schedule_title(anomaly: Failure) -> str:
+    steps = len(anomaly.trace)
+    size = plural(steps, "step") + (
+        f", shrunk from {anomaly.original_length:,}" if anomaly.original_length > steps else ""
+    )
     return (
         f"Caution: {anomaly.clause.name} ({size})"
         if anomaly.is_caution
@@ -201,7 +209,7 @@ def schedule_title(anomaly: Anomaly) -> str:
     )
 
 
-def schedule_remark(anomaly: Anomaly) -> str:
+def schedule_remark(anomaly: Failure) -> str:
     if not anomaly.is_caution:
         return anomaly.clause.promise
     is_clause = anomaly.clause in anomaly.model.contract.terms.clauses
@@ -209,8 +217,8 @@ def schedule_remark(anomaly: Anomaly) -> str:
     return f"Not kept: {anomaly.clause.promise} {why}, so this fails only under --fail-on-caution."
 
 
-def _schedule_lines(violation: HistoryViolation, report: Report) -> Iterator[Text]:
-    anomaly = violation.finding
+def _schedule_lines(violation: Failure, report: Report) -> Iterator[Text]:
+    anomaly = violation
     style = "yellow" if anomaly.is_caution else "red"
     yield from (line(schedule_title(anomaly), f"bold {style}"), wrapped(schedule_remark(anomaly)), line())
     shown = shown_calls(anomaly)
@@ -219,18 +227,18 @@ def _schedule_lines(violation: HistoryViolation, report: Report) -> Iterator[Tex
     margin = " " * (max(len(row.label) for row in rows if row.cells) + 4)
     yield from _steps(rows, margin, marked)
     stopped = anomaly.culprit.outcome
-    if ending := anomaly.note or (stopped.detail if isinstance(stopped, Stopped) else ""):
+    if ending := anomaly.explanation or (stopped.detail if isinstance(stopped, Stopped) else ""):
         yield block(ending if marked == len(shown) - 1 else f"step {marked + 1}: {ending}", "bold", margin)
     yield line()
     if violation.path:
         yield from (line(f"  {replay_command(violation, report)}"), line())
 
 
-def _history_lines(violation: HistoryViolation) -> Iterator[Text]:
-    model, clause, operations, culprit, note, *_ = violation.finding
-    is_violation = not (violation.finding.excuse or violation.finding.is_caution)
-    yield line(history_title(violation.finding), "bold red" if is_violation else "bold yellow")
-    yield wrapped(f"{clause.promise} {note} {violation.finding.excuse}")
+def _history_lines(violation: Failure) -> Iterator[Text]:
+    model, clause, operations, culprit = violation.model, violation.clause, violation.history, violation.culprit
+    is_violation = not (violation.advice or violation.is_caution)
+    yield line(history_title(violation), "bold red" if is_violation else "bold yellow")
+    yield wrapped(f"{clause.promise} {history_note(violation)} {violation.advice}")
     yield line()
     if len(operations) > 20:
         yield line(f"  ... {len(operations) - 20:,} earlier calls, in the saved history ...", "dim")
@@ -245,10 +253,10 @@ def _history_lines(violation: HistoryViolation) -> Iterator[Text]:
     yield from (line(f"  {command}"), line()) if command else ()
 
 
-def trace_steps(finding: Finding, most: int = 24) -> list[Steps]:
+def trace_steps(finding: Failure, most: int = 24) -> list[Steps]:
     """The cells are the call, its outcome, and what the caller does next."""
     contract, steps = installed()[finding.contract], []
-    for call, outcome in zip(finding.mismatch.calls, finding.mismatch.seen, strict=False):
+    for call, outcome in ((op.call, op.outcome) for op in finding.history):
         afterwards = "(the caller then overwrites the arguments and the result)" if call.scribble else ""
         steps.append((show_call(call), tell(contract, call, outcome), afterwards))
     return shown_steps(steps, most)

@@ -273,7 +273,7 @@ class Case:
         elif not watch.struck:
             fault = None
         if fault:
-            self._run.struck.update(batch.calls)
+            self._run.struck |= dict.fromkeys(batch.calls, fault.kind)
         process.watch(self._watch())
         if has_stopped and self._processes.get(batch.first.by) is process:
             self._processes.pop(batch.first.by).peer.close()

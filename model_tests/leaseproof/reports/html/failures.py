@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Container
 from typing import Any
 
-from leaseproof.reports.html.page import Failure, Row, Span, Table
+from leaseproof.reports.html.page import FailureView, Row, Span, Table
 from leaseproof.reports.lines import plural
-from leaseproof.reports.report import HistoryViolation, Report, Violation
+from leaseproof.reports.report import Report
 from leaseproof.reports.schedules import cells, is_culprit, shown_calls
 from leaseproof.reports.text import (
     history_ending,
+    history_note,
     history_title,
     remarks_on,
     replay_command,
@@ -18,6 +19,7 @@ from leaseproof.reports.text import (
     schedule_title,
     trace_steps,
 )
+from leaseproof_fuzz.failure import Failure
 from leaseproof_spec.core.calls import Stopped, show_call
 from leaseproof_spec.core.model import LONG_TRACE, tell
 from leaseproof_spec.core.values import Record, show
@@ -28,9 +30,9 @@ _MOST_STEPS = 120
 _MOST_SPANS = 40
 
 
-def failure(violation: Violation | HistoryViolation, report: Report) -> Failure:
-    shown = _history(violation, report) if isinstance(violation, HistoryViolation) else _trace(violation, report)
-    if violation.finding.is_known and (known := report.known.get(violation.finding.clause.name)):
+def failure(violation: Failure, report: Report) -> FailureView:
+    shown = _history(violation, report) if not violation.diagnosis else _trace(violation, report)
+    if violation.is_known and (known := report.known.get(violation.clause.name)):
         return shown._replace(remarks=[f"Known: {known.reason}", *shown.remarks], tone="odd")
     return shown
 
@@ -50,8 +52,9 @@ def _plain(state: Any, hidden: Container[str]) -> Any:
     return show(state) if isinstance(state, str) else state
 
 
-def _trace(violation: Violation, report: Report) -> Failure:
-    finding, mismatch = violation.finding, violation.finding.mismatch
+def _trace(violation: Failure, report: Report) -> FailureView:
+    assert violation.diagnosis
+    finding, mismatch = violation, violation.diagnosis.mismatch
     contract, total = installed()[finding.contract], len(mismatch.calls)
     states = [contract.start, *(way.state for way in mismatch.path)]
     rows = []
@@ -67,18 +70,21 @@ def _trace(violation: Violation, report: Report) -> Failure:
         text = f"{call}{row.note}\n{afterwards}".rstrip()
         rows.append(Row([row.label, text, outcome, "\n".join(effects)], "bad" if is_last else ""))
     last = mismatch.seen[-1]
-    return Failure(
+    return FailureView(
         f"{finding.clause.name} is violated ({plural(total, 'step')})",
-        [*remarks_on(finding), f"Probably the same cause as {violation.echo_of.name}." if violation.echo_of else ""],
+        [
+            *remarks_on(finding),
+            f"Probably the same cause as {violation.same_cause_as.name}." if violation.same_cause_as else "",
+        ],
         Table("", ("Step", "Call", "Outcome", "Change in the spec's state"), rows, code=4),
         f"expected {finding.expected}" + (f"\n{last.detail}" if isinstance(last, Stopped) else ""),
         replay_command(violation, report),
     )
 
 
-def _history(violation: HistoryViolation, report: Report) -> Failure:
-    anomaly = violation.finding
-    ordered = shown_calls(anomaly) if anomaly.calls else sorted(anomaly.operations, key=lambda op: op.start)
+def _history(violation: Failure, report: Report) -> FailureView:
+    anomaly = violation
+    ordered = shown_calls(anomaly) if anomaly.trace else sorted(anomaly.history, key=lambda op: op.start)
     marked = next((index for index, op in enumerate(ordered) if is_culprit(anomaly, op)), 0)
     first = max(0, min(marked - _MOST_SPANS // 2, len(ordered) - _MOST_SPANS))
     operations = ordered[first : first + _MOST_SPANS]
@@ -95,7 +101,7 @@ def _history(violation: HistoryViolation, report: Report) -> Failure:
         lanes[str(op.process)].append(
             Span(number, label, round(left * unit, 2), round((right - left + 0.5) * unit, 2), tone)
         )
-        if anomaly.calls:
+        if anomaly.trace:
             _, outcome, done = cells(anomaly, op)
         else:
             outcome, done = (
@@ -117,16 +123,16 @@ def _history(violation: HistoryViolation, report: Report) -> Failure:
             )
         )
     left_out = len(ordered) - len(operations)
-    if anomaly.calls:
+    if anomaly.trace:
         title, remark = schedule_title(anomaly), schedule_remark(anomaly)
-        ending, command = anomaly.note, replay_command(violation, report)
+        ending, command = anomaly.explanation, replay_command(violation, report)
     else:
         title = history_title(anomaly)
         remark, (ending, command) = (
-            f"{anomaly.clause.promise} {anomaly.note} {anomaly.excuse}",
+            f"{anomaly.clause.promise} {history_note(anomaly)} {anomaly.advice}",
             history_ending(violation),
         )
-    return Failure(
+    return FailureView(
         title,
         [remark, f"{left_out:,} more calls are in the saved file." * bool(left_out)],
         Table("", ("Call", "Process", "Milliseconds", "Operation", "Outcome"), rows, code=5),
@@ -134,5 +140,5 @@ def _history(violation: HistoryViolation, report: Report) -> Failure:
         command,
         sorted(lanes.items()),
         (f"{moments[0]:.2f} ms", f"{max(moment for moment in moments if moment < math.inf):.2f} ms"),
-        "odd" if anomaly.is_caution or anomaly.excuse else "bad",
+        "odd" if anomaly.is_caution or anomaly.advice else "bad",
     )

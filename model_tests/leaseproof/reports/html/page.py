@@ -36,7 +36,7 @@ class Span(NamedTuple):
     tone: str
 
 
-class Failure(NamedTuple):
+class FailureView(NamedTuple):
     title: str
     remarks: Sequence[str]
     steps: Table
@@ -69,7 +69,9 @@ def _template() -> "Template":
     return environment.get_template("page.html.jinja")
 
 
-def render(report: Ruling, subject: str, summary: str, failures: Sequence[Failure], sections: Sequence[Section]) -> str:
+def render(
+    report: Ruling, subject: str, summary: str, failures: Sequence[FailureView], sections: Sequence[Section]
+) -> str:
     if report.not_checked:
         table = Table("", ("What", "Why"), [Row(each) for each in report.not_checked.items()])
         sections = [Section("Not checked", "", [table]), *sections]

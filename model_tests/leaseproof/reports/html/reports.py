@@ -43,9 +43,9 @@ def _contract(title: str, coverage: Coverage, statuses: Mapping[str, str]) -> Se
 
 
 def report_page(report: Report) -> str:
-    statuses = {each.finding.clause.name: "known failure" for each in report.tolerated}
-    statuses |= {each.finding.clause.name: "unconfirmed failure" for each in report.excused}
-    statuses |= {each.finding.clause.name: "violated" for each in report.violations}
+    statuses = {each.clause.name: "known failure" for each in report.tolerated}
+    statuses |= {each.clause.name: "unconfirmed failure" for each in report.excused}
+    statuses |= {each.clause.name: "violated" for each in report.violations}
     statuses |= dict.fromkeys(report.stale, "no longer fails")
     sections = [_contract(coverage.contract, coverage, statuses) for coverage in report.contracts]
     if report.passed:
