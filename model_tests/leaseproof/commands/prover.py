@@ -1,11 +1,9 @@
 """`leaseproof prove`: confirm each machine's obligations, and then refute the foil of each."""
 
-import multiprocessing
-import signal
 import time
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
 from functools import partial
 from itertools import takewhile
 from typing import TypeVar
@@ -15,6 +13,7 @@ from leaseproof.reports.exploration import Counterexample, counterexample_of
 from leaseproof.reports.proofs import Proof, Proofs
 from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.explorer import Explorer
+from leaseproof_engines.pool import Pool
 from leaseproof_engines.prove.claims import claims, own_properties, why_unprovable
 from leaseproof_spec.registry import contract
 from leaseproof_spec.review.changes import changes, show, tell
@@ -40,7 +39,7 @@ class Prover:
     def run(self, models: Sequence[str], variants: Variants) -> None:
         self._variants, report = variants, self.report
         report.proofs = [Proof(model, machine) for model in models for machine in contract(model, variants).machines]
-        with blaming(variants.names), _workers() as pool:
+        with blaming(variants.names), Pool(start_method="fork") as pool:
             owned = {model: own_properties(contract(model, variants)) for model in models}
             self._note_left_out({rule.name for rules in owned.values() for rule in rules})
             for model, rules in owned.items():
@@ -167,18 +166,6 @@ class Prover:
                 proof.decided[each] = "proved"
             else:
                 self.report.doubts.append(f"{each.name} may be vacuous, because {each.foil} was not refuted")
-
-
-@contextmanager
-def _workers() -> Iterator[Executor]:
-    """Ctrl-C is left to the parent, as z3 can swallow it."""
-    pool = ProcessPoolExecutor(
-        None, multiprocessing.get_context("fork"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    )
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _machine(variants: Sequence[str], model: str, index: int) -> Machine:
