@@ -32,7 +32,10 @@ def _reading(point: Point) -> tuple[str, ...]:
 
 
 def _tables(terms: Terms) -> Iterator[str]:
-    clauses = [(f"`{clause.name}`", clause.promise + " *Inferred.*" * clause.inferred) for clause in terms.clauses]
+    clauses = [
+        (f"`{clause.name}`", f"{clause.promise} *Inferred.*" if clause.inferred else clause.promise)
+        for clause in terms.clauses
+    ]
     yield _table("Clauses", "Clause | Promise", clauses)
     # Points are declared in several modules, so their own order depends on which was imported first.
     readings = sorted(_reading(point) for point in terms.points if not point.is_limit)

@@ -61,7 +61,7 @@ def short_name(point: Point) -> str:
     return point.name.partition(".")[2]
 
 
-def single_departures(terms: Terms) -> Iterator[dict[str, str]]:
+def alternative_options(terms: Terms) -> Iterator[dict[str, str]]:
     """For each option but the reference's, the fewest choices that bring it into play."""
     for point in terms.points:
         condition = {short_name(point.only_if[0]): point.only_if[1]} if point.only_if else {}

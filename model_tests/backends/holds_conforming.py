@@ -117,7 +117,8 @@ class Queue(Backend):
         self.held.append(held := Held(entry | {"heldAt": self.clock.now()}, self.clock.now()))
         self.arm(held, held.since)
         self.receipt(held, "held")
-        self.announce(held, len(self.held) - (self.option("count-on-held") == "before"), again=False)
+        count = len(self.held) - 1 if self.option("count-on-held") == "before" else len(self.held)
+        self.announce(held, count, again=False)
 
     def announce(self, held: Held, count: int, *, again: bool) -> None:
         if self.sink.on_held:
@@ -135,9 +136,8 @@ class Queue(Backend):
             if not optional or self.option(f"decision-on-{optional}") == "recorded":
                 self.remember(held.seq, word)
         if self.sink.on_settled:
-            self.sink.on_settled(
-                held.entry, word, reason, len(self.held) + (self.option("count-on-settled") == "before")
-            )
+            count = len(self.held) + 1 if self.option("count-on-settled") == "before" else len(self.held)
+            self.sink.on_settled(held.entry, word, reason, count)
 
     def remember(self, seq: int, word: str) -> None:
         self.decided[seq] = word
@@ -192,12 +192,12 @@ class Queue(Backend):
             if answer["cause"] != held.entry["cause"]:
                 self.move(held, answer["cause"])
             return "held"
-        fate = self.release(held, "rejudge")
-        if fate in ("parked", "deferred"):
-            return self.option(f"count-{'still-' * waiting}{fate}")
+        result = self.release(held, "rejudge")
+        if result in ("parked", "deferred"):
+            return self.option(f"count-still-{result}" if waiting else f"count-{result}")
         if waiting and self.option("count-flushed") == "neither":
             return "neither"
-        return self.option("count-failed") if fate == "failed" else "released"
+        return self.option("count-failed") if result == "failed" else "released"
 
     def in_turn(self) -> list[Held]:
         return sorted(self.held, key=lambda held: not held.by)

@@ -82,7 +82,8 @@ class _Process:
         self.player.effects.append((state, entry["content"]))
 
     def on_settled(self, entry: Any, settlement: str, reason: str, held_count: int) -> None:
-        self.player.effects += [(reason, entry["content"])] * (reason == "superseded")
+        if reason == "superseded":
+            self.player.effects.append((reason, entry["content"]))
 
     def claim_lease(self, *args: Any) -> Any:
         if lease := self.player.store.claim_lease(*args):

@@ -47,11 +47,11 @@ class ExitKeepsEntry(Roomy):
 
     def release(self, held: Held, by: str) -> str:
         """Only an entry that has had to wait is marked."""
-        had_waited, fate = held.by, super().release(held, by)
-        if not had_waited and fate in ("delivered", "failed"):
+        had_waited, result = held.by, super().release(held, by)
+        if not had_waited and result in ("delivered", "failed"):
             held.by = had_waited
             del held.entry["released"]
-        return fate
+        return result
 
 
 class NoEviction(Roomy):

@@ -1,4 +1,4 @@
-"""A rival to our walker: a plain Hypothesis state machine for the mailbox, with the same oracle and operations."""
+"""The baseline for our walker: a plain Hypothesis state machine for the mailbox, with our oracle and operations."""
 
 import time
 from collections.abc import Iterator
@@ -86,7 +86,7 @@ reap_options = st.one_of(
 )
 
 
-class Hunt(NamedTuple):
+class Timings(NamedTuple):
     found_after: float | None
     shrunk_after: float | None
     """Also counted from the start. None if shrinking had not ended by the limit."""
@@ -108,7 +108,7 @@ class _Trial:
         self.model = Model(contract("mailbox"), target.capabilities("mailbox"))
         self.reading = reference_reading(self.model.contract.terms.points)
         self.checked = 0
-        self.hunt = Hunt(None, None, None)
+        self.timings = Timings(None, None, None)
         self._seconds = seconds
         self._start = time.perf_counter()
 
@@ -120,7 +120,9 @@ class _Trial:
             raise _TimeUp
 
     def failed(self, steps: int) -> None:
-        self.hunt = Hunt(self.hunt.found_after or self.elapsed(), None, min(steps, self.hunt.steps or steps))
+        self.timings = Timings(
+            self.timings.found_after or self.elapsed(), None, min(steps, self.timings.steps or steps)
+        )
 
 
 class MailboxMachine(RuleBasedStateMachine):
@@ -289,10 +291,10 @@ def _run(target: Target, seconds: float, seed: int) -> tuple[_Trial, float]:
             try:
                 run_state_machine_as_test(machine, settings=SETTINGS)  # type: ignore[arg-type]
             except _MismatchError:
-                trial.hunt = trial.hunt._replace(shrunk_after=trial.elapsed())
+                trial.timings = trial.timings._replace(shrunk_after=trial.elapsed())
             except Flaky:
                 # Hypothesis says this of a run that the limit cut short, and of a store that fails only sometimes.
-                if trial.hunt.found_after is None and trial.elapsed() < seconds:
+                if trial.timings.found_after is None and trial.elapsed() < seconds:
                     raise
         return trial, trial.elapsed()
 
@@ -300,11 +302,11 @@ def _run(target: Target, seconds: float, seed: int) -> tuple[_Trial, float]:
 def steps_per_second(target: Target, seconds: float, seed: int) -> float:
     """Checked calls a second, on a sound target."""
     trial, elapsed = _run(target, seconds, seed)
-    if trial.hunt.found_after is not None:
+    if trial.timings.found_after is not None:
         raise ValueError("the target departs from the reference reading, so this would time the shrinker")
     return trial.checked / elapsed
 
 
-def hunt(target: Target, seconds: float, seed: int) -> Hunt:
+def time_to_failure(target: Target, seconds: float, seed: int) -> Timings:
     """Search and shrink for `seconds` in all. A call that hangs can overrun that by the target's timeout."""
-    return _run(target, seconds, seed)[0].hunt
+    return _run(target, seconds, seed)[0].timings

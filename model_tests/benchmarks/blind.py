@@ -1,4 +1,4 @@
-"""Backends written from the declarations alone: is each fault caught, and each sound form left in peace?"""
+"""Backends written from the declarations alone: is each fault caught, and each sound form free of false alarms?"""
 
 import json
 import os
@@ -42,7 +42,8 @@ def main(
                 clauses = [violation["clause"] for violation in report["violations"]]
                 print(module.stem, fault or "sound", seed, report["verdict"], *clauses, report["seconds"], flush=True)
                 if fault is None:
-                    alarms += report["verdict"] != "holds"
+                    if report["verdict"] != "holds":
+                        alarms += 1
                 elif report["verdict"] != "violated":
                     missed.add(fault)
         print(f"{module.stem}: {len(names) - len(missed)} of {len(names)} caught on all {seeds} seeds", sorted(missed))

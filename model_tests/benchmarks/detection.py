@@ -1,4 +1,4 @@
-"""Is each broken backend caught under the right clause, and is each conforming one left in peace?"""
+"""Is each broken backend caught under the right clause, and is each conforming one free of false alarms?"""
 
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from backends.catalog import random_options, single_departures
+from backends.catalog import alternative_options, random_options
 from backends.everything import BROKEN, CONFORMING
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof_fuzz.corpus import shipped_suite
@@ -37,7 +37,7 @@ def examine(
     return runner
 
 
-def breed(contract: str, exports: Mapping[str, Any], seed: int, count: int) -> Runner:
+def run_mutants(contract: str, exports: Mapping[str, Any], seed: int, count: int) -> Runner:
     """Mutants of the shipped suite and of each other, as `fuzz` makes them."""
     with closing(EmbeddedTarget(exports, timeout=2)) as target:
         runner, draw = Runner(checkable()[contract], target), Draw.seeded(seed)
@@ -69,7 +69,7 @@ def _caught(job: tuple[str, int, bool]) -> int:
 def _alarms(job: tuple[str, Mapping[str, str], int, int]) -> tuple[list[str], list[str]]:
     contract, options, seed, walks = job
     runner = examine(contract, CONFORMING[contract](options), seed, walks)
-    alarms = runner.findings | breed(contract, CONFORMING[contract](options), seed, walks).findings
+    alarms = runner.findings | run_mutants(contract, CONFORMING[contract](options), seed, walks).findings
     return [clause.name for clause in alarms], [point.name for point in runner.oracle.mixed]
 
 
@@ -82,7 +82,10 @@ def main(
     with ProcessPoolExecutor() as pool:
         for contract in contracts or checkable():
             names = [name for name, broken in BROKEN.items() if broken.contract == contract]
-            for fixed, label in ((True, "as check runs"), (False, "by the walker alone"))[: 1 + alone]:
+            searches = [(True, "as check runs")]
+            if alone:
+                searches.append((False, "by the walker alone"))
+            for fixed, label in searches:
                 scores = dict(zip(names, pool.map(_caught, [(name, walks, fixed) for name in names]), strict=True))
                 missed = {name: score for name, score in scores.items() if score < len(SEEDS)}
                 print(f"{contract}, {label}: {len(names) - len(missed)} of {len(names)} caught on all 5 seeds", missed)
@@ -90,7 +93,7 @@ def main(
                 f"{contract}: the fixed pass alone fails {sum(pool.map(_fails_the_fixed_pass, names))} of {len(names)}"
             )
             terms = checkable()[contract].terms
-            choices = [*single_departures(terms), *(random_options(terms, seed) for seed in range(mixes))]
+            choices = [*alternative_options(terms), *(random_options(terms, seed) for seed in range(mixes))]
             results = list(pool.map(_alarms, [(contract, each, n, walks // 4) for n, each in enumerate(choices)]))
             alarms = {number: found for number, (found, _) in enumerate(results) if found}
             mixing = {number: mixed for number, (_, mixed) in enumerate(results) if mixed}

@@ -32,10 +32,13 @@ def is_linearizable(events: list[Any]) -> bool:
     def successors(register: int | None, index: int) -> list[int | None]:
         kind, function, value = calls[index]
         if function == "read":
-            return [register] * (kind != "ok" or value == register)
+            return [register] if kind != "ok" or value == register else []
         if function == "write":
             return [value]
-        return [register] * (register != value[0]) if kind == "fail" else [value[1]] * (register == value[0])
+        expected, new = value  # a compare-and-set
+        if kind == "fail":
+            return [register] if register != expected else []
+        return [new] if register == expected else []
 
     search = linearize(spans, None, successors)
     try:
@@ -50,6 +53,8 @@ def main(path: Path) -> None:
     began = time.perf_counter()
     agreed = sum(is_linearizable(history["events"]) == history["linearizable"] for history in histories)
     print(f"{agreed} of {len(histories)} verdicts agree, in {time.perf_counter() - began:.2f} s")
+    if agreed != len(histories):
+        raise typer.Exit(1)
 
 
 if __name__ == "__main__":

@@ -36,8 +36,11 @@ class Store(NamedTuple):
 
 def own() -> Iterator[Store]:
     for entry in tomllib.loads((BACKENDS / "faulty/catalog.toml").read_text())["store"]:
-        options = ["--contract", entry["contract"], *["--fail-on-caution"] * (entry["expect"] == "caution")]
-        options += ["--from", str(BACKENDS / "faulty" / entry["from"])] if "from" in entry else []
+        options = ["--contract", entry["contract"]]
+        if entry["expect"] == "caution":
+            options.append("--fail-on-caution")
+        if "from" in entry:
+            options += ["--from", str(BACKENDS / "faulty" / entry["from"])]
         yield Store(str(BACKENDS / "faulty" / entry["module"]), entry["fault"], tuple(options), "needs" in entry)
     yield from (Store(str(BACKENDS / "shared.py"), name) for name in SHARED)
 
@@ -101,16 +104,22 @@ def main(
     listed = {"own": own, "unseen": unseen, "sound": sound}[group]()
     stores = [store for store in listed if not only or any(part in str(store) for part in only)]
     runs = [(store, seed) for seed in range(first_seed, first_seed + seeds) for store in stores]
-    options, wanted = ["--budget", str(budget)] * (budget is not None), "holds" if group == "sound" else "violated"
+    options = [] if budget is None else ["--budget", str(budget)]
+    wanted = "holds" if group == "sound" else "violated"
     missed, seconds = set(), []
     with ThreadPoolExecutor(jobs) as pool:
-        rows = pool.map(lambda run: measure(run[0], run[1], replays * (run[1] == first_seed), options), runs)
-        for (store, seed), row in zip(runs, rows, strict=True):
+        # Only the first seed's trace is replayed.
+        futures = [
+            pool.submit(measure, store, seed, replays if seed == first_seed else 0, options) for store, seed in runs
+        ]
+        for (store, seed), future in zip(runs, futures, strict=True):
+            row = future.result()
             print(
                 store, f"seed {seed}:", *(f"{key}={each}" for key, each in row.items() if each is not None), flush=True
             )
             seconds.append(row["seconds"])
-            missed |= {str(store)} if row["verdict"] != wanted else set()
+            if row["verdict"] != wanted:
+                missed.add(str(store))
     print(f"{len(stores) - len(missed)} of {len(stores)} were '{wanted}' on all {seeds} seeds", sorted(missed))
     print(f"median {statistics.median(seconds):.1f} s, longest {max(seconds):.1f} s")
 

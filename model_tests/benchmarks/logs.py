@@ -48,7 +48,8 @@ def calls(load: Load, store: Any = None) -> Iterator[dict[str, Any]]:
         clock[0], start, number, (op, args) = heapq.heappop(waiting)
         line, end = {"process": f"c{number}", "start": start, "op": op, "args": args}, clock[0] + random.randint(0, 4)
         is_lost = random.random() < load.unknown
-        answer = None if is_lost and random.random() < 0.5 else getattr(store, _METHODS.get(op, op))(*args)
+        never_arrived = is_lost and random.random() < 0.5
+        answer = None if never_arrived else getattr(store, _METHODS.get(op, op))(*args)
         yield line | ({"unknown": True} if is_lost else {"end": end, "ok": answer})
         following = clients[number].send(None if is_lost else answer)
         heapq.heappush(waiting, (end + 1 + random.randint(0, 4), end + 1, number, following))

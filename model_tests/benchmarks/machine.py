@@ -32,7 +32,7 @@ class _TimeUp(BaseException):
     """Hypothesis has no time limit, and would take an `Exception` for a failure."""
 
 
-def hunt(name: str, seconds: float, seed: int) -> float | None:
+def time_to_failure(name: str, seconds: float, seed: int) -> float | None:
     """The seconds until a violation was raised."""
     contract, _, exports = BROKEN[name]
     module, began = ModuleType(name), time.monotonic()
@@ -55,11 +55,12 @@ def hunt(name: str, seconds: float, seed: int) -> float | None:
 
 
 def main(contracts: Annotated[list[str] | None, typer.Argument()] = None, seconds: float = 30, seed: int = 0) -> None:
-    # A fresh process for each hunt, with a limit, since some backends break by growing without end.
-    with multiprocessing.Pool(None, resource.setrlimit, (resource.RLIMIT_AS, (_MEMORY, _MEMORY)), 1) as pool:
+    # A fresh process for each backend, with a limit, since some backends break by growing without end.
+    limit = (resource.RLIMIT_AS, (_MEMORY, _MEMORY))
+    with multiprocessing.Pool(initializer=resource.setrlimit, initargs=limit, maxtasksperchild=1) as pool:
         for contract in contracts or checkable():
             jobs = {
-                name: pool.apply_async(hunt, (name, seconds, seed))
+                name: pool.apply_async(time_to_failure, (name, seconds, seed))
                 for name in BROKEN
                 if BROKEN[name].contract == contract
             }

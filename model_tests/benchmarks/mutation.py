@@ -102,7 +102,7 @@ def _check(mutant: Mutant, *, strict: bool) -> Report:
     return report
 
 
-def _fate(mutant: Mutant) -> str:
+def _result(mutant: Mutant) -> str:
     report = _check(mutant, strict=False)
     last_seen = [each.culprit.outcome for each in report.violations if each.diagnosis]
     if any(isinstance(seen, Stopped) and seen.hung for seen in last_seen):
@@ -115,14 +115,14 @@ def _fate(mutant: Mutant) -> str:
     return "killed only by --strict" if departs and _check(mutant, strict=True).is_violated else "survived"
 
 
-def fate(mutant: Mutant) -> str:
+def isolated_result(mutant: Mutant) -> str:
     """In a process and a folder of its own, since a mutant may do anything."""
     answers, answer = _FORK.Pipe(duplex=False)
 
     def run() -> None:
         resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
         tempfile.tempdir = scratch
-        answer.send(_fate(mutant))
+        answer.send(_result(mutant))
 
     with answers, answer, tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         process = _FORK.Process(target=run)
@@ -135,18 +135,18 @@ def fate(mutant: Mutant) -> str:
         return str(answers.recv()) if answers.poll() else "crashed the checker"
 
 
-def fates(file: str, chosen: list[Mutant], search: float, workers: int) -> Iterator[tuple[str, str]]:
+def results(file: str, chosen: list[Mutant], search: float, workers: int) -> Iterator[tuple[str, str]]:
     # A budget that is given can cut the tour short, and the result would depend on the machine's speed.
     phases.SEARCH_SECONDS = search
     findings.SHRINK_CALLS = 0
     logging.disable()
     # In this process, so that each fork inherits the caches that it fills.
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        if (unmutated := _fate(Mutant(file, "", (REFERENCE / file).read_text()))) != "survived":
+        if (unmutated := _result(Mutant(file, "", (REFERENCE / file).read_text()))) != "survived":
             sys.exit(f"{file} does not hold as it stands: {unmutated}")
     gc.freeze()  # or a collection in a fork copies the whole heap
     with ProcessPoolExecutor(workers, _FORK) as pool:
-        yield from zip([mutant.name for mutant in chosen], pool.map(fate, chosen), strict=True)
+        yield from zip([mutant.name for mutant in chosen], pool.map(isolated_result, chosen), strict=True)
 
 
 def main(
@@ -165,7 +165,7 @@ def main(
     for file in files or FILES:
         chosen = [mutant for mutant in mutants(file) if mutant.name in reasons or not survivors]
         counts: Counter[str] = Counter()
-        for name, result in fates(file, chosen, search, workers):
+        for name, result in results(file, chosen, search, workers):
             counts[result] += 1
             if name in reasons and result == "survived":
                 stale.remove(name)

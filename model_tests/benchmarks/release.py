@@ -33,9 +33,10 @@ def main(rounds: int = 3) -> None:
         subprocess.run([sys.executable, "-m", "compileall", "-q", old], check=True)
         for command in (("check", "memory", "--seed", "1"), ("explore", "holds")):
             turns = [(*_run(Path(old), *command), *_run(_REPOSITORY, *command)) for _ in range(rounds)]
-            then, did, now, does = map(median, zip(*turns, strict=True))
-            print(f"{' '.join(command)}: {now / then:.2f} of the time ({now:.1f} s against {then:.1f}),", end=" ")
-            print(f"for {does / did:.2f} of the work ({does:,.0f} against {did:,.0f})", flush=True)
+            old_seconds, old_work, new_seconds, new_work = map(median, zip(*turns, strict=True))
+            print(" ".join(command))
+            print(f"  {new_seconds / old_seconds:.2f} of the time ({new_seconds:.1f} s against {old_seconds:.1f})")
+            print(f"  {new_work / old_work:.2f} of the work ({new_work:,.0f} against {old_work:,.0f})", flush=True)
 
 
 if __name__ == "__main__":

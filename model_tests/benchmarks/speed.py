@@ -36,7 +36,7 @@ ROUNDS, ROUND_SECONDS = 2, 5
 WALKS = 4096
 """One whole cycle of the walker, so that each size of burst has its true weight."""
 LIMIT = 5
-"""Seconds for each hunt."""
+"""Seconds to search each broken backend."""
 
 
 def _ours(name: str, turn: int, workers: int) -> tuple[int, float]:
@@ -59,13 +59,13 @@ def _fast_check(store: Path, seconds: float, seed: int) -> Any:
     return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
 
 
-def _plain(seed: int) -> tuple[float, float]:
+def _baseline(seed: int) -> tuple[float, float]:
     with closing(open_target("memory")) as target:
         return baseline.steps_per_second(target, ROUND_SECONDS, seed) * ROUND_SECONDS, ROUND_SECONDS
 
 
-def _apart(run: Callable[..., tuple[float, float]], *args: Any) -> tuple[float, float]:
-    """In a process of its own, lest one contender's garbage be collected in another's time."""
+def _in_new_process(run: Callable[..., tuple[float, float]], *args: Any) -> tuple[float, float]:
+    """Runs in a new process, so that no contender pays for collecting another's garbage."""
     with ProcessPoolExecutor(1) as pool:
         return pool.submit(run, *args).result()
 
@@ -74,9 +74,9 @@ def steps() -> None:
     """The contenders take turns, so that a slow spell of the machine falls on all."""
     rounds = []
     for seed in range(ROUNDS):
-        plain, rival = _apart(_plain, seed), _fast_check(SOUND, ROUND_SECONDS, seed)
-        ours = [_apart(_ours, name, seed, workers) for name in ("memory", str(SOUND)) for workers in (1, 2)]
-        rounds.append((plain, *ours, (rival["steps"], rival["seconds"])))
+        plain, fast_check = _in_new_process(_baseline, seed), _fast_check(SOUND, ROUND_SECONDS, seed)
+        ours = [_in_new_process(_ours, name, seed, workers) for name in ("memory", str(SOUND)) for workers in (1, 2)]
+        rounds.append((plain, *ours, (fast_check["steps"], fast_check["seconds"])))
     base, *others = (sum(n for n, _ in each) / sum(s for _, s in each) for each in zip(*rounds, strict=True))
     print(f"Checked steps/s. Baseline, in memory: {base:,.0f}")
     labels = [f"ours, {where}, {cores}" for where in ("in memory", "on Node") for cores in ("one core", "two cores")]
@@ -84,7 +84,7 @@ def steps() -> None:
         print(f"  {label}: {rate:,.0f}, {rate / base:.1f} times the baseline")
 
 
-def hunt(target: Target, contract: str, seed: int, *, written: bool = True) -> float | None:
+def time_to_failure(target: Target, contract: str, seed: int, *, written: bool = True) -> float | None:
     """Seconds to a shrunk failure, by `check --fail-fast`'s own steps. Without the `written` cases, by the walker."""
     began = time.monotonic()
     runner = Runner(checkable()[contract], target, fail_fast=True, seed=seed)
@@ -94,7 +94,7 @@ def hunt(target: Target, contract: str, seed: int, *, written: bool = True) -> f
     return time.monotonic() - began if runner.findings else None
 
 
-def _on(name: str, run: Callable[..., Any], *args: Any, **options: Any) -> Any:
+def _on_broken_backend(name: str, run: Callable[..., Any], *args: Any, **options: Any) -> Any:
     with closing(EmbeddedTarget(BROKEN[name].exports, timeout=1)) as target:
         return run(target, *args, **options)
 
@@ -102,8 +102,13 @@ def _on(name: str, run: Callable[..., Any], *args: Any, **options: Any) -> Any:
 def _summary(label: str, times: Sequence[tuple[str, float | None]]) -> None:
     done = sorted((seconds, name) for name, seconds in times if seconds is not None)
     slow = sorted({name for seconds, name in done if seconds > LIMIT})
-    figures = f"; median {median(s for s, _ in done):.2f} s, worst {done[-1][0]:.2f} s ({done[-1][1]})" if done else ""
-    print(f"  {label}: {len(done)} of {len(times)}{figures}", *[f"over {LIMIT} s: {slow}"] * bool(slow), flush=True)
+    line = f"  {label}: {len(done)} of {len(times)}"
+    if done:
+        worst_seconds, worst_name = done[-1]
+        line += f"; median {median(seconds for seconds, _ in done):.2f} s, worst {worst_seconds:.2f} s ({worst_name})"
+    if slow:
+        line += f"; over {LIMIT} s: {slow}"
+    print(line, flush=True)
 
 
 def faults(seeds: int, patient_seeds: int) -> None:
@@ -112,17 +117,18 @@ def faults(seeds: int, patient_seeds: int) -> None:
         names = [name for name, broken in BROKEN.items() if broken.contract == contract]
         times: dict[str, list[tuple[str, float | None]]] = defaultdict(list)
         for name, seed in product(names, range(seeds)):
-            times["ours"].append((name, ours := _on(name, hunt, contract, seed)))
-            limits = (
-                {"the seconds that ours took": ours or LIMIT} if contract == "mailbox" and seed < patient_seeds else {}
+            ours = _on_broken_backend(name, time_to_failure, contract, seed)
+            times["ours"].append((name, ours))
+            if contract != "mailbox" or seed >= patient_seeds:
+                continue
+            times["our walker alone"].append(
+                (name, _on_broken_backend(name, time_to_failure, contract, seed, written=False))
             )
-            if limits:
-                times["our walker alone"].append((name, _on(name, hunt, contract, seed, written=False)))
-                limits[f"{LIMIT} s"] = LIMIT
+            limits = {"the seconds that ours took": ours or LIMIT, f"{LIMIT} s": LIMIT}
             for label, limit in limits.items():
-                rival = _on(name, baseline.hunt, limit, seed)
-                times[f"baseline, given {label}, found"].append((name, rival.found_after))
-                times[f"baseline, given {label}, shrunk"].append((name, rival.shrunk_after))
+                timings = _on_broken_backend(name, baseline.time_to_failure, limit, seed)
+                times[f"baseline, given {label}, found"].append((name, timings.found_after))
+                times[f"baseline, given {label}, shrunk"].append((name, timings.shrunk_after))
         for label, results in times.items():
             _summary(f"{contract}, {label}", results)
 
@@ -133,8 +139,10 @@ def node(seeds: int, seconds: float = 2) -> None:
         missed: dict[str, list[str]] = {"ours": [], "fast-check": []}
         for (name, path), seed in stores:
             with closing(open_target(str(path))) as target:
-                missed["ours"] += [name] * ((hunt(target, "mailbox", seed) or LIMIT) > seconds)
-            missed["fast-check"] += [name] * (not _fast_check(path, seconds, seed)["found"])
+                if (time_to_failure(target, "mailbox", seed) or LIMIT) > seconds:
+                    missed["ours"].append(name)
+            if not _fast_check(path, seconds, seed)["found"]:
+                missed["fast-check"].append(name)
     print(f"Faults of the Node store found in {seconds} s")
     for label, names in missed.items():
         print(f"  {label}: {len(stores) - len(names)} of {len(stores)}; missed", sorted(set(names)))
@@ -158,9 +166,9 @@ def _walks(runner: Runner, moves: int, *, swarming: bool) -> float:
         walk = Walk(runner.model, runner.oracle.reading)
         generator = runner.generators.random(walk, Draw.seeded(seed))
         every = [name for name, move in generator.moves.items() for _ in range(move.weight) if generator.offers(name)]
-        bag = swarm(generator) if swarming else every
+        choices = swarm(generator) if swarming else every
         for _ in range(moves):
-            generator.play(generator.draw.pick(bag))
+            generator.play(generator.draw.pick(choices))
         runner.generators.observe(walk)
         runner.play(walk)
     return time.process_time() - began
@@ -175,7 +183,10 @@ def lengths() -> None:
 
 
 def main(parts: Annotated[list[str] | None, typer.Argument()] = None, seeds: int = 10, patient_seeds: int = 1) -> None:
-    """PARTS are steps, faults, node, workers and lengths. The hunts that compare get --patient-seeds."""
+    """PARTS are steps, faults, node, workers and lengths.
+
+    The baseline searches on only --patient-seeds seeds.
+    """
     every: dict[str, Callable[[], None]] = {
         "steps": steps,
         "workers": workers,

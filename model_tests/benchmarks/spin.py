@@ -24,7 +24,7 @@ class Run(NamedTuple):
     seconds: float
 
 
-def spun(bounds: Mapping[str, int]) -> Run:
+def run_spin(bounds: Mapping[str, int]) -> Run:
     macros = [f"-D{name.upper().replace('-', '_')}={value}" for name, value in bounds.items()]
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(Path(__file__).with_name("mailbox.pml"), folder)
@@ -37,7 +37,7 @@ def spun(bounds: Mapping[str, int]) -> Run:
     return Run((states, visits - 1), seconds)  # SPIN counts its visit to the start as a transition
 
 
-def explored(bounds: Mapping[str, int]) -> Run:
+def run_explorer(bounds: Mapping[str, int]) -> Run:
     began, design = time.monotonic(), Design(contract("mailbox"))
     # SPIN is compiled for safety alone, so neither looks for fair loops.
     properties = [rule for rule in design.chosen([]) if rule.kind not in ("eventually", "leads-to")]
@@ -49,7 +49,7 @@ def explored(bounds: Mapping[str, int]) -> Run:
 
 def main(messages: int = 3, clients: int = 3, ttl: int = 3, max_age: int = 1) -> None:
     bounds, before = {"messages": messages, "clients": clients, "ttl": ttl, "max-age": max_age}, peak_bytes()
-    theirs, ours = spun(bounds), explored(bounds)
+    theirs, ours = run_spin(bounds), run_explorer(bounds)
     print(f"SPIN: {theirs}\nexplorer: {ours}")
     print(f"{ours.seconds / theirs.seconds:.1f} times SPIN, {(peak_bytes() - before) // ours.counts[0]} bytes a state")
     raise typer.Exit(ours.counts != theirs.counts)

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from backends.catalog import random_options, short_name, single_departures
+from backends.catalog import alternative_options, random_options, short_name
 from backends.everything import BROKEN, CONFORMING
 from benchmarks.detection import examine
 from leaseproof.targets.embedded import EmbeddedTarget
@@ -24,7 +24,7 @@ BLATANT = (
     "InfiniteMaxAgeReapsEverything",
     "DefaultClockRingsAtOnce",
 )
-DEPARTURES = [(name, options) for name, each in checkable().items() for options in single_departures(each.terms)]
+ALTERNATIVES = [(name, options) for name, each in checkable().items() for options in alternative_options(each.terms)]
 
 
 @pytest.mark.parametrize("name", BLATANT)
@@ -79,7 +79,7 @@ def test_every_other_broken_backend_is_caught_under_its_clause(reported, name):
     assert clause_of(name) in reported(name)
 
 
-@pytest.mark.parametrize(("contract", "options"), DEPARTURES, ids=str)
+@pytest.mark.parametrize(("contract", "options"), ALTERNATIVES, ids=str)
 def test_a_permitted_option_raises_no_alarm(contract, options):
     runner = examine(contract, CONFORMING[contract](options), seed=1, walks=10, fixed=False)
     assert not runner.findings

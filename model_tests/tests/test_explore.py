@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.spin import explored, spun
+from benchmarks.spin import run_explorer, run_spin
 from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.explorer import Explorer
 from leaseproof_spec.registry import contract, installed
@@ -59,7 +59,7 @@ def test_spin_counts_the_same(program):
     program("spin")
     program("gcc")
     bounds = {"messages": 2, "clients": 2, "ttl": 3, "max-age": 2}
-    assert spun(bounds).counts == explored(bounds).counts
+    assert run_spin(bounds).counts == run_explorer(bounds).counts
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 from backends.catalog import random_options
 from backends.everything import BROKEN, CONFORMING
-from benchmarks.detection import breed
+from benchmarks.detection import run_mutants
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof_fuzz.campaign import Progress
 from leaseproof_fuzz.coverage import cover, features
@@ -68,7 +68,7 @@ def test_mutants_mix_their_parents_and_keep_references_pointing_back():
 
 @pytest.mark.parametrize("contract", checkable())
 def test_mutants_raise_no_alarm_on_a_conforming_backend(contract):
-    runner = breed(contract, CONFORMING[contract](random_options(checkable()[contract].terms, 7)), 7, 80)
+    runner = run_mutants(contract, CONFORMING[contract](random_options(checkable()[contract].terms, 7)), 7, 80)
     assert runner.traces.total() > 50
     assert not runner.findings
 
@@ -79,7 +79,7 @@ def test_mutants_find_what_their_parents_do_not():
         parents = Runner(checkable()[contract], target)
         run_phases(parents, [FIXED])
     assert not parents.findings
-    assert f"{contract}.{clause}" in [found.name for found in breed(contract, exports, 1, 150).findings]
+    assert f"{contract}.{clause}" in [found.name for found in run_mutants(contract, exports, 1, 150).findings]
 
 
 def test_a_finding_crosses_to_another_process_with_its_clause_intact():

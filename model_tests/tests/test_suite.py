@@ -13,8 +13,8 @@ from leaseproof_fuzz.runner import Runner
 from leaseproof_reference.holds import queue
 from leaseproof_spec.core.calls import WAIT
 from leaseproof_spec.registry import checkable
-from tools.recounted import RECOUNTED
-from tools.suite import FULLEST
+from tools.documented_bugs import DOCUMENTED_BUGS
+from tools.suite import ALL_EXPORTS
 
 
 def unreached(runner):
@@ -24,7 +24,7 @@ def unreached(runner):
 
 @pytest.mark.parametrize("contract", checkable())
 def test_the_suite_alone_reaches_every_clause(contract):
-    with closing(EmbeddedTarget(FULLEST)) as target:
+    with closing(EmbeddedTarget(ALL_EXPORTS)) as target:
         runner = Runner(checkable()[contract], target)
         for trace in filter(runner.suits, shipped_suite()):
             runner.play(runner.walk(trace.calls, observe=False))
@@ -36,7 +36,7 @@ def test_the_suite_alone_reaches_every_clause(contract):
 
 def test_the_fixed_pass_of_all_contracts_fits_ten_seconds_at_5_ms_a_call():
     calls = 0
-    with closing(EmbeddedTarget(FULLEST)) as target:
+    with closing(EmbeddedTarget(ALL_EXPORTS)) as target:
         for each in checkable().values():
             runner = Runner(each, target)
             run_phases(runner, [FIXED])
@@ -47,14 +47,14 @@ def test_the_fixed_pass_of_all_contracts_fits_ten_seconds_at_5_ms_a_call():
 
 def test_the_tour_supplies_what_the_suite_cannot_reach_on_some_target(monkeypatch):
     monkeypatch.setattr(queue, "PEER_HELD_DECISION_MEMORY", 450)
-    with closing(EmbeddedTarget({**FULLEST, "PEER_HELD_DECISION_MEMORY": 450})) as target:
+    with closing(EmbeddedTarget({**ALL_EXPORTS, "PEER_HELD_DECISION_MEMORY": 450})) as target:
         runner = Runner(checkable()["holds"], target)
         run_phases(runner, [FIXED])
     assert (unreached(runner), runner.findings) == ([], {})
 
 
-def test_each_recounted_bug_ships():
-    for contract, bugs in RECOUNTED.items():
+def test_each_documented_bug_ships():
+    for contract, bugs in DOCUMENTED_BUGS.items():
         for title, calls in bugs.items():
             assert read_trace(SUITE / f"{contract}-{title}.json").calls[: len(calls)] == list(calls)
 
@@ -68,7 +68,7 @@ def test_each_recounted_bug_ships():
         ("OneCommitPerBatch", "landing-one-landing-behind-another"),
     ],
 )
-def test_a_recounted_bugs_trace_shows_that_bug(name, file):
+def test_a_documented_bugs_trace_shows_that_bug(name, file):
     contract, clause, exports = BROKEN[name]
     with closing(EmbeddedTarget(exports)) as target:
         finding = Runner(checkable()[contract], target).replay(read_trace(SUITE / f"{file}.json").calls, None)

@@ -104,7 +104,9 @@ def main() -> int:
     for library in chosen:
         for label, expected, found, output in results(library, options.budget):
             differs = found != expected
-            total, unexpected = total + 1, unexpected + differs
+            total += 1
+            if differs:
+                unexpected += 1
             print(f"{label}: {found}" + (f"  UNEXPECTED, in place of: {expected}" if differs else ""), flush=True)
             if differs or options.verbose:
                 print(output, flush=True)

@@ -1,4 +1,4 @@
-"""Apart from the other adapter, since no fault is tried once a plain trace fails."""
+"""This is a separate adapter because no fault is tried once a trace without faults has failed."""
 
 from contextlib import suppress
 

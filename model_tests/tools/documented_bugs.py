@@ -1,4 +1,4 @@
-"""The bugs that the contracts' own comments recount, each as the shortest trace that would show it."""
+"""The bugs that the contracts' own comments describe, each as the shortest trace that would show it."""
 
 from collections.abc import Mapping, Sequence
 
@@ -20,7 +20,7 @@ def _box(*, undated: bool = False) -> Mailbox:
 
 _TWO_LANDINGS = (Record(opsEnd=1, evidenceEnd=1, landed=1), Record(opsEnd=2, evidenceEnd=2, landed=2))
 
-RECOUNTED: Mapping[str, Mapping[str, Sequence[Call]]] = {
+DOCUMENTED_BUGS: Mapping[str, Mapping[str, Sequence[Call]]] = {
     "mailbox": {
         "reap-restarts-seq": _box().send(2).claim("A").reap().send().ack("A", 2),
         "reap-goes-by-the-last-message": _box().send().send(sentAt=FUTURE).send().reap(),
