@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from leaseproof.targets import room
+from leaseproof.targets import disk_space
 from leaseproof.targets.scratch import Scratch
 from leaseproof.tracing import seccomp
 from leaseproof.tracing.tracer import Tracer, Watch
@@ -225,10 +225,10 @@ def test_a_quota_is_found_by_writing(monkeypatch):
         raise OSError(errno.EDQUOT, "Disk quota exceeded")
 
     with closing(Scratch()) as scratch:
-        scratch.room.require([Raised(None, "a bug")])
-        monkeypatch.setattr(room.tempfile, "TemporaryFile", refuse)
+        scratch.disk_space.require([Raised(None, "a bug")])
+        monkeypatch.setattr(disk_space.tempfile, "TemporaryFile", refuse)
         with pytest.raises(TargetError, match=r"quota exceeded.*TMPDIR"):
-            scratch.room.require([Raised(None, "disk I/O error")])
+            scratch.disk_space.require([Raised(None, "disk I/O error")])
 
 
 TICKING = """

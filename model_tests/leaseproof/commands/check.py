@@ -129,11 +129,11 @@ def replay(
         if trace.contract not in runners:
             [chosen] = choose_contracts(target, [trace.contract], variants)
             runners[trace.contract] = report.runner(chosen, target)
-            runners[trace.contract].seeks_leak = not (hosting.tell or hosting.is_debugged)  # that makes other calls
+            runners[trace.contract].seeks_leak = not (hosting.log or hosting.is_debugged)  # that makes other calls
         if hosting.is_debugged and is_scheduled(trace.calls):
             raise UsageError(f"{path} has faults, whose timing a debugger would upset; use --verbose")
-        if hosting.tell:
-            hosting.tell(str(path))
+        if hosting.log:
+            hosting.log(str(path))
         runner, found = runners[trace.contract], list[Failure]()
         try:
             if is_scheduled(trace.calls):

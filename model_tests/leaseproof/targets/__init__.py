@@ -1,1 +1,1 @@
-"""Where a backend runs: in this process, or in a child that speaks JSON lines."""
+"""A target is a backend that is being checked. It runs in this process, or in a child that speaks JSON lines."""

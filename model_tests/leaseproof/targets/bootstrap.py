@@ -1,4 +1,7 @@
-"""Starts the Python host in an environment without leaseproof. It lends our packages, and none of our dependencies."""
+"""Starts `serve.py` under the user's own Python (`--python`), where leaseproof is not installed.
+
+It makes our packages importable there, but not our dependencies, which could clash with the user's.
+"""
 
 import os
 import runpy
@@ -10,11 +13,14 @@ _PACKAGES = ("leaseproof", "leaseproof_engines", "leaseproof_fuzz", "leaseproof_
 
 
 def roots() -> str:
+    """The folders that hold our packages, joined as in PATH. The parent passes this as the first argument."""
     files = [str(spec.origin) for spec in map(find_spec, _PACKAGES) if spec]
     return os.pathsep.join(dict.fromkeys(os.path.dirname(os.path.dirname(file)) for file in files))
 
 
 class _Finder:
+    """An import hook that finds our packages in these folders, and nothing else."""
+
     def __init__(self, folders: list[str]) -> None:
         self._folders = folders
 

@@ -1,4 +1,4 @@
-"""JSON lines to and from a child process, with no way for the child to block us."""
+"""Starts a child process and exchanges JSON lines with it. No pipe blocks, so a child that hangs cannot hang us."""
 
 import json
 import os
@@ -13,22 +13,29 @@ from contextlib import suppress
 from typing import Any
 
 from leaseproof.targets import janitor
-from leaseproof.targets.family import Family
 from leaseproof.targets.hosting import PLAIN, Hosting
+from leaseproof.targets.process_tree import ProcessTree
 from leaseproof_fuzz.target import TargetError
 
 MAX_LINE_BYTES = 64 * 2**20
 _KEPT_OUTPUT_BYTES = 2**14
+_SHOWN_OUTPUT_LINES = 15
 
 
 class NoAnswerError(Exception):
+    """The child hung or ended before it replied."""
+
     def __init__(self, *, hung: bool, detail: str) -> None:
         super().__init__(detail)
         self.hung = hung
 
 
 class Channel:
-    """On stdio, or else on two descriptors whose numbers end its command line, so that it may print what it likes."""
+    """The pipes to one child process.
+
+    With `stdio`, requests and replies use the child's stdin and stdout. Otherwise they use two more descriptors, whose
+    numbers are added to its command line, so that it is free to print.
+    """
 
     def __init__(
         self,
@@ -39,25 +46,27 @@ class Channel:
         before_exec: Callable[[], None] | None = None,
         hosting: Hosting = PLAIN,
     ) -> None:
-        self.tell = hosting.tell
-        self.family = Family()
+        self.log = hosting.log
+        self.tree = ProcessTree()
 
         def prepare() -> None:
-            self.family.join()
+            self.tree.tag_this_process()
             if before_exec:
                 before_exec()
 
-        self._printed, printing = os.pipe()
-        own_input, own_output = (None, None) if hosting.is_debugged else (subprocess.DEVNULL, printing)
-        their_input, self._requests = os.pipe()
-        self._replies, their_output = os.pipe()
+        self._printed, child_printed = os.pipe()
+        # A child that is being debugged shares our terminal.
+        console_input = None if hosting.is_debugged else subprocess.DEVNULL
+        console_output = None if hosting.is_debugged else child_printed
+        child_requests, self._requests = os.pipe()
+        self._replies, child_replies = os.pipe()
         try:
             self._process = subprocess.Popen(
-                command if stdio else [*command, str(their_input), str(their_output)],
-                stdin=their_input if stdio else own_input,
-                stdout=their_output if stdio else own_output,
-                stderr=own_output,
-                pass_fds=() if stdio else (their_input, their_output),
+                command if stdio else [*command, str(child_requests), str(child_replies)],
+                stdin=child_requests if stdio else console_input,
+                stdout=child_replies if stdio else console_output,
+                stderr=console_output,
+                pass_fds=() if stdio else (child_requests, child_replies),
                 env={**os.environ, **(env or {})},
                 start_new_session=True,  # so that what it spawns can be killed with it
                 preexec_fn=prepare,
@@ -68,19 +77,25 @@ class Channel:
             reason = error.strerror if isinstance(error, OSError) else "its system calls could not be intercepted"
             raise TargetError(f"cannot start {command[0]}: {reason}") from error
         finally:
-            for descriptor in (their_input, their_output, printing):
+            for descriptor in (child_requests, child_replies, child_printed):
                 os.close(descriptor)
-        self.pid = self.family.group = self._process.pid
-        janitor.entrust(self.pid)
+        self.pid = self._process.pid
+        self.tree.group = self.pid
+        janitor.register(self.pid)
         self._selector = selectors.DefaultSelector()
         for descriptor in (self._requests, self._replies, self._printed):
             os.set_blocking(descriptor, False)
         for descriptor in (self._replies, self._printed):
             self._selector.register(descriptor, selectors.EVENT_READ)
         self._unsent = bytearray()
-        self._partial = bytearray()
+        self._partial_reply = bytearray()
+        """The start of a reply whose line break has not come yet."""
         self._lines: deque[bytearray] = deque()
-        self._output = self._unechoed = b""
+        """Complete replies that nobody has received yet."""
+        self._output = b""
+        """The end of what the child has printed, for error messages."""
+        self._unlogged = b""
+        """The start of a printed line whose line break has not come yet."""
         self._last_line = bytearray()
 
     def send(self, message: object) -> None:
@@ -90,45 +105,52 @@ class Channel:
     def receive(self, timeout: float) -> dict[str, Any]:
         if not self._lines:
             self._await_line(timeout)
-        if self.tell:  # what it printed before it answered
-            self._pump(0)
-            self._echo(b"\n" if self._unechoed else b"")
+        if self.log:
+            # Show what it printed before it replied, even if the last line is unfinished.
+            self._transfer(0)
+            self._log_output(b"\n" if self._unlogged else b"")
         line = self._last_line = self._lines.popleft()
         try:
             message = json.loads(line.decode())
         except (ValueError, RecursionError):
             message = None
         if not isinstance(message, dict):
-            raise self.breach("each line must be one JSON object; print anything else to stderr")
+            raise self.protocol_error("each line must be one JSON object; print anything else to stderr")
         return message
 
-    def breach(self, rule: str) -> TargetError:
-        self._pump(0.05)
+    def protocol_error(self, rule: str) -> TargetError:
+        """The error to raise when the last reply breaks this rule of the protocol."""
+        self._transfer(0.05)
         line = self._last_line[:200].decode(errors="replace")
         return TargetError(f"it broke the protocol with the line `{line}`: {rule}{self._last_output()}")
 
     @property
-    def unread(self) -> int:
+    def unread_replies(self) -> int:
         return len(self._lines)
 
     def fileno(self) -> int:
         return self._replies
 
-    def has_news(self) -> bool:
-        """Whether `receive` would not wait. Asking also drains what it prints, which could otherwise block it."""
-        self._pump(0)
+    def is_readable(self) -> bool:
+        """Whether a reply has come or the child has closed its pipe, so that `receive` would not wait.
+
+        This also reads what the child has printed. A full pipe would block it.
+        """
+        self._transfer(0)
         return bool(self._lines) or self._replies not in self._selector.get_map()
 
     def signal(self, number: int) -> None:
-        """To the whole group, as the command may be a wrapper around the real program."""
-        self.family.signal_group(number)
+        """Signal the whole process group, since the command may be a wrapper around the real program."""
+        self.tree.signal_group(number)
 
     def _await_line(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
         while not self._lines:
             # Checked before the pipes, so that all it wrote before it ended is read first.
-            status, overdue = self._process.poll(), time.monotonic() > deadline
-            if self._pump(0 if overdue or status is not None else 0.02) and not overdue:
+            status = self._process.poll()
+            overdue = time.monotonic() > deadline
+            wait = 0 if overdue or status is not None else 0.02
+            if self._transfer(wait) and not overdue:
                 continue
             if self._lines:
                 return
@@ -138,57 +160,65 @@ class Channel:
             if overdue:
                 raise NoAnswerError(hung=True, detail=f"no answer within {timeout:g} s{self._last_output()}")
 
-    def _pump(self, wait: float) -> bool:
-        """Whether any part of a reply came."""
+    def _transfer(self, wait: float) -> bool:
+        """Read from and write to whichever pipes are ready. Return whether any part of a reply came."""
         replied = False
         for key, _ in self._selector.select(wait):
             if key.fd == self._requests:
                 self._write()
-            elif not (data := os.read(key.fd, 2**16)):
+                continue
+            data = os.read(key.fd, 2**16)
+            if not data:
                 self._selector.unregister(key.fd)
             elif key.fd == self._printed:
                 self._output = (self._output + data)[-_KEPT_OUTPUT_BYTES:]
-                self._echo(data)
+                self._log_output(data)
             else:
                 replied = True
-                self._partial += data
+                self._partial_reply += data
                 if b"\n" in data:
-                    *lines, self._partial = self._partial.split(b"\n")
+                    *lines, self._partial_reply = self._partial_reply.split(b"\n")
                     self._lines += lines
-                elif len(self._partial) > MAX_LINE_BYTES:
-                    self._last_line, self._partial = self._partial, bytearray()
-                    raise self.breach(f"a line may have at most {MAX_LINE_BYTES // 2**20} MiB")
+                elif len(self._partial_reply) > MAX_LINE_BYTES:
+                    self._last_line = self._partial_reply
+                    self._partial_reply = bytearray()
+                    raise self.protocol_error(f"a line may have at most {MAX_LINE_BYTES // 2**20} MiB")
         return replied
 
-    def _echo(self, printed: bytes) -> None:
-        if self.tell:
-            *lines, self._unechoed = (self._unechoed + printed).split(b"\n")
+    def _log_output(self, printed: bytes) -> None:
+        if self.log:
+            *lines, self._unlogged = (self._unlogged + printed).split(b"\n")
             for line in lines:
-                self.tell(f"     | {line.decode(errors='replace')}")
+                self.log(f"     | {line.decode(errors='replace')}")
 
     def _write(self) -> None:
+        """Write as much as the pipe takes. `_transfer` writes the rest when there is room."""
         try:
-            del self._unsent[: os.write(self._requests, self._unsent)]
+            written = os.write(self._requests, self._unsent)
+            del self._unsent[:written]
         except BlockingIOError:
             pass
         except BrokenPipeError:
             self._unsent.clear()
-        waiting = self._requests in self._selector.get_map()
-        if self._unsent and not waiting:
+        is_registered = self._requests in self._selector.get_map()
+        if self._unsent and not is_registered:
             self._selector.register(self._requests, selectors.EVENT_WRITE)
-        elif waiting and not self._unsent:
+        elif is_registered and not self._unsent:
             self._selector.unregister(self._requests)
 
     def _last_output(self) -> str:
         lines = self._output.decode(errors="replace").strip().splitlines()
-        # Node follows the error that ends it with a long dump of objects.
-        lines[:-15] = [line for line in lines[:-15] if re.match(r"(?i)\w*error\b", line)][-1:]
-        return "".join(["; its last output:", *(f"\n  {line[:200]}" for line in lines)]) if lines else ""
+        if not lines:
+            return ""
+        # Node follows the error that ends it with a long dump of objects, so look for that error further up.
+        earlier_errors = [line for line in lines[:-_SHOWN_OUTPUT_LINES] if re.match(r"(?i)\w*error\b", line)]
+        shown = earlier_errors[-1:] + lines[-_SHOWN_OUTPUT_LINES:]
+        return "; its last output:" + "".join(f"\n  {line[:200]}" for line in shown)
 
     def close(self, grace: float = 0) -> None:
-        """With some grace, the child sees the end of its input first, and can run its exit hooks.
+        """Close the child's input, give it `grace` seconds to run its exit hooks, and kill its process group.
 
-        This ends its process group. A daemon that it started lives on, until `family.kill` or `end_families`.
+        A daemon that it started lives on, until `tree.kill` or `kill_trees`.
         """
         try:
             os.close(self._requests)
@@ -196,8 +226,8 @@ class Channel:
                 self._process.wait(grace)
         finally:
             self.signal(signal.SIGKILL)
-            self.family.group = 0  # the number may be given to a stranger
-            janitor.withdraw(self.pid)
+            self.tree.group = 0  # the kernel may now give this id to an unrelated process
+            janitor.unregister(self.pid)
             self._process.wait()
             self._selector.close()
             os.close(self._replies)

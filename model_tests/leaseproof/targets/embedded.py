@@ -19,12 +19,12 @@ from leaseproof_spec.core.values import Record
 from leaseproof_spec.review.variants import Variants
 
 
-class _Overdue(KeyboardInterrupt):
-    """Neither a backend's `except Exception` nor an event loop swallows this kind."""
+class _CallTimeout(KeyboardInterrupt):
+    """A call took too long. It is a KeyboardInterrupt so that no `except Exception` or event loop swallows it."""
 
 
 def _interrupt(*_: object) -> None:
-    raise _Overdue
+    raise _CallTimeout
 
 
 class EmbeddedTarget:
@@ -35,17 +35,16 @@ class EmbeddedTarget:
         self.origins: dict[str, list[Origin]] = {}
         self.backend = Backend(exports, interfaces(variants))
         self._scratch = Scratch()
-        self._shown: dict[str, Any] = {}
+        self._instance_capabilities: dict[str, Any] = {}
+        """The capabilities that the open instance declares."""
 
     def contracts(self) -> Sequence[str]:
         return list(self.backend.contracts)
 
     def capabilities(self, contract: str) -> Record:
         with self.open(contract):
-            declared, description = (
-                self.backend.contracts[contract] | self._shown,
-                Description(self.backend.describe()),
-            )
+            declared = self.backend.contracts[contract] | self._instance_capabilities
+            description = Description(self.backend.describe())
             self.origins[contract] = description.origins(contract)
             self.remarks += description.cautions(contract, declared, self.backend.contracts)
             return capabilities_of(contract, declared)
@@ -54,28 +53,29 @@ class EmbeddedTarget:
     def open(self, contract: str) -> Iterator["EmbeddedTarget"]:
         with self._scratch.folder() as folder:
             try:
-                self._shown = self.backend.open(contract, folder)
+                self._instance_capabilities = self.backend.open(contract, folder)
                 yield self
             finally:
-                if trouble := self.backend.close(contract, folder):
-                    add_remark(self.remarks, f"Closing an instance failed: {trouble}")
+                if problem := self.backend.close(contract, folder):
+                    add_remark(self.remarks, f"Closing an instance failed: {problem}")
 
     def run(self, calls: Sequence[Call]) -> list[Outcome]:
         seen = self._run(calls)
-        self._scratch.room.require(seen)
+        self._scratch.disk_space.require(seen)
         return seen
 
     def _run(self, calls: Sequence[Call]) -> list[Outcome]:
         if self.timeout == math.inf or threading.current_thread() is not threading.main_thread():
             return [self.backend.call(call) for call in calls]
         seen: list[Outcome] = []
-        # The alarm is borrowed: pytest-timeout may have set it.
-        handler, (remaining, interval) = signal.signal(signal.SIGALRM, _interrupt), signal.getitimer(signal.ITIMER_REAL)
+        # pytest-timeout may be using the alarm, so its handler and timer are put back afterwards.
+        handler = signal.signal(signal.SIGALRM, _interrupt)
+        remaining, interval = signal.getitimer(signal.ITIMER_REAL)
         try:
             for call in calls:
                 signal.setitimer(signal.ITIMER_REAL, seconds_allowed(call, self.timeout))
                 seen.append(self.backend.call(call))
-        except _Overdue:
+        except _CallTimeout:
             seen.append(Stopped(hung=True, detail=f"no answer within {self.timeout:g} s"))
         except SystemExit as error:
             seen.append(Stopped(hung=False, detail=f"it raised {error!r}"))
@@ -85,7 +85,7 @@ class EmbeddedTarget:
         return seen
 
     def restart(self) -> None:
-        pass
+        """There is no process to replace."""
 
     def close(self) -> None:
         try:

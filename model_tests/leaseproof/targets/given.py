@@ -1,4 +1,4 @@
-"""From what a user hands to `suite` or `state_machine` to a target."""
+"""Makes a target from the arguments that a user passes to `suite` or `state_machine`."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -14,7 +14,9 @@ from leaseproof_spec.core.signatures import signature_of
 from leaseproof_spec.registry import add, checkable
 
 Backend = str | os.PathLike[str] | ModuleType | Callable[..., object]
+"""A target's name as on the command line, a module, or a factory."""
 Fixtures = Callable[[str], object]
+"""Gives the value of the pytest fixture with this name."""
 
 
 def _no_fixtures(name: str) -> object:
@@ -22,6 +24,8 @@ def _no_fixtures(name: str) -> object:
 
 
 class Given:
+    """The arguments are checked at once, and the target is opened later, when a test runs."""
+
     def __init__(
         self, contract: str | Contract, backend: Backend, exports: Mapping[str, object], timeout: float
     ) -> None:
@@ -30,7 +34,9 @@ class Given:
             raise ValueError(f"there is no contract {contract!r}; choose from {', '.join(checkable())}")
         self.contract = checkable()[contract]
         self.name = os.fspath(backend) if isinstance(backend, str | os.PathLike) else None
-        self._backend, self._exports, self._timeout = backend, exports, timeout
+        self._backend = backend
+        self._exports = exports
+        self._timeout = timeout
         if self.name and exports:
             raise TypeError(f"{self.name} runs in a process of its own, so it must export {', '.join(exports)} itself")
         if unknown := exports.keys() - set(map(python_name, self.contract.exported)):
@@ -39,7 +45,7 @@ class Given:
             raise TypeError(f"the {contract} contract is a set of functions, so pass their module")
 
     def open(self, fixtures: Fixtures = _no_fixtures) -> Target:
-        """The caller closes it."""
+        """Open the target. The caller must close it."""
         if self.name:
             return open_target(self.name, self._timeout)
         if isinstance(self._backend, ModuleType):
@@ -54,15 +60,18 @@ class Given:
 
 
 def _with_fixtures(function: Callable[..., object], takes: tuple[str, ...], fixtures: Fixtures) -> object:
-    """We supply the parameters that the contract declares, by name. The others are fixtures."""
+    """Wrap a factory so that its extra parameters get pytest fixtures.
+
+    `takes` names the parameters that the contract supplies. Any other parameter without a default is a fixture.
+    """
     parameters = signature_of(function).parameters
     named = [each for each in parameters.values() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     required = [each.name for each in named if each.default is each.empty]
-    values = {name: fixtures(name) for name in required if name not in takes}
+    fixture_values = {name: fixtures(name) for name in required if name not in takes}
 
     @wraps(function, updated=())  # so that the report names the user's file
-    def supplied(*args: object, **keywords: object) -> object:
+    def wrapper(*args: object, **keywords: object) -> object:
         given = dict(zip(takes, args, strict=False)) | keywords
-        return function(**values, **{name: value for name, value in given.items() if name in parameters})
+        return function(**fixture_values, **{name: value for name, value in given.items() if name in parameters})
 
-    return supplied
+    return wrapper

@@ -1,4 +1,4 @@
-"""How a target's processes are run: by which Python, and whether somebody is watching."""
+"""How a target's processes are run: by which Python, and whether they are logged or debugged."""
 
 import os
 import shutil
@@ -16,12 +16,13 @@ from leaseproof_fuzz.target import TargetError
 class Hosting(NamedTuple):
     python: str | None = None
     """None for the one that runs leaseproof."""
-    tell: Callable[[str], None] | None = None
+    log: Callable[[str], None] | None = None
     """Gets each step as it is made, and each line that the backend prints."""
     is_debugged: bool = False
-    """The process has this one's terminal, and Node waits for a debugger."""
+    """If true, the child shares our terminal, and Node waits for a debugger to attach."""
 
     def python_command(self) -> list[str]:
+        """The command that runs `serve.py`, without its arguments."""
         # -P: a user's random.py or queue.py must not shadow what the child itself imports.
         if not self.python:
             return [sys.executable, "-P", "-u", "-m", "leaseproof.targets.serve"]
@@ -33,7 +34,10 @@ PLAIN = Hosting()
 
 @cache
 def _interpreter(given: str) -> str:
-    """A symlink is not followed, since its place is what makes the environment."""
+    """The absolute path of the Python that `--python` names.
+
+    A symlink is not resolved, since Python finds its virtual environment from the path that it was started by.
+    """
     found = shutil.which(Path(given, "bin", "python") if os.path.isdir(given) else given)
     if not found:
         raise TargetError(f"--python takes a Python or a virtual environment's folder, and {given} is neither")

@@ -44,8 +44,9 @@ process.exit(0);
 
 @cache
 def command_for(module: Path) -> tuple[list[str], dict[str, str]]:
-    """With what to add to its environment."""
-    if not (node := shutil.which("node")):
+    """The command, and the variables to add to its environment."""
+    node = shutil.which("node")
+    if not node:
         raise TargetError("it needs Node.js, and `node` is not on PATH. Install Node.js 20 or later")
     version = tuple(map(int, re.findall(r"\d+", _output(node, "--version"))[:2]))
     if version and version < _OLDEST:
@@ -60,7 +61,8 @@ def command_for(module: Path) -> tuple[list[str], dict[str, str]]:
     # tsx's command would put a second process between us and the module, so only its loader is used.
     loader = _loader_in_project(node, module, environment) or _loader_behind(shutil.which("tsx"), environment)
     strips_types = not loader and _output(node, "--print", "Boolean(process.features.typescript)") == "true"
-    if not (loader or (strips_types and not _is_commonjs(module))):
+    if not loader and (not strips_types or _is_commonjs(module)):
+        # Node cannot load this module by stripping its types, so have npm fetch tsx.
         pinned = _output("npm", "exec", "--yes", "--prefer-offline", f"--package={_TSX}", "--call", "command -v tsx")
         loader = _loader_behind(pinned, environment)
     if not loader and strips_types:
@@ -112,7 +114,7 @@ def _loader_behind(command: str | None, environment: Mapping[str, str]) -> str:
 
 
 def _is_commonjs(module: Path) -> bool:
-    """As `npm init` leaves a package. Node alone then refuses `import` and `export` in a .ts file."""
+    """Whether this .ts file is in a CommonJS package, as `npm init` makes. Node then refuses `import` and `export`."""
     package = _nearest(module, "package.json")
     return bool(module.suffix == ".ts" and package and re.search(rb'"type"\s*:\s*"commonjs"', package.read_bytes()))
 

@@ -25,12 +25,17 @@ LEAST_SETUP_SECONDS = 12
 
 
 class Peer(Channel):
+    """The other end of the protocol: the user's own program, or one of our hosts with the user's module loaded."""
+
     contracts: Mapping[str, Any] | None = None
+    """The capabilities for each contract that it implements. None until its handshake has been read."""
     batches = True
+    """Whether it takes several calls in one request."""
     is_our_host = False
     hello: Mapping[str, Any] = {}
-    owed = 1
-    """The lines that it has yet to send. If any are left when the next request is due, it is out of step."""
+    """Its handshake, which is the first line that it sends."""
+    pending_replies = 1
+    """How many replies it has yet to send, at first the handshake. If it leaves any unsent, it cannot be used again."""
 
     @staticmethod
     def hosted(
@@ -41,8 +46,8 @@ class Peer(Channel):
         *,
         before_exec: Callable[[], None] | None = None,
     ) -> "Peer":
-        """One of our own hosts, for Python or Node. It learns the contracts from its first line."""
-        stacks = {STACKS: "1"} if hosting.tell else {}
+        """Start one of our own hosts, for Python or Node, and send it the contracts' interfaces."""
+        stacks = {STACKS: "1"} if hosting.log else {}
         peer = Peer(command, {**(env or {}), **stacks}, before_exec=before_exec, hosting=hosting)
         peer.is_our_host = True
         peer.send(interfaces(variants))
@@ -51,97 +56,113 @@ class Peer(Channel):
     def receive(self, timeout: float) -> dict[str, Any]:
         message = super().receive(timeout)
         if self.is_our_host and "hostFailed" in message:
-            self.owed += 1  # it is ending, so the next request needs a new process
+            self.pending_replies += 1  # it is ending, so the next request needs a new process
             raise DriverError.saying(str(message["hostFailed"]))
         return message
 
-    def greet(self, timeout: float = 0) -> Mapping[str, Any]:
+    def handshake(self, timeout: float = 0) -> Mapping[str, Any]:
+        """Read the handshake, unless that has been done, and return `contracts`."""
         if self.contracts is None:
-            try:
-                hello = self.receive(max(timeout, LEAST_SETUP_SECONDS))
-            except NoAnswerError as error:
-                raise TargetError(f"it did not finish loading: {error}") from error
-            if hello.get("error") is not None:
-                slips = Description(hello["description"]).slips() if hello.get("describes") is True else ()
-                raise TargetError("\n".join([str(hello["error"]), *slips]))
-            version, contracts = hello.get("leaseproof"), hello.get("contracts")
-            if type(version) is int and version != PROTOCOL:
-                raise self.breach(f"this release speaks version {PROTOCOL} of the protocol")
-            if version != PROTOCOL or not isinstance(contracts, dict):
-                raise self.breach(f'its first line must be {{"leaseproof": {PROTOCOL}, "contracts": {{...}}}}')
-            if not all(isinstance(capabilities, dict) for capabilities in contracts.values()):
-                raise self.breach("each contract needs an object of capabilities")
-            self._settle()
-            self.hello, self.batches = hello, hello.get("batches") is not False
-            plain = {} if self.batches else {"scribbles": False}
-            self.contracts = {name: plain | capabilities for name, capabilities in contracts.items()}
+            hello = self._receive_valid_handshake(timeout)
+            self._count_reply()
+            self.hello = hello
+            self.batches = hello.get("batches") is not False
+            # A program without batches is not asked to overwrite a call's arguments afterwards, unless it offers to.
+            defaults = {} if self.batches else {"scribbles": False}
+            self.contracts = {name: defaults | capabilities for name, capabilities in hello["contracts"].items()}
         return self.contracts
 
+    def _receive_valid_handshake(self, timeout: float) -> dict[str, Any]:
+        try:
+            hello = self.receive(max(timeout, LEAST_SETUP_SECONDS))
+        except NoAnswerError as error:
+            raise TargetError(f"it did not finish loading: {error}") from error
+        if hello.get("error") is not None:
+            hints = Description(hello["description"]).typo_warnings() if hello.get("describes") is True else ()
+            raise TargetError("\n".join([str(hello["error"]), *hints]))
+        version = hello.get("leaseproof")
+        contracts = hello.get("contracts")
+        if type(version) is int and version != PROTOCOL:
+            raise self.protocol_error(f"this release speaks version {PROTOCOL} of the protocol")
+        if version != PROTOCOL or not isinstance(contracts, dict):
+            raise self.protocol_error(f'its first line must be {{"leaseproof": {PROTOCOL}, "contracts": {{...}}}}')
+        if not all(isinstance(capabilities, dict) for capabilities in contracts.values()):
+            raise self.protocol_error("each contract needs an object of capabilities")
+        return hello
+
     def caution_about(self, contract: str, opened: Mapping[str, object]) -> None:
-        """For a user's own program: what is passed over in its handshake, and in its answer to `open`."""
+        """For a user's own program, warn of whatever we ignore in its handshake and in its answer to `open`."""
         caution_unknown("The handshake", "key", self.hello, ("leaseproof", "contracts", "batches"))
-        caution_unknown("The handshake", "contract", self.greet(), checkable())
+        caution_unknown("The handshake", "contract", self.handshake(), checkable())
         if type(self.hello.get("batches", True)) is not bool:
             caution('The handshake\'s "batches" was passed over. It must be true or false.')
-        for where, declared in (("The handshake", self.greet()[contract]), ("The answer to open", opened)):
+        for where, declared in (("The handshake", self.handshake()[contract]), ("The answer to open", opened)):
             caution_misdeclared(where, checkable()[contract], declared)
 
     def answer(self, timeout: float) -> dict[str, Any]:
         answer = self.receive(timeout)
-        self._settle()
+        self._count_reply()
         return answer
 
-    def _settle(self) -> None:
-        if self.unread >= self.owed:
-            for _ in range(self.owed):
-                self.receive(0)
-            raise self.breach("nothing had asked for it")
-        self.owed -= 1
+    def _count_reply(self) -> None:
+        """Count the reply that was just received, and fail if more have come than were asked for."""
+        if self.unread_replies >= self.pending_replies:
+            for _ in range(self.pending_replies):
+                self.receive(0)  # so that the error quotes the first surplus line
+            raise self.protocol_error("nothing had asked for it")
+        self.pending_replies -= 1
 
     def request(self, message: Mapping[str, object]) -> None:
         if "open" in message and not self.batches:
-            self._singly.begin(message)
-        self.owed += 1
+            self._unbatched.begin(message)
+        self.pending_replies += 1
         self.send(message)
 
     def ask(self, message: Mapping[str, object], timeout: float) -> dict[str, Any]:
+        """Send a request that is not a call, such as "open", and wait for its answer."""
         self.request(message)
         answer = self.answer(max(timeout, LEAST_SETUP_SECONDS))
         if not answer.keys() & {"ok", "error"}:
-            raise self.breach(f'the answer to "{next(iter(message))}" has "ok" or "error"')
+            raise self.protocol_error(f'the answer to "{next(iter(message))}" has "ok" or "error"')
         return answer
 
     def send_together(self, calls: Sequence[Call]) -> None:
-        """Each gets an answer, which has its "index" if there are several."""
+        """Send calls that are to run concurrently. If there are several, each answer has the "index" of its call."""
         data = [call_to_json(call) for call in calls]
-        self.owed += len(data)
-        self.send({"together": data} if data[1:] else {"calls": data} if self.batches else data[0])
+        self.pending_replies += len(data)
+        if len(data) > 1:
+            self.send({"together": data})
+        elif self.batches:
+            self.send({"calls": data})
+        else:
+            self.send(data[0])
 
     def send_calls(self, calls: Sequence[Call]) -> None:
+        """Send calls that are to run one after another. `outcome` then gives their outcomes in order."""
         if self.batches:
-            self.owed += len(calls)
+            self.pending_replies += len(calls)
             self.send({"calls": [call_to_json(call) for call in calls]})
         else:
-            self._singly.send(calls)
+            self._unbatched.send(calls)
 
     def outcome(self, timeout: float) -> Outcome:
         try:
-            return self.next_outcome(timeout) if self.batches else self._singly.outcome(timeout)
+            return self.receive_outcome(timeout) if self.batches else self._unbatched.outcome(timeout)
         except NoAnswerError as error:
             return Stopped(error.hung, str(error))
 
-    def next_outcome(self, timeout: float) -> Outcome:
-        return self.outcome_in(self.answer(timeout))
+    def receive_outcome(self, timeout: float) -> Outcome:
+        return self.parse_outcome(self.answer(timeout))
 
-    def outcome_in(self, answer: dict[str, Any]) -> Outcome:
+    def parse_outcome(self, answer: dict[str, Any]) -> Outcome:
         try:
             return outcome_from_json(answer)
         except ValueError as error:
-            raise self.breach(str(error)) from error
+            raise self.protocol_error(str(error)) from error
 
     @cached_property
-    def _singly(self) -> "_Singly":
-        return _Singly(self)
+    def _unbatched(self) -> "_UnbatchedCalls":
+        return _UnbatchedCalls(self)
 
 
 class Spawn(Protocol):
@@ -149,17 +170,22 @@ class Spawn(Protocol):
         """Starts a process of the target."""
 
 
-class _Singly:
-    """For a program that takes one call at a time. It sees no reference, and none of the kit's own operations."""
+class _UnbatchedCalls:
+    """Feeds a trace to a program that takes one call at a time.
 
-    _OURS = (WAIT, "reopen", "crossProcessSafe")
+    An argument that refers to an earlier result is replaced by that result before the call is sent. The steps that are
+    not calls to the backend, such as waiting and reopening, are carried out here.
+    """
+
+    _LOCAL_STEPS = (WAIT, "reopen", "crossProcessSafe")
 
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
         self.begin({})
 
-    def begin(self, opening: Mapping[str, Any]) -> None:
-        self._opening = opening
+    def begin(self, open_request: Mapping[str, Any]) -> None:
+        """Start a new trace. `open_request` is the request that opened its instance."""
+        self._open_request = open_request
         self._pending: deque[Call] = deque()
         self._seen: list[Outcome] = []
 
@@ -168,25 +194,31 @@ class _Singly:
         self._send_next()
 
     def _send_next(self) -> None:
-        if self._pending and self._pending[0].op not in self._OURS:
+        if self._pending and self._pending[0].op not in self._LOCAL_STEPS:
             self._peer.request(call_to_json(resolve(self._pending[0], self._seen)))
 
     def outcome(self, timeout: float) -> Outcome:
         call = self._pending.popleft()
-        outcome = self._perform(call, timeout) if call.op in self._OURS else self._peer.next_outcome(timeout)
+        outcome = (
+            self._perform_locally(call, timeout)
+            if call.op in self._LOCAL_STEPS
+            else self._peer.receive_outcome(timeout)
+        )
         self._seen.append(outcome)
         self._send_next()
         return outcome
 
-    def _perform(self, call: Call, timeout: float) -> Outcome:
-        opening, pending, seen = self._opening, self._pending, self._seen
+    def _perform_locally(self, call: Call, timeout: float) -> Outcome:
+        open_request = self._open_request
         if call.op == WAIT:
             time.sleep(call.args[0] / 1000)
             return None
         if call.op == "crossProcessSafe":
-            return freeze(self._peer.greet()[opening["open"]].get(call.op, UNDEFINED))
-        closed = self._peer.ask({"close": opening["open"], "dir": opening["dir"], "keep": True}, timeout)
-        opened = self._peer.ask(opening, timeout)
+            return freeze(self._peer.handshake()[open_request["open"]].get(call.op, UNDEFINED))
+        # Reopen. A request to open calls `begin`, but this trace goes on, so its progress is put back.
+        pending, seen = self._pending, self._seen
+        closed = self._peer.ask({"close": open_request["open"], "dir": open_request["dir"], "keep": True}, timeout)
+        opened = self._peer.ask(open_request, timeout)
         self._pending, self._seen = pending, seen
-        trouble = closed.get("error") or opened.get("error")
-        return Raised(None, str(trouble)) if trouble else None
+        problem = closed.get("error") or opened.get("error")
+        return Raised(None, str(problem)) if problem else None

@@ -13,7 +13,7 @@ URL_VARIABLE = "LEASEPROOF_POSTGRES_URL"
 
 
 def without_password(target: str) -> str:
-    """Any URL's, so that a mistyped scheme does not give it away either."""
+    """Remove the password from a URL of any scheme, so that a mistyped scheme does not give it away either."""
     target = re.sub(r"(?i)([?&\s])(ssl)?password=[^&]*&?", r"\1", target).rstrip("?&")
     return re.sub(r"(://[^:/@]*):.*@", r"\1@", target, flags=re.DOTALL)
 
@@ -27,7 +27,8 @@ def exports(url: str) -> Mapping[str, Any]:
     except ImportError as error:
         raise TargetError("it needs psycopg. Install leaseproof with its extra: leaseproof[postgres]") from error
 
-    # The errors that libpq would give for these quote parts of the password.
+    # Refuse a URL that libpq cannot parse, or would misread because its password has a bare @ or /. In either case,
+    # libpq's own error would quote a part of the password.
     try:
         psycopg.conninfo.conninfo_to_dict(url)
         is_valid = not re.match(r"\w+://[^:/@]*:(?!\d*/[^@]*\?)[^@]*[@/].*@", url)

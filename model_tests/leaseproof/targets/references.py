@@ -30,3 +30,4 @@ REFERENCES: Mapping[str, Mapping[str, Any]] = {
     },
 }
 EVERY_CONTRACT: Mapping[str, Any] = {**REFERENCES["memory"], **_exports(clearance)}
+"""The target that is used when none is named. It implements every contract."""

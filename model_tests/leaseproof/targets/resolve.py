@@ -1,4 +1,4 @@
-"""From the TARGET on a command line to a target."""
+"""Opens the target that a command line names."""
 
 import os
 import shlex
@@ -32,18 +32,29 @@ def open_target(
     variants: Variants | None = None,
     hosting: Hosting = PLAIN,
 ) -> Target:
-    """The caller closes it. `old` is an earlier version. `is_apart`: even a reference gets a process of its own."""
+    """Open the target, which the caller must close. With no name, it is our reference implementations.
+
+    `old` names an earlier version of the backend, for testing upgrades. A reference runs in this process, unless
+    `is_apart` asks for a child process.
+    """
     if name is None:
         return EmbeddedTarget(EVERY_CONTRACT, variants=variants)
-    spawn, spawn_old = spawner(name, variants, hosting), spawner(old, None, hosting) if old else None
-    is_here = name in REFERENCES and not is_apart and hosting == PLAIN
-    target = EmbeddedTarget(REFERENCES[name], variants=variants) if is_here else ChildTarget(spawn, timeout)
-    target.scheduler = ProcessScheduler(target, spawn, spawn_old, recovery, timeout, hosting.tell)
+    spawn = spawner(name, variants, hosting)
+    spawn_old = spawner(old, None, hosting) if old else None
+    target: Target
+    if name in REFERENCES and not is_apart and hosting == PLAIN:
+        target = EmbeddedTarget(REFERENCES[name], variants=variants)
+    else:
+        target = ChildTarget(spawn, timeout)
+    target.scheduler = ProcessScheduler(target, spawn, spawn_old, recovery, timeout, hosting.log)
     return target
 
 
 def _caution_if_shadowing(name: str | None) -> None:
-    for path in (f"{name}.py", f"{name}/__init__.py") if name in REFERENCES else ():
+    """Warn if the user has a module with the name of a reference, since the name means the reference."""
+    if name not in REFERENCES:
+        return
+    for path in (f"{name}.py", f"{name}/__init__.py"):
         if os.path.isfile(path):
             caution(f"The target {name} is leaseproof's own reference. To check yours, give the path {path}.")
 
@@ -55,7 +66,7 @@ def files_of(*names: str | None) -> list[Path]:
 
 
 def spawner(name: str, variants: Variants | None = None, hosting: Hosting = PLAIN) -> Spawn:
-    """What starts a process of the target."""
+    """Return a function that starts a process of the target."""
     _caution_if_shadowing(name)
     host = partial(Peer.hosted, variants, hosting)
     is_ours = name in REFERENCES or name.startswith(postgres.SCHEMES)
@@ -78,7 +89,11 @@ def spawner(name: str, variants: Variants | None = None, hosting: Hosting = PLAI
         raise TargetError(f"there is no such file in {Path.cwd()}")
     if name.endswith(node.SUFFIXES):
         (program, *arguments), environment = node.command_for(Path(name).resolve())
-        options = ["--inspect-brk"] * hosting.is_debugged + ["--enable-source-maps"] * bool(hosting.tell)
+        options = []
+        if hosting.is_debugged:
+            options.append("--inspect-brk")
+        if hosting.log:
+            options.append("--enable-source-maps")
         return partial(host, [program, *options, *arguments], environment)
     if is_file or all(part.isidentifier() for part in name.split(".")):
         return partial(host, [*hosting.python_command(), name])

@@ -1,3 +1,5 @@
+"""Temporary folders for the instances of a target."""
+
 import os
 import secrets
 import tempfile
@@ -6,7 +8,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 
 from leaseproof.targets import janitor
-from leaseproof.targets.room import RoomCheck, no_room
+from leaseproof.targets.disk_space import DiskSpaceCheck, no_space_error
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Raised
 
@@ -20,15 +22,17 @@ class Scratch:
         try:
             self._root = tempfile.TemporaryDirectory(prefix="leaseproof-", dir=parent, ignore_cleanup_errors=True)
         except OSError as error:
-            raise no_room(parent, f"cannot be written to ({error.strerror})") from error
-        janitor.entrust(self._root.name)
-        self.room = RoomCheck(self._root.name)
+            raise no_space_error(parent, f"cannot be written to ({error.strerror})") from error
+        janitor.register(self._root.name)
+        self.disk_space = DiskSpaceCheck(self._root.name)
         self._unused: list[str] = []
+        """Folders that were left empty, and can be used again under a new name."""
         self._numbers = count(secrets.randbits(63))
 
     @contextmanager
     def folder(self) -> Iterator[str]:
-        # A server-backed store may take its schema from the last part alone, so that is unique, and an identifier.
+        """An empty folder for one trace. What the trace leaves in it is removed afterwards."""
+        # A store on a server may name its schema after this folder, so the name is unique and a valid identifier.
         path = os.path.join(self._root.name, f"case_{next(self._numbers):016x}")
         try:
             if self._unused:
@@ -36,12 +40,14 @@ class Scratch:
             else:
                 os.mkdir(path)
         except OSError as error:
-            raise no_room(os.path.dirname(self._root.name), f"cannot be written to ({error.strerror})") from error
+            raise no_space_error(
+                os.path.dirname(self._root.name), f"cannot be written to ({error.strerror})"
+            ) from error
         mode = os.stat(path).st_mode
         try:
             yield path
         except (OSError, TargetError) as error:
-            self.room.require([Raised(None, str(error))])  # that would be the cause to name
+            self.disk_space.require([Raised(None, str(error))])  # if the disk is full, report that instead
             raise
         finally:
             with suppress(OSError):
@@ -53,4 +59,4 @@ class Scratch:
     def close(self) -> None:
         janitor.remove_folder(self._root.name)
         self._root.cleanup()
-        janitor.withdraw(self._root.name)
+        janitor.unregister(self._root.name)

@@ -22,18 +22,21 @@ REFERENCE = "reference:"
 
 
 def place_of(target: str) -> tuple[Path, str]:
-    """The folder to import it from, and its name there. A file outside any package is loaded by its path instead."""
+    """The folder to import the target from, and its module name there. The name is empty for a file in no package."""
     if not target.endswith(".py"):
         return Path(), target
     path = Path(target).resolve()
-    root, parts = path.parent, [path.stem]
+    root = path.parent
+    parts = [path.stem]
     while (root / "__init__.py").exists():
-        root, parts = root.parent, [root.name, *parts]
-    return Path(os.path.relpath(root)), ".".join(parts) if parts[1:] else ""
+        parts.insert(0, root.name)
+        root = root.parent
+    name = ".".join(parts) if len(parts) > 1 else ""
+    return Path(os.path.relpath(root)), name
 
 
 def load(target: str) -> ModuleType:
-    # A cached file is trusted if its size and its second match, and a quick fix can leave both as they were.
+    # Python trusts a .pyc file if the source has the same size and time, to the second. A quick edit can keep both.
     sys.dont_write_bytecode = True
     sys.path.insert(0, os.getcwd())
     root, name = place_of(target)
@@ -45,7 +48,8 @@ def load(target: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec
     assert spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
     spec.loader.exec_module(module)
     return module
 
@@ -54,7 +58,7 @@ def exports_of(target: str) -> Mapping[str, Any]:
     if target.startswith(postgres.SCHEMES):
         return postgres.exports(os.environ[postgres.URL_VARIABLE] if target in postgres.SCHEMES else target)
     if target.startswith(REFERENCE):
-        from leaseproof.targets.references import REFERENCES  # other targets may lack what it needs
+        from leaseproof.targets.references import REFERENCES  # a user's Python may lack its dependencies
 
         return REFERENCES[target.removeprefix(REFERENCE)]
     return vars(load(target))
@@ -101,8 +105,8 @@ def _answer(backend: Backend, request: dict[str, Any], reply: Callable[[object],
             lambda index, outcome, turns: _send_outcome(reply, outcome, index=index, turns=turns),
         )
     elif "restartServer" in request:
-        trouble = backend.restart_server()
-        reply({"error": trouble} if trouble else {"ok": None})
+        problem = backend.restart_server()
+        reply({"error": problem} if problem else {"ok": None})
     elif "lingering" in request:
         reply({"ok": _lingering_threads()})
     elif "describe" in request:
@@ -115,8 +119,8 @@ def _answer(backend: Backend, request: dict[str, Any], reply: Callable[[object],
         except TargetError as error:
             reply({"error": str(error)})
     else:
-        trouble = backend.close(request["close"], request["dir"], keep=request["keep"])
-        reply({"error": trouble} if trouble else {"ok": None})
+        problem = backend.close(request["close"], request["dir"], keep=request["keep"])
+        reply({"error": problem} if problem else {"ok": None})
 
 
 def _serve(target: str, requests: BinaryIO, reply: Callable[[object], None]) -> None:

@@ -77,7 +77,7 @@ class Batch:
         if fault and fault.at == MOMENT:
             while time.monotonic() < self.start + usual * fault.nth / MOMENTS:
                 os.sched_yield()  # a sleep overshoots by more than a whole write can take
-            if not peer.has_news():
+            if not peer.is_readable():
                 self.watch.struck, self._is_stopped = Point(MOMENT, fault.nth), fault.kind == PAUSE
                 if fault.kind == KILL:
                     self.process.kill()
@@ -94,9 +94,11 @@ class Batch:
 
     def poll(self, *, during_pause: bool) -> None:
         peer, steps = self.process.peer, list(self.calls)
-        while len(self.answers) < len(steps) and ((has_news := peer.has_news()) or time.monotonic() > self.deadline):
+        while len(self.answers) < len(steps) and (
+            (is_readable := peer.is_readable()) or time.monotonic() > self.deadline
+        ):
             try:
-                answer = peer.answer(1 if has_news else 0)
+                answer = peer.answer(1 if is_readable else 0)
             except NoAnswerError as error:
                 stop = Stopped(error.hung, str(error).replace("within 0 s", f"within {self.seconds:g} s", 1))
                 self.answers = dict.fromkeys(steps, Answer(stop, time.monotonic(), None, during_pause)) | self.answers
@@ -107,9 +109,9 @@ class Batch:
                 continue
             index = answer.get("index") if steps[1:] else 0
             if type(index) is not int or index not in range(len(steps)) or steps[index] in self.answers:
-                raise peer.breach('each answer to "together" has the "index" of its call, from 0')
+                raise peer.protocol_error('each answer to "together" has the "index" of its call, from 0')
             turns = answer["turns"] if type(answer.get("turns")) is int else None
-            self.answers[steps[index]] = Answer(peer.outcome_in(answer), time.monotonic(), turns, during_pause)
+            self.answers[steps[index]] = Answer(peer.parse_outcome(answer), time.monotonic(), turns, during_pause)
 
     def _take_opening(self, answer: dict[str, Any], step: int, during_pause: bool) -> None:
         """The contracts say nothing of a `close()` that throws, so only an opening can fail."""

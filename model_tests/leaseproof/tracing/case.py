@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from leaseproof.targets.channel import NoAnswerError
-from leaseproof.targets.family import living_processes
+from leaseproof.targets.process_tree import living_processes
 from leaseproof.tracing import procfs
 from leaseproof.tracing.batches import Answer, Batch, Dispatcher
 from leaseproof.tracing.power import Disk
@@ -48,7 +48,7 @@ class Means(NamedTuple):
     new: Processes
     old: Processes | None
     restart_server: Callable[[], None]
-    tell: Callable[[str], None] | None
+    log: Callable[[str], None] | None
 
 
 class _EndedError(Exception):
@@ -144,15 +144,15 @@ class Case:
     def _ms(self, moment: float) -> float:
         return round((moment - self._began) * 1000, 4)
 
-    def _tell(self, text: str) -> None:
-        if self._means.tell:
-            self._means.tell(text)
+    def _log(self, text: str) -> None:
+        if self._means.log:
+            self._means.log(text)
 
     # Steps.
 
     def _play_step(self, step: int, call: Call) -> None:
         if call.op in (WAIT, RESTART):
-            self._tell(f"{step + 1:3}  {show_call(call)}")
+            self._log(f"{step + 1:3}  {show_call(call)}")
             start = self._ms(time.monotonic())
             time.sleep(call.args[0] / 1000) if call.op == WAIT else self._restart()
             self._run.history.append(Invocation(call.by, call.plain, None, start, self._ms(time.monotonic()), step))
@@ -228,7 +228,7 @@ class Case:
         seconds = max(recovery, min(timeout, 2)) if self._is_troubled or _injects(calls) else timeout
         batches = []
         for step, call in calls.items():
-            self._tell(f"{'' if is_implied else step + 1:>3}  {call.by}: {show_call(call)}")
+            self._log(f"{'' if is_implied else step + 1:>3}  {call.by}: {show_call(call)}")
         for name in dict.fromkeys(call.by for call in calls.values()):
             own = {step: call for step, call in calls.items() if call.by == name}
             watch = self._watch(next(iter(own.values())).fault)
@@ -289,14 +289,14 @@ class Case:
         self._is_troubled = True
         victims = [self._processes.pop(each) for each in ([name] if kind == KILL else list(self._processes))]
         others = [] if kind == KILL else [each for each in self._participants if each not in victims]
-        earlier = [process for process in others if process.peer.family.daemons()]
+        earlier = [process for process in others if process.peer.tree.daemons()]
         try:
             for process in (*victims, *earlier):
                 process.kill()
         finally:
             for process in victims:
                 process.peer.close()
-        if any(process.peer.family.lost_a_daemon for process in (*victims, *earlier)):
+        if any(process.peer.tree.has_killed_a_daemon for process in (*victims, *earlier)):
             self.has_spoilt_processes = True
             self._lose_server()
             self._means.new.drop_all()
@@ -305,7 +305,7 @@ class Case:
         elif self._disk:
             self._require_no_outsider()
             self._disk.cut(kind)
-        if not any(process.is_open or process.peer.owed for process in self._processes.values()):
+        if not any(process.is_open or process.peer.pending_replies for process in self._processes.values()):
             self._age([str(path) for path in Path(self._folder).rglob("*")])
         self._means.new.prepare(2)
 
@@ -335,7 +335,7 @@ class Case:
         lane = call.by if len(batch.calls) == 1 else f"{call.by}{list(batch.calls).index(step) + 1}"
         note = describe(call.fault, batch.watch.struck, step in run.struck) if call.fault else ""
         op = Invocation(lane, call.plain, outcome, self._ms(batch.start), self._ms(answer.time), step, note)
-        self._tell(f"     {lane} -> {show_outcome(outcome)}" + (f" ({note})" if note else ""))
+        self._log(f"     {lane} -> {show_outcome(outcome)}" + (f" ({note})" if note else ""))
         if batch.watch.was_interrupted and isinstance(outcome, Raised) and _EINTR.search(outcome.message):
             # Tracing caused this error, so the call is made again, as it is after an injected one.
             run.history.append(op._replace(end=math.inf))

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from leaseproof.targets.family import Family, end_families
 from leaseproof.targets.peer import Peer, Spawn
+from leaseproof.targets.process_tree import ProcessTree, kill_trees
 from leaseproof.tracing import seccomp
 from leaseproof.tracing.tracer import Tracer, Watch
 from leaseproof_fuzz.target import TargetError
@@ -24,7 +24,7 @@ class Process:
             if self.tracer:
                 self.tracer.started()
         if self.tracer:
-            self.tracer.pid, self.tracer.kill = self.peer.pid, self.peer.family.kill
+            self.tracer.pid, self.tracer.kill = self.peer.pid, self.peer.tree.kill
             self.tracer.replies = f"pipe:[{os.fstat(self.peer.fileno()).st_ino}]"
         self.is_used = self.is_open = False
         self.is_shaken = False
@@ -48,27 +48,27 @@ class Process:
         """With all that it has started."""
         if self.tracer:
             self.tracer.expect_kill()
-        self.peer.family.kill()
+        self.peer.tree.kill()
 
 
 class Processes:
     def __init__(self, spawn: Spawn, on_pause: Callable[[], None], *, is_traced: bool = True) -> None:
         self._spawn, self._on_pause, self._is_traced = spawn, on_pause, is_traced
         self._idle: list[Process] = []
-        self._families: list[Family] = []
+        self._trees: list[ProcessTree] = []
 
     def prepare(self, count: int) -> None:
         """They load while other work goes on."""
         while len(self._idle) < count:
             self._idle.append(Process(self._spawn, self._on_pause, is_traced=self._is_traced))
-            self._families.append(self._idle[-1].peer.family)
+            self._trees.append(self._idle[-1].peer.tree)
 
     def take(self, timeout: float) -> Process:
-        self._drop(lambda process: process.is_used and process.peer.has_news())
+        self._drop(lambda process: process.is_used and process.peer.is_readable())
         self.prepare(1)
         process = self._idle[0]
         try:
-            process.peer.greet(timeout)
+            process.peer.handshake(timeout)
             process.require_sound_tracer()
         except TargetError as error:
             self._drop(lambda each: each is process)
@@ -78,7 +78,7 @@ class Processes:
         return self._idle.pop(0)
 
     def give_back(self, process: Process) -> None:
-        if process.peer.owed or process.is_open:
+        if process.peer.pending_replies or process.is_open:
             process.peer.close()
         else:
             self._idle.insert(0, process)
@@ -102,4 +102,4 @@ class Processes:
         try:
             self._drop(lambda process: True, grace=0.5)
         finally:
-            end_families(self._families)
+            kill_trees(self._trees)

@@ -8,8 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 from leaseproof.targets.channel import NoAnswerError
-from leaseproof.targets.family import Family, end_families
 from leaseproof.targets.peer import Peer, Spawn
+from leaseproof.targets.process_tree import ProcessTree, kill_trees
 from leaseproof.targets.scratch import Scratch
 from leaseproof.tracing import seccomp
 from leaseproof.tracing.batches import Dispatcher
@@ -42,14 +42,14 @@ class ProcessScheduler:
         old: Spawn | None,
         recovery: float,
         timeout: float,
-        tell: Callable[[str], None] | None = None,
+        log: Callable[[str], None] | None = None,
     ) -> None:
         self.patience = Patience(timeout, recovery)
-        self._target, self._spawn, self._tell = target, spawn, tell
+        self._target, self._spawn, self._log = target, spawn, log
         self._dispatcher = Dispatcher()
         self._traced, self._untraced = self._pools(old, is_traced=True), self._pools(old, is_traced=False)
         self._controls = Controls()
-        self._operators: list[Family] = []
+        self._operators: list[ProcessTree] = []
         self._operator: Peer | None = None
         """Calls `restartServer`. It is not traced, since a server that it starts would inherit the filter."""
         self._scratch = Scratch()
@@ -80,7 +80,7 @@ class ProcessScheduler:
 
         def play_control(steps: Sequence[Call], *, is_traced: bool) -> Played:
             self.restart()
-            return self._play(model, steps, patience, explains, is_traced=is_traced, tell=None)
+            return self._play(model, steps, patience, explains, is_traced=is_traced, log=None)
 
         if not self.why_blind:
             self._controls.require_tracer_innocent(calls, played, play_control, explains)
@@ -97,7 +97,7 @@ class ProcessScheduler:
         """
         deadline = time.monotonic() + _TRYING_SECONDS
         for tries in range(1, _MOST_TRIES + 1):
-            played = self._play(model, calls, patience, explains, is_traced=True, tell=self._tell)
+            played = self._play(model, calls, patience, explains, is_traced=True, log=self._log)
             if not played.was_interrupted or not played.has_failed(explains):
                 return played
             self.restart()
@@ -117,7 +117,7 @@ class ProcessScheduler:
         explains: Callable[[Run], bool],
         *,
         is_traced: bool,
-        tell: Callable[[str], None] | None,
+        log: Callable[[str], None] | None,
     ) -> Played:
         new, old = self._traced if is_traced else self._untraced
         faults = [call.fault for call in calls if call.fault]
@@ -128,17 +128,19 @@ class ProcessScheduler:
         is_deadly = any(each.kind in (KILL, *POWER_CUTS) for each in faults)
         new.prepare(len({call.by for call in calls} - {OLD}) + 2 * is_deadly)
         with self._scratch.folder() as folder:
-            means = Means(self._dispatcher, new, old, self._restart_server, tell)
+            means = Means(self._dispatcher, new, old, self._restart_server, log)
             case = Case(means, model, calls, folder, patience, explains)
             try:
                 run = case.play()
                 run.leaves_files = any(files for _, _, files in os.walk(folder))
                 # After an ENOSPC of our own making, the store's errors say nothing about the real disk.
                 is_injected = any(each.kind in ("ENOSPC", "short-write") for each in faults)
-                self._scratch.room.require(op.outcome for op in (case.before_faults if is_injected else run.history))
+                self._scratch.disk_space.require(
+                    op.outcome for op in (case.before_faults if is_injected else run.history)
+                )
                 return Played(run, case.before_faults, case.was_interrupted)
             except StartError as error:
-                self._scratch.room.require([Raised(None, str(error))])
+                self._scratch.disk_space.require([Raised(None, str(error))])
                 return Played(Run(), [], case.was_interrupted, error)
             finally:
                 case.vacate()
@@ -168,12 +170,12 @@ class ProcessScheduler:
     def _start_operator(self) -> None:
         """Ahead of the trace, so that the restart comes before a server has flushed of its own accord."""
         self._target.restart()  # what it keeps connected would fail the next plain trace
-        if self._operator is None or self._operator.has_news():
+        if self._operator is None or self._operator.is_readable():
             self._close_operator()
             self._operator = self._spawn()
-            self._operators.append(self._operator.family)
-        self._operator.greet(self.patience.timeout)
-        self._operator.family.disown_later_children()  # the server must stay
+            self._operators.append(self._operator.tree)
+        self._operator.handshake(self.patience.timeout)
+        self._operator.tree.disown_later_children()  # the server must stay
 
     def _restart_server(self) -> None:
         assert self._operator
@@ -198,7 +200,7 @@ class ProcessScheduler:
         with ExitStack() as stack:  # last to first, and each even if another is interrupted
             stack.callback(self._scratch.close)
             stack.callback(self._dispatcher.close)
-            stack.callback(end_families, self._operators)
+            stack.callback(kill_trees, self._operators)
             stack.callback(self._close_operator)
             for processes in filter(None, (*self._traced, *self._untraced)):
                 stack.callback(processes.close)

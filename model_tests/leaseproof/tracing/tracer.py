@@ -292,7 +292,7 @@ class Tracer:
         self.expect_kill()
         self.kill()
         with suppress(ProcessLookupError):
-            os.kill(call.thread, signal.SIGKILL)  # it gets no answer, so it must end even if it has shed its mark
+            os.kill(call.thread, signal.SIGKILL)  # it gets no answer, so it must end even if it has lost its tag
         return _LATER
 
     def _fail(self, watch: Watch, kind: str, point: Point) -> int:
