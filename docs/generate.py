@@ -1,8 +1,13 @@
-"""Rewrites the end of each contract's page from the spec. Run it after changing a clause, a reading or a design."""
+"""Rewrites the end of each contract's page from the spec, and the README's count of broken backends.
 
+Run it after changing a clause, a reading or a design, or adding a broken backend.
+"""
+
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from backends.everything import BROKEN
 from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.diagram import mermaid
 from leaseproof_engines.explore.explorer import Explorer
@@ -67,6 +72,8 @@ def _review(contract: AnyContract) -> Iterator[str]:
 
 
 def pages() -> Iterator[tuple[Path, str]]:
+    readme = Path(__file__).parents[1] / "README.md"
+    yield readme, re.sub(r"\d+(?= of our own sequentially broken)", str(len(BROKEN)), readme.read_text())
     for name, contract in installed().items():
         path = Path(__file__).parent / "contracts" / f"{name}.md"
         tables = _tables(contract.terms) if contract.operations else ()

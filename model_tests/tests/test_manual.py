@@ -37,9 +37,19 @@ def shell(site):
     environment = os.environ | {"PYTHONPATH": str(site), "PATH": path}
 
     def run(command):
-        # The last --budget counts. The searches have tests of their own.
-        command = re.sub(r"^(leaseproof (check|diff|fuzz) [^#]*)", r"\1 --budget 0", command)
         return subprocess.run(command, shell=True, env=environment, text=True, capture_output=True)
+
+    return run
+
+
+def without_search(shell):
+    """The searches take most of the time, and have tests of their own."""
+
+    def run(command):
+        done = shell(re.sub(r"^(leaseproof (check|diff|fuzz) [^#]*)", r"\1 --budget 0", command))  # the last one counts
+        if not re.search("--(budget|phase|skip)", command):
+            done.stdout = re.sub(r"a partial check, without [^;]*; ", "", done.stdout)
+        return done
 
     return run
 
@@ -59,16 +69,25 @@ def follow(shell, language, text):
             assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
 
 
-@pytest.mark.parametrize("page", RUNNABLE)
-def test_a_page_can_be_followed(shell, program, page):
-    if page == "own-contracts":
-        program("node")
+def follow_page(shell, page):
     if page in STARTS_FROM_A_STORE:
         shell("leaseproof init python")
     for language, title, text in BLOCKS.findall(PAGES[page].read_text()):
         if title:
             Path(title).write_text(text)
         follow(shell, language, text)
+
+
+@pytest.mark.parametrize("page", RUNNABLE)
+def test_a_page_can_be_followed(shell, program, page):
+    if page == "own-contracts":
+        program("node")
+    follow_page(without_search(shell), page)
+
+
+@pytest.mark.long
+def test_the_first_page_can_be_followed_with_the_default_budget(shell):
+    follow_page(shell, "start")
 
 
 def test_no_snippet_goes_unrun():
