@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -12,18 +13,19 @@ from typing import NamedTuple
 from leaseproof_engines.formats.trace import Trace
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.coverage import Feature, cover
-from leaseproof_fuzz.jobs import Job, JobResult, as_parent, run_job
+from leaseproof_fuzz.jobs import Slice, SliceResult, as_parent, run_slice
 from leaseproof_fuzz.phases import tour_traces
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import Calls
-from leaseproof_fuzz.target import Factory
+from leaseproof_fuzz.target import Factory, add_remark
+from leaseproof_fuzz.workers import Job, JobResult, job_for, run_batch
 from leaseproof_spec.core.calls import Call
 
 _PARENTS_A_JOB = 60
 _TRACES_A_JOB = 200
 
 
-class Workers(NamedTuple):
+class CampaignWorkers(NamedTuple):
     """Where jobs run."""
 
     executor: Executor | None
@@ -34,7 +36,7 @@ class Workers(NamedTuple):
     """How long a job should be, for what it costs to start one."""
 
 
-class Progress:
+class ContractProgress:
     """A campaign's knowledge of one contract."""
 
     def __init__(self, runner: Runner, saved: Mapping[Path, Trace]) -> None:
@@ -60,35 +62,39 @@ class Progress:
     def is_replayed(self) -> bool:
         return self.traces["corpus"] >= len(self.saved)
 
-    def job(self, factory: Factory, random: Random, seconds: float, seconds_left: float) -> Job:
+    def job(self, factory: Factory, random: Random, seconds: float, seconds_left: float) -> Job[SliceResult]:
         """The corpus comes first. Then the tour takes turns with the search, until it is through."""
         queue = self.unplayed if self.unplayed or random.random() < 0.5 else self._tour
-        given, queue[-_TRACES_A_JOB:] = queue[-_TRACES_A_JOB:], []
+        given = queue[-_TRACES_A_JOB:]
+        del queue[-_TRACES_A_JOB:]
         # The rarer a feature, the more often its trace is mutated.
         weights = {feature: 1 / self.hits[feature] for feature, calls in self._parents.items() if calls and not given}
         chosen = random.choices(list(weights), list(weights.values()), k=_PARENTS_A_JOB) if weights else []
         parents = [calls for feature in chosen if (calls := self._parents[feature])]
-        notes, known, seed = self.runner.notes(), set(self._parents), random.getrandbits(48)
-        return Job(factory, self.runner.contract, notes, known, given, parents, seed, seconds, seconds_left)
+        work = Slice(set(self._parents), given, parents, random.getrandbits(48), seconds, seconds_left)
+        return job_for(self.runner, factory, partial(run_slice, work))
 
-    def take(self, result: JobResult, keep: Callable[[Trace], None]) -> None:
-        self.runner.absorb(result.notes)
-        self.runner.add(result.tally)
+    def take(self, finished: JobResult[SliceResult], keep: Callable[[Trace], None]) -> None:
+        self.runner.merge(finished.end, adopts_readings=True)
+        for remark in finished.remarks:
+            add_remark(self.runner.target.remarks, remark)
+        result = finished.value
         self.hits += result.hits
-        self.traces += result.tally.traces
+        self.traces += result.traces
         for path, calls in result.unplayed:
-            (self.unplayed if path else self._tour).append((path, calls))
-        for find in result.finds:
-            if find.path:
-                self.reached[find.path] = frozenset(find.reached), len(find.calls)
-            elif find.reached.keys() <= self._parents.keys():
+            queue = self.unplayed if path else self._tour
+            queue.append((path, calls))
+        for discovery in result.discoveries:
+            if discovery.path:
+                self.reached[discovery.path] = frozenset(discovery.reached), len(discovery.calls)
+            elif discovery.reached.keys() <= self._parents.keys():
                 continue  # another worker got there first
             else:
-                keep(Trace(self.runner.contract.name, find.calls))
+                keep(Trace(self.runner.contract.name, discovery.calls))
                 self.added += 1
-            for feature, steps in find.reached.items():
-                if feature not in self._parents or steps < len(self._parents[feature] or find.calls):
-                    self._parents[feature] = as_parent(find, feature)
+            for feature, steps in discovery.reached.items():
+                if feature not in self._parents or steps < len(self._parents[feature] or discovery.calls):
+                    self._parents[feature] = as_parent(discovery, feature)
 
     def redundant(self, folder: Path) -> list[Path]:
         """The folder's own files that reach nothing that the rest of them do not."""
@@ -101,16 +107,16 @@ class Progress:
 class Campaign:
     def __init__(
         self,
-        contracts: Sequence[Progress],
+        contracts: Sequence[ContractProgress],
         keep: Callable[[Trace], None],
-        workers: Workers,
+        workers: CampaignWorkers,
         seed: int,
-        on_result: Callable[[JobResult], bool],
+        on_result: Callable[[], bool],
     ) -> None:
         """`keep` saves a new trace. `on_result` says whether to go on."""
         self._contracts, self._keep, self._workers, self._on_result = contracts, keep, workers, on_result
         self._random = Random(seed)
-        self._running: dict[Future[JobResult], tuple[Progress, float]] = {}
+        self._running: dict[Future[JobResult[SliceResult]], tuple[ContractProgress, float]] = {}
         self._goes_on = True
         for progress in contracts:
             self._random.shuffle(progress.unplayed)  # or a budget that is too short would always skip the same traces
@@ -134,7 +140,7 @@ class Campaign:
                 self._collect()
             raise
 
-    def _next(self, *, searches: bool) -> Progress | None:
+    def _next(self, *, searches: bool) -> ContractProgress | None:
         """The one that has had least time. None searches before its corpus is through, or it would find that again."""
         ready = [
             progress
@@ -145,13 +151,13 @@ class Campaign:
             ready, key=lambda progress: progress.seconds + progress.running * self._workers.seconds, default=None
         )
 
-    def _start(self, progress: Progress, job: Job) -> None:
+    def _start(self, progress: ContractProgress, job: Job[SliceResult]) -> None:
         began = time.monotonic()
         if self._workers.executor:
-            future = self._workers.executor.submit(run_job, job)
+            future = self._workers.executor.submit(run_batch, job)
         else:
             future = Future()
-            future.set_result(run_job(job))
+            future.set_result(run_batch(job))
         self._running[future] = progress, began
         progress.running += 1
 
@@ -161,6 +167,7 @@ class Campaign:
             progress.running -= 1
             progress.seconds += time.monotonic() - began
             progress.take(result, self._keep)
-            self._goes_on &= self._on_result(result)
-            if result.interrupted:
+            if not self._on_result():
+                self._goes_on = False
+            if result.value.interrupted:
                 raise KeyboardInterrupt

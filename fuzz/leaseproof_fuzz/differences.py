@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 from leaseproof_engines.formats.trace import Trace
 from leaseproof_engines.oracle.oracle import Follower
+from leaseproof_fuzz.checks import describe
 from leaseproof_fuzz.failure import Failure
-from leaseproof_fuzz.findings import SHRINK_SECONDS, describe, run_trace
+from leaseproof_fuzz.minimiser import SHRINK_SECONDS
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import Calls, OutOfEffortError, Shrinker
+from leaseproof_fuzz.target import run_trace
 from leaseproof_spec.core.calls import Call, Outcome, resolve
 from leaseproof_spec.core.terms import Clause, Point
 
@@ -45,20 +47,22 @@ def _end_alike(runner: Runner, calls: Sequence[Call], ours: Sequence[Outcome], t
 
 def violations(pair: Pair, shared: set[Clause | Point]) -> Iterator[Difference]:
     """What both get wrong in the same way is no difference, and goes to `shared`."""
-    found: list[tuple[int, Failure]] = [(side, each) for side in (0, 1) for each in pair[side].distinct_findings()]
+    found: list[tuple[int, Failure]] = [
+        (side, each) for side in (0, 1) for each in pair[side].results.sequential_failures()
+    ]
     told: set[tuple[Clause, int]] = set()
-    for side, finding in found:
-        assert finding.diagnosis
-        other, ours = pair[1 - side], finding.diagnosis.mismatch.seen
-        theirs = _run(other, finding.trace)
-        also = theirs and other.oracle.breach(finding.trace, theirs)
-        if theirs and also and _end_alike(other, finding.trace, ours, theirs):
-            shared.add(finding.clause)
-        elif (finding.clause, side) not in told:
-            sides = (0, 1) if also and also.symptom is other.model.symptom(finding.diagnosis.mismatch) else (side,)
-            told |= {(finding.clause, each) for each in sides}
+    for side, failure in found:
+        assert failure.diagnosis
+        other, ours = pair[1 - side], failure.diagnosis.mismatch.seen
+        theirs = _run(other, failure.trace)
+        also = theirs and other.oracle.breach(failure.trace, theirs)
+        if theirs and also and _end_alike(other, failure.trace, ours, theirs):
+            shared.add(failure.clause)
+        elif (failure.clause, side) not in told:
+            sides = (0, 1) if also and also.symptom is other.model.symptom(failure.diagnosis.mismatch) else (side,)
+            told |= {(failure.clause, each) for each in sides}
             seen = (theirs, ours) if side else (ours, theirs)
-            yield Difference(finding.contract, finding.clause, finding.trace, seen, sides, expected=finding.expected)
+            yield Difference(failure.contract, failure.clause, failure.trace, seen, sides, expected=failure.expected)
     if shared and (other_way := _behind_shared(pair, {clause for clause, _ in told})):
         shared.discard(other_way.term)
         yield other_way
@@ -79,13 +83,15 @@ def _behind_shared(pair: Pair, told: set[Clause]) -> Difference | None:
         length = min(len(breach.mismatch.calls) for breach in breaches.values())
         sides = tuple(side for side, breach in breaches.items() if len(breach.mismatch.calls) == length)
         seen = runs[0][:length], runs[1][:length]
-        finding = describe(pair[sides[0]].oracle, calls, breaches[sides[0]], minimal=True)
-        if _end_alike(pair[0], calls, *seen) or finding.clause in told:
+        failure = describe(pair[sides[0]].oracle, calls, breaches[sides[0]], minimal=True)
+        if _end_alike(pair[0], calls, *seen) or failure.clause in told:
             return None
-        found[:] = [Difference(finding.contract, finding.clause, calls[:length], seen, sides, (), finding.expected)]
+        found[:] = [Difference(failure.contract, failure.clause, calls[:length], seen, sides, (), failure.expected)]
         return length
 
-    samples = sorted({*pair[0].failing, *pair[1].failing}, key=lambda calls: (len(calls), repr(calls)))
+    samples = sorted(
+        {*pair[0].results.failing_traces, *pair[1].results.failing_traces}, key=lambda calls: (len(calls), repr(calls))
+    )
     if any(attempt(calls) for calls in samples if time.monotonic() < deadline):
         Shrinker(found[0].calls, attempt, pair[0].generators.plain_words).run()
     return found[0] if found else None

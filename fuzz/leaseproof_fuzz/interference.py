@@ -6,9 +6,8 @@ from itertools import chain, islice
 
 from leaseproof_fuzz.faults.running import replay_scheduled
 from leaseproof_fuzz.faults.scheduler import Run
-from leaseproof_fuzz.findings import run_trace
 from leaseproof_fuzz.runner import Runner
-from leaseproof_fuzz.target import Factory, Target, TargetError
+from leaseproof_fuzz.target import Factory, Target, TargetError, run_trace
 from leaseproof_fuzz.walker import walk_number
 from leaseproof_spec.core.calls import Call, Outcome, Stopped, waits
 from leaseproof_spec.core.terms import Clause
@@ -23,19 +22,18 @@ _TRACES, _LONGEST_TRACE, _REPEATS = 8, 60, 3
 
 def excuse_interference(runner: Runner, open_copy: Factory, failed_alone: Container[Clause]) -> None:
     """After copies have run side by side: what failed then, and passes now, may only show that they share storage."""
-    findings = [each for each in runner.findings.values() if each.clause not in failed_alone]
-    anomalies = [each for each in runner.anomalies if each.clause not in failed_alone]
-    if not (findings or anomalies) or not copies_interfere(runner, open_copy):
+    failures = [each for each in runner.results.violations if each.clause not in failed_alone]
+    if not failures or not copies_interfere(runner, open_copy):
         return
-    for finding in findings:
-        if _passes(runner, finding.trace, runner.run(finding.trace)):
-            del runner.findings[finding.clause]
-            runner.keep_anomaly(finding.unconfirmed(SHARED_STORAGE))
-    for anomaly in anomalies:
-        if not (anomaly.trace and replay_scheduled(runner, anomaly.trace)):
-            runner.anomalies.remove(anomaly)
-            history = Run(list(anomaly.history)).judged(runner.model)
-            runner.keep_anomaly(replace(anomaly, history=history).unconfirmed(SHARED_STORAGE))
+    for failure in failures:
+        if failure.diagnosis:
+            if _passes(runner, failure.trace, runner.run(failure.trace)):
+                runner.results.downgrade(failure, failure.unconfirmed(SHARED_STORAGE))
+        elif not failure.trace:  # it did not repeat when it was found
+            runner.results.downgrade(failure, failure.unconfirmed(SHARED_STORAGE))
+        elif not replay_scheduled(runner, failure.trace):
+            history = Run(list(failure.history)).judged(runner.model)
+            runner.results.downgrade(failure, replace(failure, history=history).unconfirmed(SHARED_STORAGE))
 
 
 def copies_interfere(runner: Runner, open_copy: Factory, suspect: Sequence[Call] = ()) -> bool:
@@ -54,7 +52,7 @@ def copies_interfere(runner: Runner, open_copy: Factory, suspect: Sequence[Call]
 
 def _traces(runner: Runner, suspect: Sequence[Call]) -> Iterator[Sequence[Call]]:
     walks = (
-        walk_number(runner.generators, runner.model, runner.oracle.reading, runner.seed, number).calls
+        walk_number(runner.generators, runner.model, runner.oracle.reading, runner.options.seed, number).calls
         for number in range(_TRACES)
     )
     short = (calls[:_LONGEST_TRACE] for calls in chain([suspect], walks))

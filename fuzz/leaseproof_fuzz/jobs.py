@@ -14,24 +14,21 @@ from leaseproof_fuzz.faults.random import random_trace
 from leaseproof_fuzz.faults.running import schedule
 from leaseproof_fuzz.generation import AnyWalk
 from leaseproof_fuzz.mutate import mutant
-from leaseproof_fuzz.runner import Notes, Runner, Tally
+from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import Calls
-from leaseproof_fuzz.target import Factory
 from leaseproof_fuzz.walker import walk_number
 from leaseproof_spec.core.calls import Call, waits
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.faults import is_scheduled
-from leaseproof_spec.core.model import AnyContract
 
 LONGEST_KEPT = 150
 """Features are looked for in this many calls of a trace. Bursts come from the walker, and would swamp a corpus."""
 _LARGEST_KEPT = 30_000
 
 
-class Job(NamedTuple):
-    factory: Factory
-    contract: AnyContract
-    notes: Notes
+class Slice(NamedTuple):
+    """What one job is to do."""
+
     known: Set[Feature]
     given: Sequence[tuple[Path | None, Sequence[Call]]]
     """Traces to run as they are, each with its file in the corpus if it has one. With none, the job searches."""
@@ -42,46 +39,42 @@ class Job(NamedTuple):
     """Of the whole campaign. A long trace may outlast its job, but not that."""
 
 
-class Find(NamedTuple):
+class Discovery(NamedTuple):
+    """A trace, with the features that it reaches and how many calls each takes."""
+
     path: Path | None
     calls: Calls
     reached: dict[Feature, int]
 
 
 @dataclass
-class JobResult:
-    notes: Notes
-    tally: Tally
-    """Its traces are counted by where they came from, and without their detours."""
-    finds: list[Find] = field(default_factory=list)
+class SliceResult:
+    traces: Counter[str] = field(default_factory=Counter)
+    """By where they came from. A trace that is tried again to get past a known failure counts once."""
+    discoveries: list[Discovery] = field(default_factory=list)
     """Every trace of the corpus that it ran, and each other one that reached something new."""
     hits: Counter[Feature] = field(default_factory=Counter)
     unplayed: list[tuple[Path | None, Sequence[Call]]] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
     interrupted: bool = False
 
 
-def run_job(job: Job) -> JobResult:
-    with job.factory() as target:
-        runner = Runner(job.contract, target, notes=job.notes)
-        result = JobResult(job.notes, Tally(Counter(), Counter(), Counter(), 0, 0), unplayed=list(job.given))
-        try:
-            _Worker(job, runner, result).run()
-        except KeyboardInterrupt:
-            result.interrupted = True
-        result.notes, result.remarks = runner.notes(), list(target.remarks)
-        result.tally = runner.tally()._replace(traces=result.tally.traces)
-        return result
+def run_slice(job: Slice, runner: Runner) -> SliceResult:
+    result = SliceResult(unplayed=list(job.given))
+    try:
+        _SliceRun(job, runner, result).run()
+    except KeyboardInterrupt:
+        result.interrupted = True
+    return result
 
 
-def as_parent(find: Find, feature: Feature) -> Calls | None:
+def as_parent(discovery: Discovery, feature: Feature) -> Calls | None:
     """Its way to the feature. Real waits would slow every descendant, and a walk takes no faults."""
-    calls = find.calls[: find.reached[feature]]
+    calls = discovery.calls[: discovery.reached[feature]]
     return None if waits(calls) or is_scheduled(calls) else calls
 
 
-class _Worker:
-    def __init__(self, job: Job, runner: Runner, result: JobResult) -> None:
+class _SliceRun:
+    def __init__(self, job: Slice, runner: Runner, result: SliceResult) -> None:
         self._job, self._runner, self._result = job, runner, result
         self._known, self._parents = set(job.known), list(job.parents)
         self._draw = Draw.seeded(job.seed)
@@ -92,8 +85,8 @@ class _Worker:
     def run(self) -> None:
         """It ends early with a new failure, so that the campaign can save it at once."""
         job, runner, unplayed = self._job, self._runner, self._result.unplayed
-        anomalies = len(runner.anomalies)
-        while not runner.done and (runner.findings, len(runner.anomalies)) == (job.notes.findings, anomalies):
+        violations = runner.results.violations
+        while not runner.done and runner.results.violations == violations:
             if job.given:
                 path, calls = unplayed[-1]
                 if is_scheduled(calls):
@@ -109,8 +102,10 @@ class _Worker:
     def _search(self) -> None:
         draw, runner = self._draw, self._runner
         generators, model, reading = runner.generators, runner.model, runner.oracle.reading
-        if self._has_faults and not (runner.anomalies or why_no_faults(runner)):
-            if calls := random_trace(runner, draw):
+        if self._has_faults and not (runner.results.under_faults or why_no_faults(runner)):
+            with runner.in_phase("faults"):
+                calls = random_trace(runner, draw)
+            if calls:
                 self._schedule(calls, "faults")
         elif not self._parents or draw.one_in(4):
             self._play(walk_number(generators, model, reading, self._job.seed, draw.below(2**32)), "walker")
@@ -118,19 +113,21 @@ class _Worker:
             self._play(walk, "mutated")
 
     def _schedule(self, calls: Sequence[Call], origin: str, path: Path | None = None) -> None:
-        run = schedule(self._runner, calls)
-        self._result.tally.traces[origin] += 1
+        with self._runner.in_phase(origin):
+            run = schedule(self._runner, calls)
+        self._result.traces[origin] += 1
         faults = [(calls[step].op, calls[step].fault) for step in (run.struck if run else ())]
         reached: dict[Feature, int] = {("fault", op, each.kind, each.at): len(calls) for op, each in faults if each}
         self._result.hits.update(reached.keys())
         if run and (path or reached.keys() - self._known):
-            self._result.finds.append(Find(path, tuple(calls), reached))
+            self._result.discoveries.append(Discovery(path, tuple(calls), reached))
             self._known.update(reached)
 
     def _play(self, walk: AnyWalk, origin: str, path: Path | None = None) -> None:
         runner = self._runner
-        seen, steps = runner.play(walk, self._began + self._job.seconds_left)
-        self._result.tally.traces[origin] += 1
+        with runner.in_phase(origin):
+            seen, steps = runner.play(walk, self._began + self._job.seconds_left)
+        self._result.traces[origin] += 1
         reached = features(
             runner.generators.abstraction, walk.model.contract.start, walk.calls, seen, steps[:LONGEST_KEPT]
         )
@@ -139,13 +136,14 @@ class _Worker:
         if path:
             # Only a trace that ran to its end shows all that it is good for.
             if len(steps) == len(walk.calls):
-                self._result.finds.append(Find(path, tuple(walk.calls), reached))
+                self._result.discoveries.append(Discovery(path, tuple(walk.calls), reached))
                 self._known.update(new)
         elif new:
             length = max(reached[feature] for feature in new)
             calls = tuple(runner.walk(walk.calls[:length]).calls)
             if len(repr(calls)) <= _LARGEST_KEPT:
-                find = Find(None, calls, {feature: at for feature, at in reached.items() if at <= length})
-                self._result.finds.append(find)
+                discovery = Discovery(None, calls, {feature: at for feature, at in reached.items() if at <= length})
+                self._result.discoveries.append(discovery)
                 self._known.update(new)
-                self._parents += filter(None, [as_parent(find, new[0])])
+                if parent := as_parent(discovery, new[0]):
+                    self._parents.append(parent)

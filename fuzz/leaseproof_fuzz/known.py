@@ -28,7 +28,7 @@ class Cause(NamedTuple):
 WHOLE_CLAUSE = Cause(frozenset(), frozenset([ANYTHING]))
 
 
-class Known:
+class KnownFailures:
     def __init__(self, causes: Mapping[str, Sequence[Cause]] | None = None, *, is_listing: bool = False) -> None:
         """By the name of the clause. `is_listing`: whatever fails becomes known."""
         self.causes = {name: list(each) for name, each in (causes or {}).items()}
@@ -40,6 +40,14 @@ class Known:
     @property
     def has_whole_clause(self) -> bool:
         return WHOLE_CLAUSE in chain(*self.causes.values())
+
+    def copy(self) -> "KnownFailures":
+        return KnownFailures(self.causes, is_listing=self.is_listing)
+
+    def merge(self, other: "KnownFailures") -> None:
+        for clause, causes in other.causes.items():
+            for cause in causes:
+                self.add(clause, cause)
 
     def add(self, clause: str, cause: Cause) -> None:
         listed = self.causes.setdefault(clause, [])
@@ -111,14 +119,14 @@ def _is_identity(key: str) -> bool:
     return key in ("seq", "id") or key.endswith("Id")
 
 
-def cause_of(finding: Failure, passes: Callable[[Sequence[Call]], bool]) -> Cause:
+def cause_of(failure: Failure, passes: Callable[[Sequence[Call]], bool]) -> Cause:
     """An odd value is needed if the trace `passes` without it. The last call is, unless it only shows the harm."""
-    present, wrong = circumstances(finding)
-    if not (finding.is_minimal and finding.diagnosis):
+    present, wrong = circumstances(failure)
+    if not (failure.is_minimal and failure.diagnosis):
         return Cause(frozenset(), wrong)
-    is_witness = finding.clause not in (finding.diagnosis.signature.symptom, finding.diagnosis.signature.step)
-    operations = {call.op for call in finding.trace[: -1 if is_witness else None]}
-    oddities = {name for name in present & ODDITIES.keys() if passes(calmed(finding.trace, [name]))}
+    is_witness = failure.clause not in (failure.diagnosis.signature.symptom, failure.diagnosis.signature.step)
+    operations = {call.op for call in failure.trace[: -1 if is_witness else None]}
+    oddities = {name for name in present & ODDITIES.keys() if passes(calmed(failure.trace, [name]))}
     return Cause(frozenset(operations | oddities | (present & _LENGTHS.keys())), wrong)
 
 

@@ -9,11 +9,10 @@ from uuid import uuid4
 
 from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_fuzz.causes import strings_given
-from leaseproof_fuzz.findings import run_trace
 from leaseproof_fuzz.generation import UNPREDICTABLE, Generators, Walk
 from leaseproof_fuzz.parts import parts, replaced
 from leaseproof_fuzz.shrink import without
-from leaseproof_fuzz.target import Target
+from leaseproof_fuzz.target import Target, run_trace
 from leaseproof_spec.core.calls import Call, waits
 from leaseproof_spec.core.model import AnyModel
 

@@ -9,10 +9,10 @@ from leaseproof_spec.core.terms import Point
 def measure_limits(runner: Runner) -> None:
     """For each limit on size that the target has shown, find where it lies."""
     for probe in runner.generators.size_probes(runner.model):
-        if runner.done or runner.has_news:
+        if runner.done or runner.results.has_new_sequential_failure:
             return
-        if runner.oracle.reading[probe.limit] == "refused" and (finding := _bisect(runner, probe)):
-            runner.measured_limits.setdefault(probe.limit, []).append(finding)
+        if runner.oracle.reading[probe.limit] == "refused" and (sentence := _bisect(runner, probe)):
+            runner.results.add_measurement(probe.limit, sentence)
 
 
 def _bisect(runner: Runner, probe: SizeProbe) -> str | None:
@@ -23,7 +23,7 @@ def _bisect(runner: Runner, probe: SizeProbe) -> str | None:
     accepted, refused = probe.sizes.start, probe.sizes.stop
     if not runner.model.admits(probe.trace(refused)) or not isinstance(error := last_outcome(refused), Raised):
         return None
-    while refused - accepted > 1 and not (runner.done or runner.has_news):
+    while refused - accepted > 1 and not (runner.done or runner.results.has_new_sequential_failure):
         middle = (accepted + refused) // 2
         if isinstance(outcome := last_outcome(middle), Raised):
             refused, error = middle, outcome
@@ -33,8 +33,8 @@ def _bisect(runner: Runner, probe: SizeProbe) -> str | None:
 
 
 def describe_limit(runner: Runner, limit: Point) -> str:
-    if measured := runner.measured_limits.get(limit):
+    if measured := runner.results.measured_limits.get(limit):
         return " ".join(measured)
-    if error := runner.refusals.get(limit):
+    if error := runner.results.refusals.get(limit):
         return f"{limit.question}: it {show_outcome(error)}."
     return f"{limit.question}."

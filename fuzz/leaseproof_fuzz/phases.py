@@ -8,14 +8,15 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from leaseproof_fuzz.corpus import shipped_suite
-from leaseproof_fuzz.crew import play_numbered
 from leaseproof_fuzz.faults.running import blame_hung_close
 from leaseproof_fuzz.gaps import Gap, Reason
 from leaseproof_fuzz.limits import measure_limits
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
+from leaseproof_fuzz.search import ENDLESS, Observation, search
 from leaseproof_fuzz.shrink import supported
 from leaseproof_fuzz.target import CloseHungError
 from leaseproof_fuzz.walker import walk_number
+from leaseproof_fuzz.workers import Workers
 from leaseproof_spec.core.calls import Call, Outcome, waits
 from leaseproof_spec.core.terms import Clause
 
@@ -48,18 +49,20 @@ class Phase(NamedTuple):
     def leave_out(self, runner: Runner, gap: Gap) -> None:
         subjects: list[Clause | str] = [self.title, *self.clauses]
         for subject in subjects:
-            runner.left_out.setdefault(subject, gap._replace(phase=self.name))
+            if subject not in runner.results.left_out:
+                runner.results.leave_out(subject, gap._replace(phase=self.name))
 
 
 def run_phases(runner: Runner, phases: Sequence[Phase], budget: float | None = None) -> None:
     """However it ends, the runner then knows what was left out."""
     waiting = []
     for phase in phases:
-        if gap := phase.why_not(runner) or runner.selection.gap(phase.name):
+        if gap := phase.why_not(runner) or runner.options.selection.gap(phase.name):
             phase.leave_out(runner, gap)
         else:
             waiting.append(phase)
-    began, unit, lacks_fixed_pass = time.monotonic(), None, FIXED in phases and FIXED not in waiting
+    began, unit = time.monotonic(), None
+    lacks_fixed_pass = FIXED in phases and FIXED not in waiting
     try:
         if lacks_fixed_pass:
             _play(runner, READINGS, None)
@@ -78,8 +81,9 @@ def run_phases(runner: Runner, phases: Sequence[Phase], budget: float | None = N
                 waiting.pop(0)
         if lacks_fixed_pass and not runner.is_broken:
             # This comes last, so that the phases which the user chose get to run.
-            for calls, seen in runner.unjudged:
-                runner.assess(runner.walk(calls, observe=False), seen)
+            with runner.in_phase(READINGS.name):
+                for calls, seen in runner.results.unjudged:
+                    runner.judge(runner.walk(calls, observe=False), seen)
     finally:
         for phase in waiting:
             phase.leave_out(runner, phase.why_not(runner) or Gap(Reason.ABANDONED, why_stopped(runner)))
@@ -93,21 +97,21 @@ def _unit(budget: float | None, spent: float, shares: float) -> float:
 
 
 def _play(runner: Runner, phase: Phase, seconds: float | None) -> None:
-    runner.phase = phase.name
-    runner.traces[phase.name] += 0
-    try:
-        phase.play(runner, seconds)
-    except CloseHungError as error:
-        blame_hung_close(runner, error)
-    if phase.share and not runner.traces[phase.name] and not runner.done:
+    runner.results.add_phase(phase.name)
+    with runner.in_phase(phase.name):
+        try:
+            phase.play(runner, seconds)
+        except CloseHungError as error:
+            blame_hung_close(runner, error)
+    if phase.share and not runner.results.traces[phase.name] and not runner.done:
         phase.leave_out(runner, Gap(Reason.OUT_OF_TIME, NO_TIME))
 
 
 def why_stopped(runner: Runner) -> str:
-    if runner.stops >= MOST_STOPS:
+    if runner.results.stops >= MOST_STOPS:
         return "too many calls hung or killed the process"
-    if runner.ended_by:
-        return runner.ended_by
+    if runner.results.ended_by:
+        return runner.results.ended_by
     return "--fail-fast stopped at a failure" if runner.done else ENDED_EARLY
 
 
@@ -116,12 +120,12 @@ def why_stopped(runner: Runner) -> str:
 
 def probe(runner: Runner, *, judge: bool = True, waiting: Container[bool] = (False, True)) -> None:
     """`waiting` chooses among the probes that really wait, and those that do not."""
-    phase, runner.phase = runner.phase, "probes"
-    for calls in runner.suitable(each for each in runner.generators.probes(runner.model) if waits(each) in waiting):
-        runner.probe(calls, judge=judge)
-        if runner.stops and not judge:
-            break
-    runner.phase = phase
+    probes = (calls for calls in runner.generators.probes(runner.model) if waits(calls) in waiting)
+    with runner.in_phase("probes"):
+        for calls in runner.suitable(probes):
+            runner.probe(calls, judge=judge)
+            if runner.results.stops and not judge:
+                break
 
 
 def _fixed(runner: Runner, seconds: float | None) -> None:
@@ -139,9 +143,17 @@ def _fixed(runner: Runner, seconds: float | None) -> None:
     owed = set(terms.clauses).difference(runner.model.unchecked(runner.oracle.reading), terms.scheduled)
 
     def unreached() -> set[Clause]:
-        return set() if runner.has_news else {c for c in owed if not runner.exercised[c] and c not in runner.findings}
+        if runner.results.has_new_sequential_failure:
+            return set()
+        return {
+            clause
+            for clause in owed
+            if not runner.results.exercised[clause] and clause not in runner.results.sequential
+        }
 
-    for calls in sorted(tour_traces(runner), key=len) if unreached() else ():
+    if not unreached():
+        return
+    for calls in sorted(tour_traces(runner), key=len):
         if not (wanted := unreached()):
             return
         walk = runner.walk(calls)
@@ -163,25 +175,26 @@ def tour_traces(runner: Runner, groups: Iterable[str] | None = None) -> list[Seq
     return list(runner.suitable(filter(None, chain.from_iterable(zip_longest(*cases)))))
 
 
-def _tour(runner: Runner, budget: float | None, groups: Iterable[str] | None) -> None:
+def _tour(runner: Runner, budget: float | None, groups: Iterable[str] | None, workers: Workers | None) -> None:
     """A small budget does not cut short a tour that is quick anyway."""
     cases = sorted(tour_traces(runner, groups), key=lambda each: len(each) > 100)
     seconds = math.inf if budget is None else budget * _TOUR_SHARE
     if budget and runner.seconds_for(sum(map(len, cases))) < _QUICK_TOUR_SECONDS:
         seconds = max(seconds, _QUICK_TOUR_SECONDS)
-    left = len(cases) - play_numbered(runner, partial(_play_case, cases), len(cases), seconds)
+    left = len(cases) - search(runner, _run_case, cases, seconds, workers)
     if left and not runner.done:
-        runner.left_out[f"{left:,} cases of the tour"] = Gap(
-            Reason.OUT_OF_TIME, f"{NO_TIME}; without --budget, all are run"
+        runner.results.leave_out(
+            f"{left:,} cases of the tour", Gap(Reason.OUT_OF_TIME, f"{NO_TIME}; without --budget, all are run")
         )
 
 
-def _play_case(cases: Sequence[Sequence[Call]], runner: Runner, number: int, deadline: float) -> None:
-    runner.play(runner.walk(cases[number]), deadline)
+def _run_case(runner: Runner, calls: Sequence[Call], deadline: float) -> list[Observation]:
+    walk = runner.walk(calls)
+    return [(walk, runner.run(walk.calls, deadline))]
 
 
-def tour(groups: Iterable[str] | None = None) -> Phase:
-    return Phase("tour", "the tour", partial(_tour, groups=groups))
+def tour(groups: Iterable[str] | None = None, workers: Workers | None = None) -> Phase:
+    return Phase("tour", "the tour", partial(_tour, groups=groups, workers=workers))
 
 
 def _long_case(runner: Runner, budget: float | None) -> None:
@@ -189,11 +202,13 @@ def _long_case(runner: Runner, budget: float | None) -> None:
     calls = supported(runner.model, runner.generators.long_case(runner.model))
     seconds = 2 * SEARCH_SECONDS if budget is None else budget / 4
     seen: list[Outcome] = []
-    failures = len(runner.findings)
+    failures = len(runner.results.sequential)
     if runner.seconds_for(len(calls)) <= seconds:
         seen, _ = runner.play(runner.walk(calls), time.monotonic() + seconds)
-    if len(seen) < len(calls) and len(runner.findings) == failures:
-        runner.left_out[f"a case of {len(calls):,} calls"] = Gap(Reason.OUT_OF_TIME, "it needs a larger --budget")
+    if len(seen) < len(calls) and len(runner.results.sequential) == failures:
+        runner.results.leave_out(
+            f"a case of {len(calls):,} calls", Gap(Reason.OUT_OF_TIME, "it needs a larger --budget")
+        )
 
 
 LONG_CASE = Phase("long", "the long case", _long_case)
@@ -201,17 +216,18 @@ LONG_CASE = Phase("long", "the long case", _long_case)
 # The walker.
 
 
-def _play_walk(runner: Runner, number: int, deadline: float) -> None:
-    runner.play(walk_number(runner.generators, runner.model, runner.oracle.reading, runner.seed, number), deadline)
+def _run_walk(runner: Runner, number: int, deadline: float) -> list[Observation]:
+    walk = walk_number(runner.generators, runner.model, runner.oracle.reading, runner.options.seed, number)
+    return [(walk, runner.run(walk.calls, deadline))]
 
 
-def walker(share: float = 0.75, walks: int | None = None) -> Phase:
+def walker(share: float = 0.75, walks: int | None = None, workers: Workers | None = None) -> Phase:
     """With a count of walks it takes no notice of time, so the result can be repeated."""
 
     def play(runner: Runner, seconds: float | None) -> None:
         if walks is None:
-            play_numbered(runner, _play_walk, seconds=seconds or 0)
+            search(runner, _run_walk, ENDLESS, seconds or 0, workers)
         else:
-            play_numbered(runner, _play_walk, walks)
+            search(runner, _run_walk, range(walks), workers=workers)
 
     return Phase("walker", "the walker", play, share)

@@ -26,7 +26,7 @@ def saved(files: Mapping[Path, Trace], evidence: Sequence[Trace] = ()) -> Phase:
                 return
             if trace.contract == runner.contract.name and (why := _retry(runner, trace)):
                 reason = Reason.REDUCED if _is_tolerated(runner, trace) else Reason.IMPOSSIBLE
-                runner.left_out[name] = Gap(reason, why, SAVED)
+                runner.results.leave_out(name, Gap(reason, why, SAVED))
 
     return Phase(SAVED, "the saved failures", play)
 
@@ -37,8 +37,8 @@ def _retry(runner: Runner, trace: Trace) -> str | None:
         return why
     try:
         if is_scheduled(trace.calls):
-            for anomaly in replay_scheduled(runner, trace.calls):
-                runner.keep_anomaly(anomaly)
+            for failure in replay_scheduled(runner, trace.calls):
+                runner.keep(failure)
         else:
             runner.retry(trace)
     except UnfitTraceError as error:
@@ -53,4 +53,4 @@ def _is_tolerated(runner: Runner, trace: Trace) -> bool:
     if terms.sharing and not runner.model.has("powerSafe"):
         cautions.append(terms.sharing.power)
     is_caution = trace.clause in [clause.name for clause in cautions]
-    return trace.clause in runner.known.causes or (is_caution and not runner.fail_on_caution)
+    return trace.clause in runner.known.causes or (is_caution and not runner.options.fail_on_caution)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any, TypeAlias
 
+from leaseproof_engines.reduce import LONG, reduce
 from leaseproof_fuzz.parts import DROP, Path, parts, replaced
 from leaseproof_spec.core.calls import Call, Ref
 from leaseproof_spec.core.faults import groups
@@ -18,8 +19,6 @@ Calls: TypeAlias = tuple[Call, ...]
 _Slot: TypeAlias = tuple[int, Path, Any]
 """A value, after the index of its call and its path there."""
 
-_LONG = 48
-"""A trace that is still longer than this needs its bulk, and trying each of its calls alone would take too long."""
 SHORT = 12
 """In a trace of no more calls than this, everything is worth trying."""
 
@@ -76,11 +75,11 @@ class Shrinker:
                 self.delete_calls()
                 self._stop_scribbling()
                 self._simplify_values()
-                if len(self.best) > _LONG:
+                if len(self.best) > LONG:
                     break
                 self._close_gaps()
                 if before == self.best and len(self.best) <= SHORT:
-                    any(self.keeps_failing(without(before, pair)) for pair in combinations(range(len(before)), 2))
+                    self._delete_a_pair()
         except OutOfEffortError:
             return False
         return True
@@ -98,18 +97,21 @@ class Shrinker:
         # Whole kinds of call first: they clear away most of a long trace in a few runs.
         for op in dict.fromkeys(call.op for call in self.best):
             self.keeps_failing(without(self.best, {i for i, call in enumerate(self.best[:-1]) if call.op == op}))
-        size = len(self.best) // 2
-        while size:
-            needed: Counter[tuple[str, ...]] = Counter()
-            start = 0
-            while start < len(self.best):
-                # In the bulk of a long trace, a chunk stands for all that have its calls and its neighbours.
-                shape = tuple(call.op for call in self.best[max(start - 1, 0) : start + size + 1])
-                alike = len(self.best) > _LONG and needed[shape] >= (3 if len(self.best) < 2 * _LONG else 1)
-                if alike or not self.keeps_failing(without(self.best, range(start, start + size))):
-                    needed[shape] += 1
-                    start += size if size > 4 else 1
-            size = size // 2 if size > 8 or len(self.best) > _LONG else size - 1
+        calls = self.best
+
+        def still_fails(kept: list[int]) -> list[int] | None:
+            if self.keeps_failing(without(calls, set(range(len(calls))).difference(kept))):
+                return kept[: len(self.best)]
+            return None
+
+        reduce(range(len(calls)), still_fails, kind=lambda index: calls[index].op)
+
+    def _delete_a_pair(self) -> None:
+        """Two calls that undo each other may be far apart, and can only go together."""
+        calls = self.best
+        for pair in combinations(range(len(calls)), 2):
+            if self.keeps_failing(without(calls, pair)):
+                return
 
     def _stop_scribbling(self) -> None:
         for op in dict.fromkeys(call.op for call in self.best if call.scribble):
@@ -118,8 +120,8 @@ class Shrinker:
     def _simplify_values(self) -> None:
         """Change a value everywhere at once before trying it alone, since a name must stay the same to matter."""
         self._simplify(lambda index, path, value: (self.best[index].op, path))
-        self._simplify(lambda index, path, value: (type(value) is str and len(path) == 1 and path, value), at_least=2)
-        if len(self.best) <= _LONG:
+        self._simplify(_same_value, at_least=2)
+        if len(self.best) <= LONG:
             self._simplify(lambda index, path, value: (index, path))
 
     def _simplify(self, group_of: Callable[[int, Path, Any], object], at_least: int = 1) -> None:
@@ -131,14 +133,15 @@ class Shrinker:
                 for path, value in parts(call.args):
                     groups[group_of(index, path, value)].append((index, path, value))
             pending = [(k, slots) for k, slots in groups.items() if k not in done and len(slots) >= at_least]
-            for key, slots in pending[: None if len(self.best) <= _LONG else _LONG - len(done)]:
+            for key, slots in pending[: None if len(self.best) <= LONG else LONG - len(done)]:
                 index, path, _ = slots[0]
                 # As with calls, a few values that are needed stand for the rest in that place.
                 alike = len(self.best) > SHORT and needed[self.best[index].op, path] >= 3
                 edits = (edit for some in self._portions(slots) for edit in self._edits(some))
                 if not alike and any(map(self.keeps_failing, edits)):
                     break
-                needed[self.best[index].op, path] += bool(self._simpler_than(slots[0]))
+                if self._simpler_than(slots[0]):
+                    needed[self.best[index].op, path] += 1
                 done.add(key)
             else:
                 return
@@ -146,7 +149,7 @@ class Shrinker:
     def _portions(self, slots: list[_Slot]) -> Iterator[list[_Slot]]:
         """In a long trace, halving finds the one value that matters among many that do not."""
         yield slots
-        if len(self.best) > _LONG:
+        if len(self.best) > LONG:
             rest = list(filter(self._simpler_than, slots))
             middle = len(rest) // 2
             yield from filter(None, (rest, rest[:middle], rest[middle:]))
@@ -162,7 +165,7 @@ class Shrinker:
         _, path, first = slots[0]
         words = self._words(path)
         for number, simpler in enumerate(_simpler(first, words, droppable=isinstance(path[-1], str))):
-            if number == 3 and len(self.best) > _LONG:
+            if number == 3 and len(self.best) > LONG:
                 return
             calls = list(self.best)
             for index, at, value in slots:
@@ -182,6 +185,12 @@ class Shrinker:
                     return
 
 
+def _same_value(index: int, path: Path, value: Any) -> object:
+    """Equal values go together. Equal strings that are whole arguments do only in one position, as each is a name."""
+    is_name = type(value) is str and len(path) == 1
+    return (path if is_name else None), value
+
+
 def _lowered(call: Call, floor: int, by: int) -> Call:
     args = call.args
     for path, value in parts(call.args):
@@ -196,7 +205,9 @@ def _weight(value: Any, words: tuple[str, ...]) -> float:
         return -1000 if value is DROP else words.index(value) - len(words)
     if type(value) is int:
         return abs(value)
-    return len(value) + (value != "x") / 2 if type(value) is str else -0.5
+    if type(value) is str:
+        return len(value) if value == "x" else len(value) + 0.5
+    return -0.5
 
 
 def _simpler(value: Any, words: tuple[str, ...], *, droppable: bool) -> Iterator[Any]:
@@ -205,7 +216,8 @@ def _simpler(value: Any, words: tuple[str, ...], *, droppable: bool) -> Iterator
     if type(value) is str and words:
         yield from words[: words.index(value)] if value in words else words
     if type(value) is str and value not in words:
-        yield from (text for text in ("", "x")[bool(words) :] if _weight(text, ()) < _weight(value, ()))
+        plainest = ("x",) if words else ("", "x")  # a name must not be empty
+        yield from (text for text in plainest if _weight(text, ()) < _weight(value, ()))
         yield from (text for text in _shorter(value) if text or not words)
     elif type(value) is tuple and value:
         yield ()

@@ -62,6 +62,11 @@ Factory: TypeAlias = Callable[[], AbstractContextManager[Target]]
 """How another process opens the target."""
 
 
+def run_trace(target: Target, contract: str, calls: Sequence[Call]) -> list[Outcome]:
+    with target.open(contract) as session:
+        return session.run(calls)
+
+
 def add_remark(remarks: list[str], text: str) -> None:
     """One of each kind, going by how it begins."""
     if not any(text[:20] == known[:20] for known in remarks):

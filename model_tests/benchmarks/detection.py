@@ -29,7 +29,7 @@ def examine(
     class Until(Runner):
         @property
         def done(self) -> bool:
-            return super().done or any(clause.name == f"{contract}.{until}" for clause in self.findings)
+            return super().done or any(clause.name == f"{contract}.{until}" for clause in self.results.sequential)
 
     with closing(EmbeddedTarget(exports, timeout=2)) as target:
         runner = Until(checkable()[contract], target, seed=seed)
@@ -56,20 +56,22 @@ def _fails_the_fixed_pass(name: str) -> bool:
     with closing(EmbeddedTarget(BROKEN[name].exports, timeout=2)) as target:
         runner = Runner(checkable()[BROKEN[name].contract], target, fail_fast=True)
         run_phases(runner, [FIXED])
-    return bool(runner.findings)
+    return bool(runner.results.sequential)
 
 
 def _caught(job: tuple[str, int, bool]) -> int:
     name, walks, fixed = job
     contract, clause, exports = BROKEN[name]
     runs = (examine(contract, exports, seed, walks, fixed=fixed, until=clause) for seed in SEEDS)
-    return sum(f"{contract}.{clause}" in (found.name for found in run.findings) for run in runs)
+    return sum(f"{contract}.{clause}" in (found.name for found in run.results.sequential) for run in runs)
 
 
 def _alarms(job: tuple[str, Mapping[str, str], int, int]) -> tuple[list[str], list[str]]:
     contract, options, seed, walks = job
     runner = examine(contract, CONFORMING[contract](options), seed, walks)
-    alarms = runner.findings | run_mutants(contract, CONFORMING[contract](options), seed, walks).findings
+    alarms = (
+        runner.results.sequential | run_mutants(contract, CONFORMING[contract](options), seed, walks).results.sequential
+    )
     return [clause.name for clause in alarms], [point.name for point in runner.oracle.mixed]
 
 

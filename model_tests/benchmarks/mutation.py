@@ -26,7 +26,7 @@ from leaseproof.commands import check as checking
 from leaseproof.reports.report import Report
 from leaseproof.reports.verdict import Verdict
 from leaseproof.targets.embedded import EmbeddedTarget
-from leaseproof_fuzz import findings, phases
+from leaseproof_fuzz import minimiser, phases
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Stopped
 from leaseproof_spec.registry import contract
@@ -96,7 +96,9 @@ def _check(mutant: Mutant, *, strict: bool) -> Report:
         return Report(error=repr(error))
     try:
         with closing(EmbeddedTarget(exports, CALL_SECONDS)) as target:
-            checking.check(report, target, [contract(Path(mutant.file).parent.name)], checking.Search(fail_fast=True))
+            checking.check(
+                report, target, [contract(Path(mutant.file).parent.name)], checking.CheckOptions(fail_fast=True)
+            )
     except TargetError as error:
         report.error = str(error)
     return report
@@ -138,7 +140,7 @@ def isolated_result(mutant: Mutant) -> str:
 def results(file: str, chosen: list[Mutant], search: float, workers: int) -> Iterator[tuple[str, str]]:
     # A budget that is given can cut the tour short, and the result would depend on the machine's speed.
     phases.SEARCH_SECONDS = search
-    findings.SHRINK_CALLS = 0
+    minimiser.SHRINK_CALLS = 0
     logging.disable()
     # In this process, so that each fork inherits the caches that it fills.
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):

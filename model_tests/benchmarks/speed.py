@@ -20,9 +20,10 @@ import typer
 from backends.everything import BROKEN
 from benchmarks import baseline
 from benchmarks.node_faults import SOUND, faulty_stores
-from leaseproof.commands.workers import Recipe, collect_seldom, crew_for
+from leaseproof.commands.workers import Recipe, check_workers
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT, open_target
+from leaseproof_engines.pool import collect_garbage_rarely
 from leaseproof_fuzz.generation import Walk
 from leaseproof_fuzz.phases import FIXED, READINGS, probe, run_phases, tour, walker
 from leaseproof_fuzz.runner import Runner
@@ -41,17 +42,17 @@ LIMIT = 5
 
 def _ours(name: str, turn: int, workers: int) -> tuple[int, float]:
     recipe = Recipe(name, DEFAULT_TIMEOUT, (), None)
-    with recipe.open() as target, crew_for(recipe, workers, math.inf) as crew:
-        collect_seldom()
+    with recipe.open() as target, check_workers(recipe, workers, math.inf) as helpers:
+        collect_garbage_rarely()
         runner = Runner(checkable()["mailbox"], target, seed=turn)
-        runner.crew = crew
         probe(runner)
-        if crew:
-            crew.pool.submit(int).result()  # it starts during the fixed pass
-        before, began = runner.calls, time.monotonic()
-        walker(walks=WALKS).play(runner, None)
-        assert not runner.findings
-        return runner.calls - before, time.monotonic() - began
+        if helpers:
+            # In `check`, they start during the fixed pass.
+            walker(walks=4 * workers, workers=helpers).play(runner, None)
+        before, began = runner.results.calls, time.monotonic()
+        walker(walks=WALKS, workers=helpers).play(runner, None)
+        assert not runner.results.sequential
+        return runner.results.calls - before, time.monotonic() - began
 
 
 def _fast_check(store: Path, seconds: float, seed: int) -> Any:
@@ -91,7 +92,7 @@ def time_to_failure(target: Target, contract: str, seed: int, *, written: bool =
     run_phases(runner, [FIXED, tour()] if written else [READINGS])
     if not runner.done:
         walker().play(runner, began + LIMIT - time.monotonic())
-    return time.monotonic() - began if runner.findings else None
+    return time.monotonic() - began if runner.results.sequential else None
 
 
 def _on_broken_backend(name: str, run: Callable[..., Any], *args: Any, **options: Any) -> Any:

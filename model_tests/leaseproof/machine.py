@@ -9,8 +9,8 @@ import math
 import sys
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,22 +20,30 @@ from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.control import current_build_context, currently_in_test_context
 from hypothesis.errors import Flaky
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
-from leaseproof.commands.check import choose_contracts
 from leaseproof.drivers.base import python_name
 from leaseproof.reports.report import Report
 from leaseproof.reports.text import violation_lines
+from leaseproof.targets.contracts import choose_contracts
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.given import Backend, Given
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT
-from leaseproof_engines.oracle.readings import Explanations, permitted
+from leaseproof_fuzz.checks import advice_after, check_trace
 from leaseproof_fuzz.failure import Failure
-from leaseproof_fuzz.findings import Minimiser, describe
 from leaseproof_fuzz.generation import Generator, Walk
+from leaseproof_fuzz.minimiser import minimise_sequential
 from leaseproof_fuzz.phases import Phase
 from leaseproof_fuzz.runner import Runner
-from leaseproof_fuzz.target import Session
+from leaseproof_fuzz.search import Observation
+from leaseproof_fuzz.target import Session, TargetError
 from leaseproof_spec.authoring import Contract
 from leaseproof_spec.core.calls import Call, Outcome, Stopped, resolve, show_call
 from leaseproof_spec.core.draw import Draw
@@ -50,7 +58,7 @@ class ViolationError(AssertionError):
     pass
 
 
-class Calls(NamedTuple):
+class DrawnCalls(NamedTuple):
     """As Hypothesis prints it, a reference has the result that the spec predicts."""
 
     resolved: Sequence[Call]
@@ -69,11 +77,11 @@ def _below(n: int) -> st.SearchStrategy[int]:
 
 
 @st.composite
-def _calls(draw: st.DrawFn, extend: Callable[["ContractMachine", Draw], None]) -> Calls:
+def _calls(draw: st.DrawFn, extend: Callable[["ContractMachine", Draw], None]) -> DrawnCalls:
     machine: ContractMachine = draw(st.runner())
     walk, start = machine.walk, len(machine.walk.calls)
     extend(machine, Draw(lambda n: draw(_below(n)) if n > 1 else 0))
-    return Calls([resolve(call, walk.predicted) for call in walk.calls[start:]])
+    return DrawnCalls([resolve(call, walk.predicted) for call in walk.calls[start:]])
 
 
 def _begin(machine: "ContractMachine", draw: Draw) -> None:
@@ -98,8 +106,8 @@ class ContractMachine(RuleBasedStateMachine):
         self.walk = Walk(runner.model, runner.oracle.reading)
         self._moves: dict[str, list[str]] = {}
         self._seen: list[Outcome] = []
-        self._explanations = Explanations(runner.model, [permitted(runner.model, strict=runner.oracle.strict)])
-        self._explained = 0
+        self._checked = 0
+        """How long the trace was when it was last checked."""
         self._stack = ExitStack()
         self._session: Session | None = self._stack.enter_context(runner.target.open(runner.contract.name))
 
@@ -119,7 +127,7 @@ class ContractMachine(RuleBasedStateMachine):
         return target
 
     @initialize(calls=_calls(_begin))
-    def begin(self, calls: Calls) -> None:
+    def begin(self, calls: DrawnCalls) -> None:
         for name, move in self.generator.moves.items():
             if self.generator.offers(name):
                 self._moves.setdefault(move.op, []).extend([name] * max(move.weight, 1))
@@ -127,7 +135,7 @@ class ContractMachine(RuleBasedStateMachine):
 
     @precondition(lambda self: len(self.walk.calls) < 8)
     @rule(calls=_calls(_burst))
-    def burst(self, calls: Calls) -> None:
+    def burst(self, calls: DrawnCalls) -> None:
         self._catch_up()
 
     def teardown(self) -> None:
@@ -135,39 +143,40 @@ class ContractMachine(RuleBasedStateMachine):
         with self._stack:
             if not sys.exc_info()[1]:
                 self.runner().generators.observe(self.walk)
-                self._catch_up()
+                self._catch_up(is_last=True)
 
-    def _catch_up(self) -> None:
-        # Put back only once the calls are through: after a Ctrl-C or an error, the session is out of step.
+    def _catch_up(self, *, is_last: bool = False) -> None:
+        """Make the calls that have been drawn since the last time."""
+        # The session is put back only once the calls are through: after a Ctrl-C or an error, it is out of step.
         session, self._session = self._session, None
-        if session:
-            self._seen += session.run(self.walk.calls[len(self._seen) :])
-            self._session = None if self._seen and isinstance(self._seen[-1], Stopped) else session
-            self._judge()
-
-    def _judge(self) -> None:
-        calls, seen = self.walk.calls, self._seen
-        if not self._explained and seen == self.walk.predicted:
+        if not session:
             return
-        for call, outcome in zip(calls[self._explained :], seen[self._explained :], strict=False):
-            if not self._explanations.extend(resolve(call, seen), outcome):
-                violation = self._finding()
+        self._seen += session.run(self.walk.calls[len(self._seen) :])
+        if self._seen and isinstance(self._seen[-1], Stopped):
+            is_last = True
+        else:
+            self._session = session
+        # A backend with readings of its own differs from the prediction all the time, and each check goes through
+        # the whole trace. So after the first, a check waits until the trace has doubled, or has ended.
+        if self._seen != self.walk.predicted and (is_last or len(self._seen) >= 2 * self._checked):
+            self._checked = len(self._seen)
+            if failure := check_trace(self.runner().oracle, self.walk.calls, self._seen):
+                violation = self._minimised(failure)
                 raise ViolationError("\n".join(text.plain for text in violation_lines(violation, Report())).rstrip())
-        self._explained = len(seen)
 
-    def _finding(self) -> Failure:
+    def _minimised(self, failure: Failure) -> Failure:
         """A rule may make several calls, so the example that Hypothesis reports is shrunk further, call by call."""
+        if not (currently_in_test_context() and current_build_context().is_final and self._session):
+            return failure
         runner, calls = self.runner(), self.walk.calls
-        breach = runner.oracle.breach(calls, self._seen)
-        assert breach
-        if currently_in_test_context() and current_build_context().is_final and self._session:
-            self._stack.close()
-            again = runner.oracle.breach(calls, runner.run(calls))  # it may need a rule of the user's own
-            shrunk = again and Minimiser(runner.generators, runner.target, runner.oracle, calls, again).run(1)
-            self._stack.enter_context(runner.target.open(runner.contract.name))  # for their teardown
-            if shrunk:
-                return shrunk
-        return describe(runner.oracle, calls, breach, minimal=False)
+        self._stack.close()
+        # It may not fail without a rule of the user's own, which the trace does not have.
+        if breach := runner.oracle.breach(calls, runner.run(calls)):
+            failure, _ = minimise_sequential(
+                runner.generators, runner.target, runner.oracle, calls, breach, hang_timeout=1
+            )
+        self._stack.enter_context(runner.target.open(runner.contract.name))  # for the user's teardown
+        return failure
 
 
 def _rule_for(op: str) -> Callable[..., None]:
@@ -175,7 +184,7 @@ def _rule_for(op: str) -> Callable[..., None]:
         machine.generator.draw = draw
         machine.generator.play(draw.pick(machine._moves[op]))
 
-    def perform(self: ContractMachine, calls: Calls) -> None:
+    def perform(self: ContractMachine, calls: DrawnCalls) -> None:
         self._catch_up()
 
     perform.__name__ = python_name(op)
@@ -211,33 +220,37 @@ def state_machine(
 # The same machine as a phase.
 
 
-class _Over(BaseException):
-    """Hypothesis would go on making examples that there is no time to play."""
+class _StopExamples(BaseException):
+    """Hypothesis has no other way to end a run early."""
 
 
-def _run_examples(runner: Runner, seed: int | None, count: int, deadline: float) -> None:
-    """Here a failure goes to the runner, which goes on to other clauses, and which minimises far more quickly."""
+def _observe_examples(runner: Runner, seed: int | None, count: int, deadline: float) -> list[Observation]:
+    """Run the state machine until it fails. The runner minimises that example, far more quickly than Hypothesis."""
+    observations: list[Observation] = []
+    has_failed = False
 
-    def is_over() -> bool:
-        return runner.done or time.monotonic() >= deadline
-
-    class Machine(_machine(runner.contract, lambda: runner)):  # type: ignore[misc]
+    class Recorded(_machine(runner.contract, lambda: runner)):  # type: ignore[misc]
         def __init__(self) -> None:
-            if is_over():
-                raise _Over
+            if has_failed or time.monotonic() >= deadline:
+                raise _StopExamples
             super().__init__()
 
-        def _judge(self) -> None:
-            pass
-
-        def _catch_up(self) -> None:
-            if not is_over():
-                super()._catch_up()
+        @invariant()
+        def has_time_left(self) -> None:
+            if time.monotonic() >= deadline:
+                raise _StopExamples
 
         def teardown(self) -> None:
-            super().teardown()
-            if self._seen and not sys.exc_info()[1]:
-                runner.assess(self.walk, self._seen)
+            nonlocal has_failed
+            has_failed = isinstance(sys.exc_info()[1], ViolationError)
+            try:
+                super().teardown()
+            except ViolationError:
+                has_failed = True
+                raise
+            finally:
+                if self._seen:
+                    observations.append((self.walk, self._seen))
 
     chosen = settings(
         max_examples=count,
@@ -247,8 +260,15 @@ def _run_examples(runner: Runner, seed: int | None, count: int, deadline: float)
         verbosity=Verbosity.quiet,
         suppress_health_check=list(HealthCheck),
     )
-    with suppress(_Over):
-        _run_to_its_end(Machine if seed is None else hypothesis.seed(seed)(Machine), chosen)
+    machine = Recorded if seed is None else hypothesis.seed(seed)(Recorded)
+    try:
+        with suppress(_StopExamples, ViolationError):
+            _run_to_its_end(machine, chosen)
+    except (KeyboardInterrupt, TargetError) as error:
+        if has_failed and (failure := check_trace(runner.oracle, observations[-1][0].calls, observations[-1][1])):
+            runner.keep(failure.unconfirmed(advice_after(error)))
+        raise
+    return observations
 
 
 def _run_to_its_end(machine: type[RuleBasedStateMachine], chosen: settings) -> None:
@@ -260,21 +280,41 @@ def _run_to_its_end(machine: type[RuleBasedStateMachine], chosen: settings) -> N
 
 
 def examples(seed: int | None) -> Phase:
-    """As many as Hypothesis's own settings ask for."""
-    return Phase(
-        "hypothesis",
-        "the state machine",
-        lambda runner, _: _run_examples(runner, seed, settings().max_examples, math.inf),
-    )
+    """For the pytest suite: as many as Hypothesis's own settings ask for."""
+
+    def play(runner: Runner, seconds: float | None) -> None:
+        for walk, seen in _observe_examples(runner, seed, settings().max_examples, math.inf):
+            runner.judge(walk, seen)
+
+    return Phase("hypothesis", "the state machine", play)
 
 
-def play_batch(runner: Runner, number: int, deadline: float) -> None:
-    # In a checkout, Hypothesis would spend a second reading our source for constants, and a move has no use for any.
-    if providers := sys.modules.get("hypothesis.internal.conjecture.providers"):
-        vars(providers)["is_local_module_file"] = lambda path: False
+def run_examples(runner: Runner, number: int, deadline: float) -> list[Observation]:
+    """For `check`: one numbered batch."""
+    with _temporary_home():
+        return _observe_examples(runner, runner.options.seed * 1_000_003 + number, _EXAMPLES_A_BATCH, deadline)
+
+
+@cache
+def warm_up() -> None:
+    """In each process, Hypothesis once reads the loaded modules for constants. In a checkout that takes a second."""
+
+    @hypothesis.seed(0)
+    @settings(max_examples=50, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+    @hypothesis.given(st.integers())
+    def draw(number: int) -> None:
+        pass
+
+    with _temporary_home():
+        draw()
+
+
+@contextmanager
+def _temporary_home() -> Iterator[None]:
+    """Or Hypothesis leaves a folder in the user's project."""
     with tempfile.TemporaryDirectory(prefix="leaseproof-") as caches:
-        set_hypothesis_home_dir(caches)  # or it leaves a folder in the user's project
+        set_hypothesis_home_dir(caches)
         try:
-            _run_examples(runner, runner.seed * 1_000_003 + number, _EXAMPLES_A_BATCH, deadline)
+            yield
         finally:
             set_hypothesis_home_dir(None)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from leaseproof.commands.check import PHASES, choose_contracts
+from leaseproof.commands.check import PHASES
 from leaseproof.commands.options import seed_or_random, select_phases
 from leaseproof.machine import examples
 from leaseproof.reports.conclusion import why_impossible
@@ -15,6 +15,7 @@ from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.lines import block, line
 from leaseproof.reports.report import FAILURES, Report
 from leaseproof.reports.text import origin_sentences, violation_lines
+from leaseproof.targets.contracts import choose_contracts
 from leaseproof.targets.given import Backend, Given
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT
@@ -71,8 +72,8 @@ def suite(
             report.hear(runner.target)
             lines = [text.plain for violation in failures for text in violation_lines(violation, report)]
             lines += [line(sentence).plain for sentence in origin_sentences(report)]
-            if runner.traces["walker"]:
-                lines.append(f"To search the same way again, pass seed={runner.seed} to suite().")
+            if runner.results.traces["walker"]:
+                lines.append(f"To search the same way again, pass seed={runner.options.seed} to suite().")
             pytest.fail("\n".join(lines).rstrip(), pytrace=False)
         if report.impossible:
             advice = f"To accept that, pass skip={[*skip, *report.skip_to_accept]} to suite()."
@@ -80,10 +81,10 @@ def suite(
         with _relaying_cautions():
             for each in report.traced_cautions:
                 caution("\n".join(text.plain for text in violation_lines(each, report)).rstrip())
-        gaps = [runner.left_out.get(phase.title) for phase in listed if phase is not phases.READINGS]
+        gaps = [runner.results.left_out.get(phase.title) for phase in listed if phase is not phases.READINGS]
         if gaps[-1] and all(gaps):
             pytest.skip(gaps[-1].why)
-        if not runner.calls:
+        if not runner.results.calls:
             pytest.skip(if_idle)
 
     class Suite:

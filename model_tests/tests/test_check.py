@@ -42,8 +42,8 @@ def test_the_json_counts_probes_apart_from_the_rest_of_the_fixed_pass(leaseproof
     with closing(open_target("memory")) as target:
         runner = Runner(checkable()["mailbox"], target)
         run_phases(runner, [FIXED])
-    assert traces["probes"] == runner.traces["probes"] > 0
-    assert traces["fixed"] == runner.traces["fixed"] > 0
+    assert traces["probes"] == runner.results.traces["probes"] > 0
+    assert traces["fixed"] == runner.results.traces["fixed"] > 0
 
 
 @pytest.mark.parametrize("contract", checkable())

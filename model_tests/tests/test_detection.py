@@ -9,7 +9,7 @@ from backends.catalog import alternative_options, random_options, short_name
 from backends.everything import BROKEN, CONFORMING
 from benchmarks.detection import examine
 from leaseproof.targets.embedded import EmbeddedTarget
-from leaseproof_fuzz import findings
+from leaseproof_fuzz import minimiser
 from leaseproof_fuzz.phases import FIXED, run_phases
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.registry import checkable
@@ -33,7 +33,7 @@ def test_the_fixed_pass_alone_catches_a_blatant_fault(name):
     with closing(EmbeddedTarget(exports, timeout=2)) as target:
         runner = Runner(checkable()[contract], target, fail_fast=True)
         run_phases(runner, [FIXED])
-    assert [found.name for found in runner.findings] == [f"{contract}.{clause}"]
+    assert [found.name for found in runner.results.sequential] == [f"{contract}.{clause}"]
 
 
 def clause_of(name):
@@ -47,12 +47,14 @@ def reported(monkeypatch):
     def search(name):
         contract, clause, exports = BROKEN[name]
         if name in SLOW_TO_SHRINK:
-            monkeypatch.setattr(findings, "SHRINK_CALLS", 0)
-            return [found.name for found in examine(contract, exports, seed=0, walks=0, until=clause).findings]
+            monkeypatch.setattr(minimiser, "SHRINK_CALLS", 0)
+            return [
+                found.name for found in examine(contract, exports, seed=0, walks=0, until=clause).results.sequential
+            ]
         # A shrink that is cut short can name a nearby clause.
-        monkeypatch.setattr(findings, "SHRINK_SECONDS", math.inf)
+        monkeypatch.setattr(minimiser, "SHRINK_SECONDS", math.inf)
         runner = examine(contract, exports, seed=0, walks=1000, until=clause)
-        return [finding.clause.name for finding in runner.distinct_findings()]
+        return [finding.clause.name for finding in runner.results.sequential_failures()]
 
     return search
 
@@ -82,7 +84,7 @@ def test_every_other_broken_backend_is_caught_under_its_clause(reported, name):
 @pytest.mark.parametrize(("contract", "options"), ALTERNATIVES, ids=str)
 def test_a_permitted_option_raises_no_alarm(contract, options):
     runner = examine(contract, CONFORMING[contract](options), seed=1, walks=10, fixed=False)
-    assert not runner.findings
+    assert not runner.results.sequential
     assert not runner.oracle.mixed
     learnt = {short_name(point): option for point, option in runner.oracle.shown_readings().items()}
     assert options.items() <= learnt.items() or set(options.values()) & SHOWS_RARELY
@@ -92,10 +94,10 @@ def test_a_permitted_option_raises_no_alarm(contract, options):
 @pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.long), 1])
 def test_a_mix_of_options_raises_no_alarm(contract, seed):
     options = random_options(checkable()[contract].terms, seed)
-    assert not examine(contract, CONFORMING[contract](options), seed, walks=60).findings
+    assert not examine(contract, CONFORMING[contract](options), seed, walks=60).results.sequential
 
 
 def test_shrinking_a_value_that_is_both_a_field_and_an_argument():
     contract, clause, exports = BROKEN["TrailingWorkLost"]
     runner = examine(contract, exports, seed=2, walks=1000, fixed=False, until=clause)
-    assert f"{contract}.{clause}" in [finding.clause.name for finding in runner.distinct_findings()]
+    assert f"{contract}.{clause}" in [finding.clause.name for finding in runner.results.sequential_failures()]

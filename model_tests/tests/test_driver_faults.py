@@ -12,7 +12,7 @@ from leaseproof.drivers import holds
 from leaseproof.drivers.boundary import DriverError
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.references import EVERY_CONTRACT
-from leaseproof_fuzz.findings import run_trace
+from leaseproof_fuzz.target import run_trace
 from leaseproof_spec.core.calls import call_from_json
 
 OUR_FAULT = "This is leaseproof's fault"

@@ -5,10 +5,10 @@ from contextlib import closing
 import pytest
 
 from leaseproof.targets.resolve import open_target
-from leaseproof_fuzz.findings import run_trace
 from leaseproof_fuzz.generation import UNPREDICTABLE
 from leaseproof_fuzz.phases import probe, tour_traces
 from leaseproof_fuzz.runner import Runner
+from leaseproof_fuzz.target import run_trace
 from leaseproof_fuzz.walker import walk_number
 from leaseproof_spec.core.calls import Raised, waits
 from leaseproof_spec.core.values import FALSE

@@ -60,7 +60,7 @@ def test_it_fails_on_the_broken_backend_and_under_no_permitted_reading(name, tmp
     contract, _, exports = BROKEN[name]
     runner = Runner(checkable()[contract], EmbeddedTarget(exports, 2), fail_fast=True)
     run_phases(runner, [FIXED, tour(), walker(walks=700)])
-    finding = runner.distinct_findings()[0]
+    finding = runner.results.sequential_failures()[0]
     report = Report("backend_under_test", violations=[finding])
     source = emit.emitted(emit.TestRunner.pytest, report, runner, Trace(contract, finding.trace))
     runner.target.close()

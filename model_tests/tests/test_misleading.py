@@ -26,7 +26,7 @@ def findings_of(contract, exports, *traces):
         runner = Runner(checkable()[contract], target)
         for calls in traces:
             runner.play(runner.walk(calls, observe=False))
-    return runner.distinct_findings()
+    return runner.results.sequential_failures()
 
 
 class ParksLoudlyAndExpiresEarly(Queue):

@@ -11,15 +11,15 @@ from backends.catalog import random_options
 from backends.everything import BROKEN, CONFORMING
 from benchmarks.detection import run_mutants
 from leaseproof.targets.embedded import EmbeddedTarget
-from leaseproof_fuzz.campaign import Progress
+from leaseproof_fuzz.campaign import ContractProgress
 from leaseproof_fuzz.coverage import cover, features
 from leaseproof_fuzz.generation import Walk, generators_for
-from leaseproof_fuzz.jobs import run_job
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL
 from leaseproof_fuzz.mailbox.script import Script
 from leaseproof_fuzz.mutate import mutant
 from leaseproof_fuzz.phases import FIXED, run_phases
 from leaseproof_fuzz.runner import Runner
+from leaseproof_fuzz.workers import run_batch
 from leaseproof_spec.core.calls import Ref
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.model import Model
@@ -69,8 +69,8 @@ def test_mutants_mix_their_parents_and_keep_references_pointing_back():
 @pytest.mark.parametrize("contract", checkable())
 def test_mutants_raise_no_alarm_on_a_conforming_backend(contract):
     runner = run_mutants(contract, CONFORMING[contract](random_options(checkable()[contract].terms, 7)), 7, 80)
-    assert runner.traces.total() > 50
-    assert not runner.findings
+    assert runner.results.traces.total() > 50
+    assert not runner.results.sequential
 
 
 def test_mutants_find_what_their_parents_do_not():
@@ -78,25 +78,25 @@ def test_mutants_find_what_their_parents_do_not():
     with closing(EmbeddedTarget(exports)) as target:
         parents = Runner(checkable()[contract], target)
         run_phases(parents, [FIXED])
-    assert not parents.findings
-    assert f"{contract}.{clause}" in [found.name for found in run_mutants(contract, exports, 1, 150).findings]
+    assert not parents.results.sequential
+    assert f"{contract}.{clause}" in [found.name for found in run_mutants(contract, exports, 1, 150).results.sequential]
 
 
-def test_a_finding_crosses_to_another_process_with_its_clause_intact():
+def test_a_failure_crosses_to_another_process_with_its_clause_intact():
     with closing(EmbeddedTarget(BROKEN["UnfencedAck"].exports)) as target:
         runner = Runner(MODEL.contract, target, fail_fast=True)
         run_phases(runner, [FIXED])
-        notes = pickle.loads(pickle.dumps(runner.notes()))
-    assert notes.findings.keys() == runner.findings.keys() != set()
-    assert notes.oracle.reading == runner.oracle.reading
+        snapshot = pickle.loads(pickle.dumps(runner.snapshot()))
+    assert snapshot.results.sequential.keys() == runner.results.sequential.keys() != set()
+    assert snapshot.oracle.reading == runner.oracle.reading
 
 
 def test_a_trace_is_kept_only_for_something_new():
     kept = []
     with closing(EmbeddedTarget(CONFORMING["mailbox"]({}))) as target:
-        front, random = Progress(Runner(MODEL.contract, target), {}), Random(1)
+        front, random = ContractProgress(Runner(MODEL.contract, target), {}), Random(1)
         for _ in range(200):
-            result = run_job(front.job(lambda: nullcontext(target), random, 0, 60))
+            result = run_batch(front.job(lambda: nullcontext(target), random, 0, 60))
             front.take(result, lambda trace: kept.append(front.features))
     assert front.traces["mutated"] > 20
     assert 20 < len(kept) < front.traces.total()

@@ -46,8 +46,8 @@ def test_a_wait_does_not_count_against_the_timeout(contract):
     with closing(EmbeddedTarget(CONFORMING[contract]({}), timeout=1)) as target:
         runner = Runner(checkable()[contract], target)
         run_phases(runner, [tour([GROUPS[contract]])])
-    assert runner.traces["tour"] >= 2
-    assert not runner.findings
+    assert runner.results.traces["tour"] >= 2
+    assert not runner.results.sequential
 
 
 @pytest.mark.parametrize(("contract", "clause"), [("holds", "clock.default"), ("landing", "store.awaits-admit")])

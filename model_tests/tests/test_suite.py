@@ -19,7 +19,7 @@ from tools.suite import ALL_EXPORTS
 
 def unreached(runner):
     exempt = {*runner.model.unchecked(runner.oracle.reading), *runner.contract.terms.scheduled}
-    return [c.name for c in runner.contract.terms.clauses if c not in exempt and not runner.exercised[c]]
+    return [c.name for c in runner.contract.terms.clauses if c not in exempt and not runner.results.exercised[c]]
 
 
 @pytest.mark.parametrize("contract", checkable())
@@ -31,7 +31,7 @@ def test_the_suite_alone_reaches_every_clause(contract):
     assert set(runner.contract.terms.clauses) & set(runner.model.unchecked(runner.oracle.reading)) <= {
         runner.contract.terms.synchronous
     }
-    assert (unreached(runner), runner.findings) == ([], {})
+    assert (unreached(runner), runner.results.sequential) == ([], {})
 
 
 def test_the_fixed_pass_of_all_contracts_fits_ten_seconds_at_5_ms_a_call():
@@ -40,7 +40,7 @@ def test_the_fixed_pass_of_all_contracts_fits_ten_seconds_at_5_ms_a_call():
         for each in checkable().values():
             runner = Runner(each, target)
             run_phases(runner, [FIXED])
-            calls += runner.calls
+            calls += runner.results.calls
     waited = sum(call.args[0] for trace in shipped_suite() for call in trace.calls if call.op == WAIT)
     assert 1_000 < calls * 5 + waited < 10_000
 
@@ -50,7 +50,7 @@ def test_the_tour_supplies_what_the_suite_cannot_reach_on_some_target(monkeypatc
     with closing(EmbeddedTarget({**ALL_EXPORTS, "PEER_HELD_DECISION_MEMORY": 450})) as target:
         runner = Runner(checkable()["holds"], target)
         run_phases(runner, [FIXED])
-    assert (unreached(runner), runner.findings) == ([], {})
+    assert (unreached(runner), runner.results.sequential) == ([], {})
 
 
 def test_each_documented_bug_ships():

@@ -7,8 +7,8 @@ import pytest
 
 from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz.faults import sweeper
-from leaseproof_fuzz.faults.kinds import Kind
-from leaseproof_fuzz.faults.sweeps import Plan
+from leaseproof_fuzz.faults.kinds import FaultKind
+from leaseproof_fuzz.faults.sweeps import TracePlan
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.registry import checkable
 
@@ -19,10 +19,10 @@ from leaseproof_spec.registry import checkable
 def test_a_sweep_outlasts_its_time_only_for_its_least_plans(monkeypatch, has_overtime, least, expected):
     played = []
     monkeypatch.setattr(sweeper, "time", SimpleNamespace(monotonic=lambda: len(played)))
-    plan = Plan(lambda: played.append(None) or [], is_alone=True)
-    kind = Kind("kills", "kills", lambda *_: [plan] * 100, first=1, least=least, share=1)
+    plan = TracePlan(lambda: played.append(None) or [], is_alone=True)
+    kind = FaultKind("kills", "kills", lambda *_: [plan] * 100, first=1, least=least, share=1)
     with closing(open_target("memory")) as target:
         runner = Runner(checkable()["mailbox"], target)
         sweeper.Sweeper(runner, lambda: False, has_overtime=has_overtime).sweep(kind, 10)
     assert len(played) == expected
-    assert list(runner.left_out) == [f"{100 - expected} more traces of kills"]
+    assert list(runner.results.left_out) == [f"{100 - expected} more traces of kills"]

@@ -88,4 +88,4 @@ def test_no_source_of_traces_calls_it(contract, op):
     target.close()
     assert called
     assert op not in called
-    assert not runner.findings
+    assert not runner.results.sequential

@@ -7,7 +7,7 @@ import pytest
 from backends.redesigned import REDESIGNED
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.references import EVERY_CONTRACT
-from leaseproof_fuzz import findings
+from leaseproof_fuzz import minimiser
 from leaseproof_fuzz.phases import FIXED, PROBES, run_phases, tour, walker
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.registry import contract
@@ -20,12 +20,12 @@ def broken_clauses(design, exports, *phases):
     with closing(EmbeddedTarget(exports, timeout=2)) as target:
         runner = Runner(design, target, fail_fast=True)
         run_phases(runner, phases)
-    return [clause.name for clause in runner.findings]
+    return [clause.name for clause in runner.results.sequential]
 
 
 @pytest.mark.parametrize("variant", REDESIGNED)
 def test_the_reference_breaks_a_changed_design_and_a_store_built_to_it_holds(variant, monkeypatch):
-    monkeypatch.setattr(findings, "SHRINK_CALLS", 0)
+    monkeypatch.setattr(minimiser, "SHRINK_CALLS", 0)
     name, exports = REDESIGNED[variant]
     changed = contract(name, Variants([variant]))
     assert broken_clauses(changed, EVERY_CONTRACT, FIXED, tour())

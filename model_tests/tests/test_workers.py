@@ -26,7 +26,7 @@ def test_the_tour_is_shared_out_whole_and_no_process_is_left(leaseproof, python_
     copies = len(list(Path().glob("pid-*")))
     shared = leaseproof("check", store, "--phase", "tour", "--workers", 2).json["contracts"]["mailbox"]
     assert (shared["calls"], shared["exercised"]) == (alone["calls"], alone["exercised"])
-    assert len(list(Path().glob("pid-*"))) == 2 * copies + 1
+    assert len(list(Path().glob("pid-*"))) == 2 * copies + 2
     for path in Path().glob("pid-*"):
         with pytest.raises(ProcessLookupError):
             os.kill(int(path.name[4:]), 0)
@@ -47,7 +47,7 @@ def test_copies_that_upset_each_other_raise_no_alarm(leaseproof, python_store, m
 
 
 @pytest.mark.long
-def test_a_fault_that_only_a_helper_sweeps_is_reported(leaseproof, write):
+def test_a_fault_that_only_a_worker_sweeps_is_reported(leaseproof, write):
     source = """
         from leaseproof_reference.mailbox import FileMailboxStore
 

@@ -28,7 +28,7 @@ Run = tuple[Sequence[Call], set[Feature]]
 def _run(runner: Runner, calls: Sequence[Call]) -> Run:
     walk = runner.walk(calls)
     seen, path = runner.play(walk)
-    assert not runner.findings
+    assert not runner.results.sequential
     return walk.calls, set(features(runner.generators.abstraction, runner.contract.start, walk.calls, seen, path))
 
 

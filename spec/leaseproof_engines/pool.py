@@ -5,6 +5,7 @@ import multiprocessing
 import multiprocessing.util
 import os
 import threading
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -31,17 +32,28 @@ class Pool(ProcessPoolExecutor):
 
     def __init__(self, size: int | None = None, start_method: Literal["spawn", "fork"] = "spawn") -> None:
         """By default there is a worker for each core. Forked workers have all that this process has loaded."""
+        self.size = size or os.cpu_count() or 1
         context = multiprocessing.get_context(start_method)
         # Nothing is ever sent on this pipe. The workers see it close, whether we close it or are killed.
         self._their_end, self._our_end = context.Pipe(duplex=False)
-        super().__init__(size, context, _start_worker, (self._their_end, self._our_end))
+        super().__init__(self.size, context, _start_worker, (self._their_end, self._our_end))
 
     def submit(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Future[R]:
         return super().submit(_run_job, function, *args, **kwargs)
 
+    def run_on_each_worker(self, function: Callable[[], object]) -> None:
+        """The workers must be idle. A job cannot choose its worker, so some may run it more than once."""
+        done: set[int] = set()
+        while len(done) < self.size:
+            done.update(self.map(_run_and_name_worker, [function] * (self.size + 1)))
+
     def request_stop(self) -> None:
         """From now on, `is_stop_requested` is true in every worker."""
         self._our_end.close()
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._our_end.closed
 
     def __exit__(self, *_: object) -> None:
         self.request_stop()
@@ -76,6 +88,12 @@ def collect_garbage_rarely() -> None:
 def _run_job(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
     with _job_running:
         return function(*args, **kwargs)
+
+
+def _run_and_name_worker(function: Callable[[], object]) -> int:
+    function()
+    time.sleep(0.002)  # so that one worker does not take every copy of the job
+    return os.getpid()
 
 
 def _start_worker(from_parent: Connection, parents_end: Connection) -> None:

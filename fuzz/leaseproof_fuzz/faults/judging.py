@@ -17,7 +17,7 @@ from leaseproof_engines.oracle.histories import (
 from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_engines.oracle.shrinking import smallest
 from leaseproof_fuzz.failure import Failure, Severity
-from leaseproof_fuzz.faults.scheduler import Patience, Run, Scheduler
+from leaseproof_fuzz.faults.scheduler import Run, Scheduler, Timeouts
 from leaseproof_spec.core.calls import Call, Fault, Invocation, Stopped
 from leaseproof_spec.core.contract import UndefinedUseError
 from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, clause_of
@@ -29,20 +29,23 @@ _JUDGE_SECONDS = 3
 _MOST_TRIES, _TRYING_SECONDS = 60, 6
 
 
-class Judge:
+class FaultChecker:
     def __init__(self, oracle: Oracle, scheduler: Scheduler) -> None:
         assert oracle.model.contract.terms.sharing
         self.oracle, self.scheduler, self.model = oracle, scheduler, oracle.model
         self._sharing = oracle.model.contract.terms.sharing
 
-    def play(self, calls: Sequence[Call], patience: Patience | None = None) -> tuple[Run, list[Failure]]:
+    def play(self, calls: Sequence[Call], timeouts: Timeouts | None = None) -> tuple[Run, list[Failure]]:
         """A violation, or else the cautions. Raises `UndecidedError` or `UndefinedUseError` if there is no verdict."""
-        patience = patience or self.scheduler.patience
-        if self._is_unpromised(calls):  # a mere caution is not worth a long wait
-            patience = patience._replace(recovery=min(patience.recovery, 2))
-        run = self.scheduler.run(self.model, calls, patience, self._explains)
-        if failure := self._stuck(calls, run, patience) or self._wrong(calls, run) or self._lumped(calls, run):
-            if self._is_unpromised(_struck(calls, run)):
+        timeouts = timeouts or self.scheduler.timeouts
+        if self._cuts_power_unpromised(calls):  # it can only be a caution, which is not worth a long wait
+            timeouts = timeouts._replace(recovery=min(timeouts.recovery, 2))
+        run = self.scheduler.run(self.model, calls, timeouts, self._explains)
+        failure = (
+            self._stuck(calls, run, timeouts) or self._wrong(calls, run) or self._two_parts_in_one_commit(calls, run)
+        )
+        if failure:
+            if self._cuts_power_unpromised(_struck(calls, run)):
                 failure = replace(failure, severity=Severity.CAUTION)
             return run, [failure]
         return run, [
@@ -60,10 +63,10 @@ class Judge:
 
     def repeat(self, calls: Sequence[Call]) -> tuple[Run, list[Failure]]:
         """Until it fails. What a pause does not pin down, such as a race inside a server, is left to chance."""
-        is_chancy = any(map(is_left_to_chance, calls))
+        depends_on_chance = any(map(is_left_to_chance, calls))
         deadline = time.monotonic() + _TRYING_SECONDS
-        for care in islice(cycle((5, 1, 2)), _MOST_TRIES if is_chancy else 1):
-            run, found = self.play(calls, self.scheduler.patience._replace(care=care))
+        for pause_factor in islice(cycle((5, 1, 2)), _MOST_TRIES if depends_on_chance else 1):
+            run, found = self.play(calls, self.scheduler.timeouts._replace(pause_factor=pause_factor))
             if found or time.monotonic() > deadline:
                 break
         return run, found
@@ -81,7 +84,8 @@ class Judge:
         if not first or found.trace[0].by != OLD:
             return False
         calls = [call._replace(by=OLD) for call in found.trace]
-        return any(not each.is_caution for each in self.play([*calls[:first], Call(REOPEN, by=OLD), *calls[first:]])[1])
+        _, failures = self.play([*calls[:first], Call(REOPEN, by=OLD), *calls[first:]])
+        return any(not each.is_caution for each in failures)
 
     def as_history(self, found: Failure, run: Run) -> Failure:
         """For a failure that does not repeat, what was seen is the evidence."""
@@ -99,7 +103,7 @@ class Judge:
         deadline = time.monotonic() + seconds
         return judge_history(self.model, history, oracle.reading, deadline, strict=oracle.strict)
 
-    def _is_unpromised(self, calls: Sequence[Call]) -> bool:
+    def _cuts_power_unpromised(self, calls: Sequence[Call]) -> bool:
         return not self.model.has("powerSafe") and any(c.fault and c.fault.kind in POWER_CUTS for c in calls)
 
     def _explains(self, run: Run) -> bool:
@@ -113,15 +117,19 @@ class Judge:
             self.model, clause, run.history, culprit, trace=calls, original_length=len(calls), is_stuck=is_stuck
         )
 
-    def _stuck(self, calls: Sequence[Call], run: Run, patience: Patience) -> Failure | None:
+    def _stuck(self, calls: Sequence[Call], run: Run, timeouts: Timeouts) -> Failure | None:
         if not (op := run.stuck):
             return None
         expected, notes = "it to be served", []
         if isinstance(op.outcome, Stopped):
             expected, notes = "", [op.outcome.detail]
         if any(call.fault and call.fault.kind != PAUSE for call in _struck(calls, run)):
-            why = "a mere caution gets no longer" if self._is_unpromised(calls) else "--recovery sets that"
-            notes.append(f"It was given {patience.recovery:g} s from the fault; {why}.")
+            why = (
+                "cautions use a 2 s limit, not --recovery"
+                if self._cuts_power_unpromised(calls)
+                else "--recovery sets that"
+            )
+            notes.append(f"It was given {timeouts.recovery:g} s from the fault; {why}.")
         if op.step == len(calls):  # every trace ends by closing, and this one must say so
             calls = [*calls, Call(CLOSE, by=str(op.process))]
         found = self._failure(calls, run, op, is_stuck=True)
@@ -139,7 +147,7 @@ class Judge:
             return replace(self._failure(calls, run, op), expected=" or ".join(sorted(allowed[:3])))
         return replace(self._failure(calls, run, op), note="no order of these calls explains the marked one")
 
-    def _lumped(self, calls: Sequence[Call], run: Run) -> Failure | None:
+    def _two_parts_in_one_commit(self, calls: Sequence[Call], run: Run) -> Failure | None:
         """Between two kills that one change to the folder separates, at most one more part of a call may appear."""
         commits = self.model.contract.commits
         steps = [step for step in run.struck if (fault := calls[step].fault) and fault.kind == KILL]
@@ -153,9 +161,9 @@ class Judge:
         if kept < 2 or not changes:
             return None
         earlier = [*calls[:step], call._replace(fault=Fault(KILL, *changes[-1][:2])), *calls[step + 1 :]]
-        control = self.scheduler.run(self.model, earlier, self.scheduler.patience, self._explains)
+        control = self.scheduler.run(self.model, earlier, self.scheduler.timeouts, self._explains)
         kinds = [point.kind for point in control.points.get(step, ()) if point.name in CHANGES]
-        if failure := self._stuck(earlier, control, self.scheduler.patience) or self._wrong(earlier, control):
+        if failure := self._stuck(earlier, control, self.scheduler.timeouts) or self._wrong(earlier, control):
             return failure
         if kinds != [point.kind for point in changes]:
             return None

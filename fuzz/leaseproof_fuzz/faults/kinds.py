@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from leaseproof_fuzz.faults import sweeps
-from leaseproof_fuzz.faults.survey import Survey
+from leaseproof_fuzz.faults.dry_runs import DryRuns
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.faults import RESTART
 
 
-class Kind(NamedTuple):
+class FaultKind(NamedTuple):
     name: str
     title: str
-    plans: Callable[[Runner, Survey, Draw], Sequence[sweeps.Plan]]
-    first: int
+    plans: Callable[[Runner, DryRuns, Draw], Sequence[sweeps.TracePlan]]
+    first_turn_size: int
     """How many plans its first turn has, whatever the budget."""
-    least: int
+    minimum: int
     """How many its sweep has with the default budget, even on a slow machine."""
     share: float
     needs: tuple[str, ...] = ()
@@ -38,16 +38,16 @@ class Kind(NamedTuple):
 _DURABLE, _SHARED, _CONCURRENT = ("durable",), ("crossProcessSafe",), ("asynchronous", "threadSafe")
 _CONNECTION = ("connection_honest", "connection_recovers")
 KINDS = (
-    Kind("turns", "turns between processes", sweeps.turns, 6, 20, 0.3, _SHARED),
-    Kind("overlap", "overlapping calls", sweeps.overlap, 12, 50, 0.6, _CONCURRENT, ("overlap",)),
-    Kind("io", "I/O errors", sweeps.io_errors, 14, 70, 1.1, _DURABLE, ("io_honest", "io_recovers"), "files"),
-    Kind("connections", "lost connections", sweeps.connections, 5, 30, 0.7, (), _CONNECTION, "sockets"),
-    Kind("races", "races", sweeps.races, 13, 125, 1.5, _SHARED, ("linearizable",)),
-    Kind("kills", "kills", sweeps.kills, 5, 25, 1.3, _DURABLE, ("survives", "recovers")),
-    Kind("power", "power cuts", sweeps.power, 3, 12, 0.7, _DURABLE, ("power",), "files"),
-    Kind("upgrade", "an upgrade", sweeps.upgrade, 8, 20, 0.7, _DURABLE, ("upgrade",)),
-    Kind("restarts", "server restarts", sweeps.restarts, 1, 3, 0.2, (RESTART,)),
-    Kind("leaks", "leaks", sweeps.leaks, 4, 0, 0),
+    FaultKind("turns", "turns between processes", sweeps.turns, 6, 20, 0.3, _SHARED),
+    FaultKind("overlap", "overlapping calls", sweeps.overlap, 12, 50, 0.6, _CONCURRENT, ("overlap",)),
+    FaultKind("io", "I/O errors", sweeps.io_errors, 14, 70, 1.1, _DURABLE, ("io_honest", "io_recovers"), "files"),
+    FaultKind("connections", "lost connections", sweeps.connections, 5, 30, 0.7, (), _CONNECTION, "sockets"),
+    FaultKind("races", "races", sweeps.races, 13, 125, 1.5, _SHARED, ("linearizable",)),
+    FaultKind("kills", "kills", sweeps.kills, 5, 25, 1.3, _DURABLE, ("survives", "recovers")),
+    FaultKind("power", "power cuts", sweeps.power, 3, 12, 0.7, _DURABLE, ("power",), "files"),
+    FaultKind("upgrade", "an upgrade", sweeps.upgrade, 8, 20, 0.7, _DURABLE, ("upgrade",)),
+    FaultKind("restarts", "server restarts", sweeps.restarts, 1, 3, 0.2, (RESTART,)),
+    FaultKind("leaks", "leaks", sweeps.leaks, 4, 0, 0),
 )
 NAMES = (*(kind.name for kind in KINDS), "faults")
 FLAGS = (*_CONCURRENT, *_DURABLE, *_SHARED)

@@ -50,7 +50,11 @@ def _raced(runner: Runner, scene: Scene, draw: Draw) -> list[Call]:
 def _injected(runner: Runner, scene: Scene, draw: Draw) -> list[Call] | None:
     """One fault or two, such as an error and then a kill."""
     model, calls = runner.model, [*scene.setup, *scene.calls]
-    kinds = [*CUTS, *([KILL, *ERRORS] * model.has("durable")), *(POWER_CUTS * model.has("powerSafe"))]
+    kinds = list(CUTS)
+    if model.has("durable"):
+        kinds += [KILL, *ERRORS]
+    if model.has("powerSafe"):
+        kinds += POWER_CUTS
     chances = [
         (step, point, kind)
         for step, points in points_of(runner, calls).items()

@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import accumulate
 
 from leaseproof_engines.oracle.histories import UndecidedError
+from leaseproof_fuzz.checks import advice_after
 from leaseproof_fuzz.failure import Failure
-from leaseproof_fuzz.faults.judging import Judge
-from leaseproof_fuzz.faults.minimise import FaultMinimiser
-from leaseproof_fuzz.faults.scheduler import Point, Run
-from leaseproof_fuzz.findings import unconfirmed
+from leaseproof_fuzz.faults.judging import FaultChecker
+from leaseproof_fuzz.faults.passes import minimise_with_faults
+from leaseproof_fuzz.faults.scheduler import FaultPoint, Run
 from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
 from leaseproof_fuzz.known import WHOLE_CLAUSE
 from leaseproof_fuzz.runner import Runner
@@ -47,46 +47,52 @@ _REUSED_PROCESS = (
 )
 
 
-def judge_of(runner: Runner) -> Judge:
+def checker_of(runner: Runner) -> FaultChecker:
     assert runner.target.scheduler
-    return Judge(runner.oracle, runner.target.scheduler)
+    return FaultChecker(runner.oracle, runner.target.scheduler)
 
 
-def replay_scheduled(runner: Runner, calls: Sequence[Call]) -> list[Failure]:
+def replay_scheduled(runner: Runner, calls: Sequence[Call], name: str = "a saved trace") -> list[Failure]:
     runner.model.admit(calls)
     try:
-        run, found = judge_of(runner).repeat(calls)
+        run, found = checker_of(runner).repeat(calls)
     except (UndecidedError, UndefinedUseError) as error:
         raise UnfitTraceError(str(error) or "its history takes too long to judge") from error
-    runner.note_history(len(run.history))
+    runner.count_trace(len(run.history))
     if idle := [str(step + 1) for step, call in enumerate(calls) if call.fault and step not in run.struck]:
-        runner.left_out[f"the fault of step {', '.join(idle)} of a saved trace"] = Gap(
-            Reason.REDUCED, "the call never reached its point"
-        )
+        gap = Gap(Reason.REDUCED, "the call never reached its point")
+        runner.results.leave_out(f"the fault of step {', '.join(idle)} of {name}", gap)
     return found
 
 
 def schedule(runner: Runner, calls: Sequence[Call], scenes: Sequence[Sequence[Call]] = ()) -> Run | None:
     """Play and judge a trace with faults. None if it failed. `scenes` are the parts that it was joined from."""
-    judge = judge_of(runner)
-    if not calls or _phases_of(calls).intersection(runner.selection.skipped):
+    checker = checker_of(runner)
+    if not calls or _phases_of(calls).intersection(runner.options.selection.skipped):
         return Run()
     try:
-        run, found = judge.play(calls)
+        run, found = checker.play(calls)
     except (UndecidedError, UndefinedUseError):
-        runner.left_out["some traces with faults"] = Gap(
-            Reason.REDUCED, "their histories were undefined, or took too long to judge"
+        runner.results.leave_out(
+            "some traces with faults", Gap(Reason.REDUCED, "their histories were undefined, or took too long to judge")
         )
         return Run()
-    runner.note_history(len(run.history))
-    runner.exercised.update(judge.exercised(calls, run))
-    runner.processes.update(run.tally(calls))
-    failures = [anomaly for anomaly in found if _stands(runner, anomaly, run, scenes)]
-    if not (failures := [each for each in failures if each.clause not in runner.contract.terms.cautions]):
+    runner.count_trace(len(run.history))
+    runner.results.add_exercised(checker.exercised(calls, run))
+    runner.results.add_faults(run.tally(calls))
+    failures = [failure for failure in found if _confirm_and_keep(runner, failure, run, scenes)]
+    failures = [each for each in failures if each.clause not in runner.contract.terms.cautions]
+    if not failures:
         return run
-    # Another cause may lie behind a known one. A store that is stuck would cost its recovery bound each time.
-    is_narrow = all(WHOLE_CLAUSE not in runner.known.causes.get(each.clause.name, ()) for each in failures)
-    return Run() if is_narrow and all(runner.known.tolerates(each) and not each.is_stuck for each in failures) else None
+    if all(_is_worth_searching_past(runner, each) for each in failures):
+        return Run()
+    return None
+
+
+def _is_worth_searching_past(runner: Runner, failure: Failure) -> bool:
+    """Another cause may lie behind a known one. But a store that is stuck would cost its recovery bound each time."""
+    is_whole_clause_known = WHOLE_CLAUSE in runner.known.causes.get(failure.clause.name, ())
+    return runner.known.tolerates(failure) and not (is_whole_clause_known or failure.is_stuck)
 
 
 def _phases_of(calls: Sequence[Call]) -> set[str]:
@@ -101,11 +107,11 @@ def _phases_of(calls: Sequence[Call]) -> set[str]:
     return found
 
 
-def points_of(runner: Runner, calls: Sequence[Call]) -> dict[int, list[Point]]:
+def points_of(runner: Runner, calls: Sequence[Call]) -> dict[int, list[FaultPoint]]:
     """Where a fault can strike in each step, as a clean run shows."""
     steps = [step for step, call in enumerate(calls) if call.op not in runner.model.unsupported]
-    if judge_of(runner).scheduler.why_blind:
-        return {step: [Point(MOMENT, nth) for nth in range(1, MOMENTS)] for step in steps}
+    if checker_of(runner).scheduler.why_blind:
+        return {step: [FaultPoint(MOMENT, nth) for nth in range(1, MOMENTS)] for step in steps}
     run = schedule(runner, supported(runner.model, calls))
     return {step: run.points[at] for at, step in enumerate(steps) if run and at in run.points}
 
@@ -116,45 +122,52 @@ def blame_hung_close(runner: Runner, error: CloseHungError) -> None:
     calls = (*without(error.calls, lone), Call(CLOSE))
     if not (runner.target.scheduler and runner.model.admits(calls)) or schedule(runner, calls):
         raise error
-    runner.ended_by = "closing an instance hangs"
+    runner.results.end_early("closing an instance hangs")
 
 
-def _stands(runner: Runner, found: Failure, run: Run, scenes: Sequence[Sequence[Call]]) -> bool:
-    judge = judge_of(runner)
-    kept = next((each for each in (*runner.anomalies, *runner.cautions) if each.clause is found.clause), None)
+def _confirm_and_keep(runner: Runner, found: Failure, run: Run, scenes: Sequence[Sequence[Call]]) -> bool:
+    """Minimise a failure and add it to the results. False if it turns out to say nothing about this target."""
+    checker = checker_of(runner)
+    kept = runner.results.under_faults.get(found.clause) or runner.results.cautions.get(found.clause)
     if kept and (kept.is_caution or not kept.is_known or runner.known.tolerates(found)):
         return True
     if not found.is_caution and _fails_unscheduled(runner, found.trace):
         return True
-    if judge.is_old_alone_at_fault(found):
-        runner.keep_anomaly(replace(judge.as_history(found, run), note="").unconfirmed(_OLD_VERSION_FAILS))
+    if checker.is_old_alone_at_fault(found):
+        runner.keep(replace(checker.as_history(found, run), note="").unconfirmed(_OLD_VERSION_FAILS))
         return False
-    minimiser = FaultMinimiser(judge, found, runner.generators.plain_words)
     try:
-        minimal = minimiser.run(_own_scenes(found, scenes))
+        plain_words = runner.generators.plain_words
+        minimal, other_violation = minimise_with_faults(checker, found, plain_words, _own_scenes(found, scenes))
     except (KeyboardInterrupt, TargetError) as error:
         if not found.is_caution:
-            runner.keep_anomaly(replace(judge.as_history(found, run), note="").unconfirmed(unconfirmed(error)))
+            runner.keep(replace(checker.as_history(found, run), note="").unconfirmed(advice_after(error)))
         raise
-    if minimiser.other_violation:
-        _stands(runner, *minimiser.other_violation, ())
+    if other_violation:
+        _confirm_and_keep(runner, *other_violation, ())
     if minimal:
-        runner.keep_anomaly(minimal)
+        runner.keep(minimal)
     elif found.clause in runner.contract.terms.cautions:  # a leak, say: the oracle has rejected nothing
-        runner.left_out[f"a caution of {found.clause.name}"] = inapplicable("it did not repeat in fresh processes")
+        runner.results.leave_out(
+            f"a caution of {found.clause.name}", inapplicable("it did not repeat in fresh processes")
+        )
         return False
     elif found.is_stuck and run.is_tainted and not found.is_caution:
-        runner.keep_anomaly(judge.as_history(found, run).unconfirmed(_REUSED_PROCESS))
+        runner.keep(checker.as_history(found, run).unconfirmed(_REUSED_PROCESS))
     else:
-        runner.keep_anomaly(judge.as_history(found, run))
+        runner.keep(checker.as_history(found, run))
     return True
 
 
 def _own_scenes(found: Failure, scenes: Sequence[Sequence[Call]]) -> list[Sequence[Call]]:
     """The one with the culprit. An earlier one may have been needed too, say to fill a pool with connections."""
-    step, ends = found.culprit.step or 0, accumulate(map(len, scenes))
-    own = [scene for scene, end in zip(scenes, ends, strict=True) if end - len(scene) <= step < end and scenes[1:]]
-    return [*own, *(joined([first, own[0]]) for first in (*own, *scenes[:2]) if own)]
+    if len(scenes) < 2:
+        return []
+    ends = accumulate(map(len, scenes))
+    own = next((scene for scene, end in zip(scenes, ends, strict=True) if (found.culprit.step or 0) < end), None)
+    if own is None:
+        return []
+    return [own, *(joined([first, own]) for first in (own, *scenes[:2]))]
 
 
 def _fails_unscheduled(runner: Runner, calls: Sequence[Call]) -> bool:
@@ -164,7 +177,7 @@ def _fails_unscheduled(runner: Runner, calls: Sequence[Call]) -> bool:
         return False
     try:
         if runner.oracle.breach(plain, seen := runner.run(plain)):
-            runner.assess(runner.walk(plain, observe=False), seen)
+            runner.judge(runner.walk(plain, observe=False), seen)
             return True
     except CloseHungError:
         pass

@@ -17,7 +17,7 @@ _VARYING = re.compile(r"[0-9a-f-]{8,}|\d+")
 _FAMILIES = {"pauses": (PAUSE,), "I/O errors": tuple(ERRORS), "power cuts": POWER_CUTS, "lost connections": CUTS}
 
 
-class Point(NamedTuple):
+class FaultPoint(NamedTuple):
     """The Nth system call of its class in one call."""
 
     name: str
@@ -35,11 +35,11 @@ class Point(NamedTuple):
         return f"{self.name} #{self.nth}" + (f" ({where})" if where else "")
 
 
-class Patience(NamedTuple):
+class Timeouts(NamedTuple):
     timeout: float
     recovery: float
     """After a fault, a store may wait or throw for this long."""
-    care: float = 1
+    pause_factor: float = 1
     """A pause ends when the others seem blocked. This stretches how long they must seem so."""
 
 
@@ -47,7 +47,7 @@ class Patience(NamedTuple):
 class Run:
     history: list[Invocation] = field(default_factory=list)
     """As it was seen. A call whose effect is unknown has no end."""
-    points: dict[int, list[Point]] = field(default_factory=dict)
+    points: dict[int, list[FaultPoint]] = field(default_factory=dict)
     """By step, as is the next."""
     turns: dict[int, int] = field(default_factory=dict)
     struck: dict[int, str] = field(default_factory=dict)
@@ -100,7 +100,7 @@ class Run:
 
 
 class Scheduler(Protocol):
-    patience: Patience
+    timeouts: Timeouts
 
     @property
     def why_blind(self) -> str | None:
@@ -111,7 +111,7 @@ class Scheduler(Protocol):
 
     def why_unfit(self, calls: Sequence[Call]) -> str | None: ...
 
-    def run(self, model: AnyModel, calls: Sequence[Call], patience: Patience, explains: Callable[[Run], bool]) -> Run:
+    def run(self, model: AnyModel, calls: Sequence[Call], timeouts: Timeouts, explains: Callable[[Run], bool]) -> Run:
         """`explains` tells a rightful refusal from a store that has yet to recover."""
 
     def restart(self) -> None:

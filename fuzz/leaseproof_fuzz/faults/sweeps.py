@@ -5,9 +5,9 @@ from functools import partial
 from itertools import groupby, pairwise, product, takewhile
 from typing import NamedTuple
 
+from leaseproof_fuzz.faults.dry_runs import CallSite, DryRuns, novel_first
 from leaseproof_fuzz.faults.running import schedule
-from leaseproof_fuzz.faults.scheduler import Point, Run
-from leaseproof_fuzz.faults.survey import Site, Survey, novel_first
+from leaseproof_fuzz.faults.scheduler import FaultPoint, Run
 from leaseproof_fuzz.generation import Scene
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import joined, supported, without
@@ -40,11 +40,11 @@ _OPENINGS = 12
 _LOCKING = ("lock", "create", "mkdir", "link", "send", MOMENT)
 
 
-class Plan(NamedTuple):
+class TracePlan(NamedTuple):
     make: Callable[[], Sequence[Call]]
     is_alone: bool = False
     """It cannot share its folder with other plans."""
-    follow: Callable[[Sequence[Call], Run], Iterable["Plan"]] | None = None
+    follow: Callable[[Sequence[Call], Run], Iterable["TracePlan"]] | None = None
     """What else to try, once its run is known."""
 
 
@@ -52,31 +52,33 @@ def by(name: str, calls: Iterable[Call]) -> list[Call]:
     return [call._replace(by=name) for call in calls]
 
 
-def fault_at(kind: str, point: Point | None, *, lasting: bool = False) -> Fault:
+def fault_at(kind: str, point: FaultPoint | None, *, lasting: bool = False) -> Fault:
     return Fault(kind, point.name, point.nth, lasting) if point else Fault(kind)
 
 
-def _in_rounds(*lists: tuple[Sequence[Plan], int]) -> list[Plan]:
+def _in_rounds(*lists: tuple[Sequence[TracePlan], int]) -> list[TracePlan]:
     """Each list comes with how many of its plans a round has."""
     rounds = range(max(len(plans) for plans, _ in lists))
     return [plan for nth in rounds for plans, size in lists for plan in plans[nth * size : (nth + 1) * size]]
 
 
-def _interleaved(*lists: Sequence[Plan]) -> list[Plan]:
+def _interleaved(*lists: Sequence[TracePlan]) -> list[TracePlan]:
     return _in_rounds(*((plans, 1) for plans in lists))
 
 
-def _struck(site: Site, fault: Fault, ending: Callable[[Scene], Iterable[Call]]) -> Plan:
+def _struck(site: CallSite, fault: Fault, ending: Callable[[Scene], Iterable[Call]]) -> TracePlan:
     def make() -> list[Call]:
         scene = site.scene()
         return [*scene.setup, scene.calls[0]._replace(fault=fault), *ending(scene)]
 
-    return Plan(make, site.is_alone)
+    return TracePlan(make, site.is_alone)
 
 
 def _walks(runner: Runner, keeps: Callable[[str], bool]) -> Iterator[Sequence[Call]]:
     for number in range(_WALKS):
-        calls = walk_number(runner.generators, runner.model, runner.oracle.reading, runner.seed, number).calls[:60]
+        calls = walk_number(runner.generators, runner.model, runner.oracle.reading, runner.options.seed, number).calls[
+            :60
+        ]
         unfit = (WAIT, *runner.contract.unscheduled)
         yield without(calls, {index for index, call in enumerate(calls) if call.op in unfit or not keeps(call.op)})
 
@@ -84,20 +86,20 @@ def _walks(runner: Runner, keeps: Callable[[str], bool]) -> Iterator[Sequence[Ca
 # One instance.
 
 
-def overlap(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
-    workload, start = survey.workload, survey.workload.singles[0][0]
+def overlap(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
+    workload, start = dry_runs.workload, dry_runs.workload.singles[0][0]
 
     def together(start: str, moves: Sequence[str], delays: Sequence[int | str]) -> list[Call]:
         scene = workload.scene(start, *moves)
         rest = [call._replace(overlap=delay) for call, delay in zip(scene.calls[1:], delays, strict=False)]
         return [*scene.setup, scene.calls[0], *rest, *scene.look]
 
-    def plan(start: str, moves: Sequence[str], *delays: int | str) -> Plan:
-        return Plan(partial(together, start, moves, delays))
+    def plan(start: str, moves: Sequence[str], *delays: int | str) -> TracePlan:
+        return TracePlan(partial(together, start, moves, delays))
 
-    pairs = survey.pairs
+    pairs = dry_runs.pairs
     at_once = [plan(start, moves, 0) for start, *moves in pairs]
-    singles = [single for single in survey.singles if single[1] not in workload.unraced]
+    singles = [single for single in dry_runs.singles if single[1] not in workload.unraced]
     bursts = [plan(start, [move] * size, *[0] * size) for size in _BURSTS for start, move in singles]
     handovers = [plan(start, [first, second, first], 0, "return") for start, first, second in pairs]
     # Each call starts as another returns, while a third is still waiting.
@@ -114,28 +116,33 @@ def overlap(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
     return _interleaved(at_once, bursts, staggered[::2], handovers, staggered[1::2])
 
 
-def leaks(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+def leaks(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
     """A few rounds show whether descriptors grow at all. Only many can tell a leak from a pool."""
-    start, moves = survey.workload.singles[0][0], list(dict.fromkeys(move for _, move in survey.workload.singles))
+    start, moves = dry_runs.workload.singles[0][0], list(dict.fromkeys(move for _, move in dry_runs.workload.singles))
 
     def calling(rounds: int) -> list[Call]:
-        scene = survey.workload.scene(start, *moves * rounds)
+        scene = dry_runs.workload.scene(start, *moves * rounds)
         return [*scene.setup, *scene.calls, Call(CLOSE)]
 
     def reopening(rounds: int) -> list[Call]:
-        scene = survey.workload.scene(start)
+        scene = dry_runs.workload.scene(start)
         return [*scene.setup, *[_REOPEN, scene.read] * rounds, Call(CLOSE)]
 
     def failing(point: str, rounds: int) -> list[Call]:
-        scene = survey.workload.scene(start, *moves[:1] * rounds)
+        scene = dry_runs.workload.scene(start, *moves[:1] * rounds)
         return [*scene.setup, *(call._replace(fault=Fault("EIO", point)) for call in scene.calls), Call(CLOSE)]
 
-    def plan(make: Callable[[int], list[Call]]) -> Plan:
-        long = Plan(partial(make, _MANY_ROUNDS))
-        return Plan(partial(make, _FEW_ROUNDS), True, lambda _, run: [long] * (run.descriptors >= _FEW_ROUNDS - 1))
+    def plan(make: Callable[[int], list[Call]]) -> TracePlan:
+        def follow(calls: Sequence[Call], run: Run) -> list[TracePlan]:
+            has_grown = run.descriptors >= _FEW_ROUNDS - 1
+            return [TracePlan(partial(make, _MANY_ROUNDS))] if has_grown else []
 
-    makers = [calling, *[reopening] * runner.model.has("durable")]
-    if runner.model.has("durable") and survey.has_files:
+        return TracePlan(partial(make, _FEW_ROUNDS), is_alone=True, follow=follow)
+
+    makers: list[Callable[[int], list[Call]]] = [calling]
+    if runner.model.has("durable"):
+        makers.append(reopening)
+    if runner.model.has("durable") and dry_runs.has_files:
         makers += [partial(failing, name) for name in ("write", "read")]
     return list(map(plan, makers))
 
@@ -143,33 +150,33 @@ def leaks(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
 # Several processes.
 
 
-def turns(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+def turns(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
     def pair(start: str, first: str, second: str) -> list[Call]:
-        scene = survey.workload.scene(start, first, second)
+        scene = dry_runs.workload.scene(start, first, second)
         theirs = scene.read._replace(by="Q")
         return [*scene.setup, theirs, scene.calls[0], theirs, scene.read, *by("Q", scene.calls[1:]), *scene.look]
 
     def shared(calls: Sequence[Call]) -> list[Call]:
         return [call._replace(by=draw.pick("PQ")) for call in calls]
 
-    def through(site: Site) -> list[Call]:
+    def through(site: CallSite) -> list[Call]:
         """Q sleeps through a compaction."""
         scene = site.scene()
         return joined([by("Q", [scene.writes[0], scene.read]), [*scene.setup, scene.calls[0], *by("Q", scene.look)]])
 
-    walks = [] if survey.is_brief else _walks(runner, lambda op: op not in survey.workload.unshared)
-    pairs = sorted(survey.pairs, key=lambda each: draw.below(1000))
-    if survey.is_brief:  # a store may also remember that there was nothing
-        pairs += [each for each in survey.workload.pairs() if each[0] == "new"]
-    written = [Plan(partial(pair, *each)) for each in pairs]
-    walked = [Plan(partial(shared, calls), is_alone=True) for calls in walks]
+    walks = [] if dry_runs.is_brief else _walks(runner, lambda op: op not in dry_runs.workload.unshared)
+    pairs = sorted(dry_runs.pairs, key=lambda each: draw.below(1000))
+    if dry_runs.is_brief:  # a store may also remember that there was nothing
+        pairs += [each for each in dry_runs.workload.pairs() if each[0] == "new"]
+    written = [TracePlan(partial(pair, *each)) for each in pairs]
+    walked = [TracePlan(partial(shared, calls), is_alone=True) for calls in walks]
     return [
-        *(Plan(partial(through, site), True) for site in survey.rare),
+        *(TracePlan(partial(through, site), is_alone=True) for site in dry_runs.rare),
         *_interleaved(written[::2], written[1::2], walked),
     ]
 
 
-def _pauses(site: Site) -> list[Point]:
+def _pauses(site: CallSite) -> list[FaultPoint]:
     """Where a lock is taken come first, as a check may have been made before. A run of like points counts once."""
     points = [next(run) for _, run in groupby(site.points, lambda point: point.kind if point.where else point)]
     if len(points) > 2 and not any(point.where or point.name == MOMENT for point in points):
@@ -184,10 +191,10 @@ def _pauses(site: Site) -> list[Point]:
     )
 
 
-def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
-    workload = survey.workload
+def races(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
+    workload = dry_runs.workload
 
-    def race(site: Site, point: Point, move: str) -> list[Call]:
+    def race(site: CallSite, point: FaultPoint, move: str) -> list[Call]:
         scene = site.scene(move)
         paused, rival = (
             scene.calls[0]._replace(fault=fault_at(PAUSE, point)),
@@ -195,9 +202,9 @@ def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
         )
         return [*scene.setup, *by("Q", [scene.read]), paused, rival, *scene.look]
 
-    def overtaken(point: Point) -> list[Call]:
+    def overtaken(point: FaultPoint) -> list[Call]:
         """A rival's whole write, and then a read, may show the half that is done."""
-        scene = survey.plain.scene(write)
+        scene = dry_runs.plain.scene(write)
         paused, rival = (
             scene.calls[0]._replace(fault=fault_at(PAUSE, point)),
             scene.calls[1]._replace(by="Q", overlap=0),
@@ -205,50 +212,57 @@ def races(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
         ready = [scene.read._replace(by=name) for name in "QR"]
         return [*scene.setup, *ready, paused, rival, scene.read._replace(by="R", overlap="return"), *scene.look]
 
-    def joining(site: Site, point: Point) -> list[Call]:
+    def joining(site: CallSite, point: FaultPoint) -> list[Call]:
         """One process opens, and another then writes, in the middle of the site's call."""
         scene = site.scene()
         paused, opening = scene.calls[0]._replace(fault=fault_at(PAUSE, point)), Call(REOPEN, by="Q", overlap=0)
-        write = [] if site is survey.first_opening else [scene.writes[0]._replace(by="R", overlap="return")]
+        write = [] if site is dry_runs.first_opening else [scene.writes[0]._replace(by="R", overlap="return")]
         return [*scene.setup, paused, opening, *write, *by("Q", scene.writes[1:]), *scene.look]
 
-    def opening(point: Point) -> list[Call]:
-        scene = survey.plain.scene()
+    def opening(point: FaultPoint) -> list[Call]:
+        scene = dry_runs.plain.scene()
         paused = Call(REOPEN, by="Q", fault=fault_at(PAUSE, point))
         return [*scene.setup, paused, scene.calls[0]._replace(overlap=0), *by("Q", scene.look)]
 
-    def candidates() -> Iterator[tuple[Sequence[Hashable], Plan]]:
+    def candidates() -> Iterator[tuple[Sequence[Hashable], TracePlan]]:
         """A call that goes by other points than the rest has code of its own, such as a check before its lock."""
-        sites = [(survey.site(start, first), second) for start, first, second in pairs]
+        sites = [(dry_runs.site(start, first), second) for start, first, second in pairs]
         for rank in range(max(len(site.points) for site, _ in sites)):
             for site, move in sites:
                 for point in _pauses(site)[rank : rank + 1]:
                     way = tuple(each.kind if each.where else site.op for each in site.points)
-                    yield (way, (point, move), site.op), Plan(partial(race, site, point, move))
+                    yield (way, (point, move), site.op), TracePlan(partial(race, site, point, move))
 
-    pairs, write = sorted(survey.pairs, key=lambda pair: (pair[1] != pair[2], draw.below(1000))), workload.singles[0][1]
-    stampedes = [Plan(partial(stampede, workload.scene, start, moves)) for start, *moves in pairs]
-    all_open = Plan(partial(_all_open, survey), True)
-    if survey.is_brief:
+    pairs, write = (
+        sorted(dry_runs.pairs, key=lambda pair: (pair[1] != pair[2], draw.below(1000))),
+        workload.singles[0][1],
+    )
+    stampedes = [TracePlan(partial(stampede, workload.scene, start, moves)) for start, *moves in pairs]
+    all_open = TracePlan(partial(_all_open, dry_runs), is_alone=True)
+    if dry_runs.is_brief:
         # Most races show between two like writes.
-        first = [Plan(partial(race, survey.plain, point, write)) for point in _pauses(survey.plain)]
+        first = [TracePlan(partial(race, dry_runs.plain, point, write)) for point in _pauses(dry_runs.plain)]
         return [*first[:3], stampedes[0], all_open, all_open, *_interleaved(first[3:], novel_first(candidates()))]
-    reopening = next((site for site in survey.sites if site.op == REOPEN), survey.first_opening)
+    reopening = next((site for site in dry_runs.sites if site.op == REOPEN), dry_runs.first_opening)
     lone = _interleaved(
         *(
-            [Plan(partial(race, site, point, write), True) for point in site.points if point.name in CHANGES]
-            for site in survey.rare
+            [
+                TracePlan(partial(race, site, point, write), is_alone=True)
+                for point in site.points
+                if point.name in CHANGES
+            ]
+            for site in dry_runs.rare
         ),
         *(
-            [Plan(partial(joining, site, point), True) for point in _pauses(site)[:12]]
-            for site in (survey.first_opening, survey.plain)
+            [TracePlan(partial(joining, site, point), is_alone=True) for point in _pauses(site)[:12]]
+            for site in (dry_runs.first_opening, dry_runs.plain)
         ),
-        [Plan(partial(opening, point), True) for point in _pauses(reopening)],
+        [TracePlan(partial(opening, point), is_alone=True) for point in _pauses(reopening)],
     )
-    commits = [point for point in reversed(survey.plain.points) if point.name in ("write", "rename")][:3]
+    commits = [point for point in reversed(dry_runs.plain.points) if point.name in ("write", "rename")][:3]
     beside = _interleaved(
-        [Plan(partial(overtaken, point)) for point in _pauses(survey.plain)],
-        [Plan(partial(race, survey.plain, point, move)) for point in commits for move in workload.apart],
+        [TracePlan(partial(overtaken, point)) for point in _pauses(dry_runs.plain)],
+        [TracePlan(partial(race, dry_runs.plain, point, move)) for point in commits for move in workload.apart],
     )
     rounds = (novel_first(candidates()), 10), (beside, 2), (stampedes, 2), (lone, 3), ([all_open] * _OPENINGS, 1)
     return _in_rounds(*rounds)
@@ -268,8 +282,8 @@ def _opening_together(names: Sequence[str]) -> list[Call]:
     return [Call(REOPEN, by=name, overlap=None if name == names[0] else 0) for name in names]
 
 
-def _all_open(survey: Survey) -> list[Call]:
-    scene = survey.workload.scene("new")
+def _all_open(dry_runs: DryRuns) -> list[Call]:
+    scene = dry_runs.workload.scene("new")
     return [*_opening_together(PROCESSES), *by("Q", scene.writes), *scene.look]
 
 
@@ -281,10 +295,10 @@ def _after_crash(scene: Scene) -> list[Call]:
     return [_REOPEN, scene.writes[0], _REOPEN, *scene.look]
 
 
-def kills(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
-    known = {tuple(point.kind for point in site.points if point.name in CHANGES) for site in survey.sites}
+def kills(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
+    known = {tuple(point.kind for point in site.points if point.name in CHANGES) for site in dry_runs.sites}
 
-    def follow(site: Site, fault: Fault, calls: Sequence[Call], run: Run) -> Iterator[Plan]:
+    def follow(site: CallSite, fault: Fault, calls: Sequence[Call], run: Run) -> Iterator[TracePlan]:
         """Recovery shows as changes that no healthy call makes. It is then killed too, and raced."""
         killed = next(step for step, call in enumerate(calls) if call.fault)
         for offset in (0, 1):
@@ -293,38 +307,38 @@ def kills(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
                 known.add(kinds)
                 yield from (_struck(site, fault, each) for each in _in_recovery(runner, offset, changes))
 
-    def plan(site: Site, point: Point | None) -> Plan:
+    def plan(site: CallSite, point: FaultPoint | None) -> TracePlan:
         fault = fault_at(KILL, point)
         return _struck(site, fault, _after_crash)._replace(follow=partial(follow, site, fault))
 
-    def candidates() -> Iterator[tuple[Sequence[Hashable], Plan]]:
-        for site in survey.sites:
+    def candidates() -> Iterator[tuple[Sequence[Hashable], TracePlan]]:
+        for site in dry_runs.sites:
             points = [each for each in site.contexts() if each[0].name in (*CHANGES, "send", MOMENT)]
             yield (None, site.signature, site.op), plan(site, None)
             for point, context in reversed(points):
                 yield (point.kind, context, site.signature), plan(site, point)
 
     plans = novel_first(candidates())
-    if survey.workload.batch:  # its points look like a plain write's, but only it can show two parts in one commit
-        site = survey.site(*survey.workload.batch)
+    if dry_runs.workload.batch:  # its points look like a plain write's, but only it can show two parts in one commit
+        site = dry_runs.site(*dry_runs.workload.batch)
         pairs = sorted(pairwise(site.points), key=lambda pair: pair[0].name != "rename")
         points = [after for before, after in pairs if before.name in ("rename", "link", "write")]
         plans = _interleaved([plan(site, point) for point in points[:12]], plans)
     if runner.model.has("crossProcessSafe"):
-        last = next((point for point in survey.plain.points[::-1] if point.name in ("write", "send", MOMENT)), None)
-        crowd = _struck(survey.plain, fault_at(KILL, last), lambda s: [*_opening_together("QRS"), *by("Q", s.look)])
+        last = next((point for point in dry_runs.plain.points[::-1] if point.name in ("write", "send", MOMENT)), None)
+        crowd = _struck(dry_runs.plain, fault_at(KILL, last), lambda s: [*_opening_together("QRS"), *by("Q", s.look)])
         plans.insert(4, crowd)
     return [each._replace(is_alone=True) for each in plans]
 
 
-def _in_recovery(runner: Runner, offset: int, changes: Sequence[Point]) -> Iterator[Callable[[Scene], list[Call]]]:
+def _in_recovery(runner: Runner, offset: int, changes: Sequence[FaultPoint]) -> Iterator[Callable[[Scene], list[Call]]]:
     """`offset` says whether recovery is done by the opening, 0, or by the first write, 1."""
 
-    def killed(point: Point, scene: Scene) -> list[Call]:
+    def killed(point: FaultPoint, scene: Scene) -> list[Call]:
         steps = [_REOPEN, scene.writes[1]]
         return [*steps[:offset], steps[offset]._replace(fault=fault_at(KILL, point)), *_after_crash(scene)]
 
-    def raced(first: Point, second: Point | None, scene: Scene) -> list[Call]:
+    def raced(first: FaultPoint, second: FaultPoint | None, scene: Scene) -> list[Call]:
         """Both may break one stale lock, if the second is still at work when the first goes on."""
         one = [_REOPEN, scene.writes[0]][offset]._replace(by="Q", fault=fault_at(PAUSE, first))
         other = scene.writes[1]._replace(by="R", overlap=0, fault=second and fault_at(PAUSE, second))
@@ -333,19 +347,19 @@ def _in_recovery(runner: Runner, offset: int, changes: Sequence[Point]) -> Itera
 
     if runner.model.has("crossProcessSafe"):
         removals = [point for point in changes if point.name in ("unlink", "rmdir", "rename", "truncate")][:2]
-        writes: list[Point | None] = [point for point in changes if offset and point.name in ("write", "rename")]
+        writes: list[FaultPoint | None] = [point for point in changes if offset and point.name in ("write", "rename")]
         yield from (partial(raced, *pair) for pair in product(removals or changes[:2], writes[-2:] or [None]))
     yield from (partial(killed, point) for point in changes[1:8])
 
 
-def power(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+def power(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
     """Most is at stake just before a flush, and just after the answer."""
     plans = novel_first(
         (
             ((kind, point.kind if point else context), context, site.signature),
             _struck(site, fault_at(kind, point), _after_crash),
         )
-        for site in survey.sites
+        for site in dry_runs.sites
         for point, context in [(None, site.op), *(each for each in site.contexts() if each[0].name == "sync")]
         for kind in POWER_CUTS
     )
@@ -355,7 +369,7 @@ def power(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
 # Errors.
 
 
-def io_errors(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+def io_errors(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
     def going_on(scene: Scene) -> list[Call]:
         return [scene.writes[0], *scene.look, _REOPEN, *scene.look]
 
@@ -367,8 +381,8 @@ def io_errors(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
         """Names are spared, since sound stores ignore an error in flushing a folder."""
         return [scene.read._replace(fault=Fault(POWER_CUTS[1])), *scene.look]
 
-    def candidates() -> Iterator[tuple[Sequence[Hashable], Plan]]:
-        for site in survey.sites:
+    def candidates() -> Iterator[tuple[Sequence[Hashable], TracePlan]]:
+        for site in dry_runs.sites:
             points = [each for each in site.contexts() if each[0].where]
             for point, context in sorted(
                 points, key=lambda each: (each[0].name != "write", each[0].name not in CHANGES)
@@ -388,7 +402,7 @@ def io_errors(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
     return novel_first(candidates())
 
 
-def connections(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+def connections(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
     """A call's last request is most likely its commit."""
     sweeps = [
         [
@@ -397,33 +411,34 @@ def connections(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
             for kind in CUTS
             if point.name in STRIKES[kind]
         ]
-        for site in survey.sites
+        for site in dry_runs.sites
     ]
-    idle = _struck(survey.plain, Fault(CUTS[0]), lambda scene: scene.look)._replace(is_alone=True)
+    idle = _struck(dry_runs.plain, Fault(CUTS[0]), lambda scene: scene.look)._replace(is_alone=True)
     return [idle, *_interleaved(*(sweep[:2] for sweep in sweeps)), *_interleaved(*(sweep[2:] for sweep in sweeps))]
 
 
-def restarts(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+def restarts(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
     def make(start: str, move: str) -> list[Call]:
-        scene = survey.workload.scene(start, move)
+        scene = dry_runs.workload.scene(start, move)
         return [*scene.setup, *scene.calls, Call(RESTART), *scene.look]
 
-    return [Plan(partial(make, *single), is_alone=True) for single in survey.singles]
+    return [TracePlan(partial(make, *single), is_alone=True) for single in dry_runs.singles]
 
 
-def upgrade(runner: Runner, survey: Survey, draw: Draw) -> list[Plan]:
+def upgrade(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
     """The two versions may read the contract differently, so the old one only writes and the new one only looks."""
 
-    def written(site: Site, fault: Fault | None) -> list[Call]:
+    def written(site: CallSite, fault: Fault | None) -> list[Call]:
         scene = site.scene()
         return [*by(OLD, [*scene.setup, scene.calls[0]._replace(fault=fault)]), *scene.look, _REOPEN, *scene.look]
 
     def walked(calls: Sequence[Call]) -> list[Call]:
         return [*by(OLD, calls), *runner.walk(calls).calls[len(calls) :]]
 
-    sites = [*(survey.site(*single) for single in survey.workload.singles), *survey.rare]
-    walks = [] if survey.is_brief else list(filter(None, _walks(runner, lambda op: op in survey.workload.storing)))
-    makers = [partial(written, site, None) for site in sites] + [partial(written, survey.plain, Fault(KILL))]
+    sites = [*(dry_runs.site(*single) for single in dry_runs.workload.singles), *dry_runs.rare]
+    walks = [] if dry_runs.is_brief else list(filter(None, _walks(runner, lambda op: op in dry_runs.workload.storing)))
+    makers = [partial(written, site, None) for site in sites] + [partial(written, dry_runs.plain, Fault(KILL))]
     return _in_rounds(
-        ([Plan(make, True) for make in makers], 4), ([Plan(partial(walked, each), True) for each in walks], 1)
+        ([TracePlan(make, is_alone=True) for make in makers], 4),
+        ([TracePlan(partial(walked, each), is_alone=True) for each in walks], 1),
     )

@@ -43,7 +43,7 @@ from leaseproof.commands.options import (
     seed_or_random,
     select_phases,
 )
-from leaseproof.commands.workers import Recipe, crew_for, usable_cores, workers_for
+from leaseproof.commands.workers import Recipe, check_workers, usable_cores, workers_for
 from leaseproof.reports.cases import cases
 from leaseproof.reports.comparison import Comparison
 from leaseproof.reports.documents.comparison import comparison_document
@@ -54,6 +54,7 @@ from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.report import CORPUS, Report
 from leaseproof.reports.text import report_lines
 from leaseproof.reports.verdict import Ruling
+from leaseproof.targets.contracts import choose_contracts
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT, files_of, open_target
@@ -132,8 +133,8 @@ def _progress() -> Iterator[Callable[[Runner], None]]:
         def update(runner: Runner) -> None:
             nonlocal shown
             if (now := time.monotonic()) > shown + 0.1:
-                shown, found = now, plural(len(runner.findings), "violation")
-                show(f"{runner.contract.name}, {runner.phase}: {plural(runner.calls, 'call')}, {found}")
+                shown, found = now, plural(len(runner.results.sequential), "violation")
+                show(f"{runner.contract.name}, {runner.phase}: {plural(runner.results.calls, 'call')}, {found}")
 
         yield update
 
@@ -188,17 +189,17 @@ def check(
         _require_workers(workers)
         recipe = Recipe(target, timeout, variants.anywhere, python, recovery)
         with (
-            crew_for(recipe, workers or usable_cores(), budget) as crew,
+            check_workers(recipe, workers or usable_cores(), budget) as pool,
             closing(
                 open_target(target, timeout, recovery=recovery, old=old, variants=variants, hosting=Hosting(python))
             ) as backend,
             _progress() as progress,
         ):
             try:
-                contracts = checking.choose_contracts(backend, wanted, variants)
+                contracts = choose_contracts(backend, wanted, variants)
                 if old:
                     checking.require_upgradable(backend, contracts, old, timeout, Hosting(python))
-                checking.check(report, backend, contracts, checking.Search(budget, fail_fast, progress, crew))
+                checking.check(report, backend, contracts, checking.CheckOptions(budget, fail_fast, progress, pool))
             finally:
                 report.hear(backend)
 
@@ -299,7 +300,9 @@ def diff(
         require_seconds("--timeout", timeout, 0.01)
         wanted, phases = require_among("contract", contract, checkable()), select_phases(phase, skip, diffing.PHASES)
         diffing.diff(
-            report, (first, second), diffing.Plan(wanted, phases, variants, budget, timeout, show, Hosting(python))
+            report,
+            (first, second),
+            diffing.DiffOptions(wanted, phases, variants, budget, timeout, show, Hosting(python)),
         )
 
 
@@ -347,9 +350,9 @@ def fuzz(
         _require_workers(workers)
         wanted = require_among("contract", contract, checkable())
         report.selection = select_phases(phase, skip, fuzzing.PHASES)
-        plan = fuzzing.Plan(None if minimise else budget, corpus, fail_fast, show)
+        plan = fuzzing.FuzzOptions(None if minimise else budget, corpus, fail_fast, show)
         with (
             closing(open_target(target, timeout, variants=variants, hosting=Hosting(python))) as backend,
             workers_for(Recipe(target, timeout, variants.anywhere, python), backend, workers, scheduler) as pool,
         ):
-            fuzzing.fuzz(report, backend, checking.choose_contracts(backend, wanted, variants), pool, plan)
+            fuzzing.fuzz(report, backend, choose_contracts(backend, wanted, variants), pool, plan)

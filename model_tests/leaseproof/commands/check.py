@@ -1,20 +1,22 @@
-"""The work of `check` and `replay`. Each fills in a report as it goes, so an interrupted run still has its findings."""
+"""The work of `check` and `replay`. Each fills in a report as it goes, so an interrupted run still has its failures."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from concurrent.futures import BrokenExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.report import FAILURES, Report
+from leaseproof.targets.contracts import choose_contracts
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import open_target
 from leaseproof_engines.formats.files import BadFileError
 from leaseproof_engines.formats.trace import Trace, read_trace
 from leaseproof_fuzz import corpus
-from leaseproof_fuzz.crew import Crew, play_numbered
 from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.faults.kinds import NAMES
 from leaseproof_fuzz.faults.phases import Faults
@@ -22,22 +24,17 @@ from leaseproof_fuzz.faults.running import replay_scheduled
 from leaseproof_fuzz.phases import ENDED_EARLY, FIXED, LONG_CASE, Phase, run_phases, tour, walker
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.saved import SAVED, saved
+from leaseproof_fuzz.search import ENDLESS, Observation, can_use, search
 from leaseproof_fuzz.target import Target, TargetError
+from leaseproof_fuzz.workers import Workers
 from leaseproof_spec.core.contract import UnfitTraceError
 from leaseproof_spec.core.faults import is_scheduled
 from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.values import TRUE, show
-from leaseproof_spec.registry import checkable, contract
+from leaseproof_spec.registry import checkable
 from leaseproof_spec.review.variants import Variants
 
 PHASES = ("saved", "fixed", "tour", "long", *NAMES, "walker", "hypothesis")
-
-
-def choose_contracts(target: Target, wanted: Sequence[str], variants: Variants | None = None) -> list[AnyContract]:
-    offered = [name for name in checkable() if name in target.contracts()]
-    if missing := [name for name in wanted if name not in offered]:
-        raise TargetError(f"it does not implement {missing[0]}; it implements {', '.join(offered) or 'no contract'}")
-    return [contract(name, variants) for name in offered if name in wanted or not wanted]
 
 
 def require_upgradable(
@@ -58,57 +55,75 @@ def require_upgradable(
 
 
 @dataclass(frozen=True)
-class Search:
+class CheckOptions:
     budget: float | None = None
     fail_fast: bool = False
     progress: Callable[[Runner], None] = lambda runner: None
-    crew: Crew | None = None
+    workers: Workers | None = None
 
 
-def _hypothesis(runner: Runner, seconds: float | None) -> None:
-    if seconds:
-        from leaseproof.machine import play_batch  # importing Hypothesis takes longer than the fixed pass
+def _hypothesis(workers: Workers | None, runner: Runner, seconds: float | None) -> None:
+    if not seconds:
+        return
+    # Starting Hypothesis takes longer than the fixed pass, so the phase's seconds do not pay for it.
+    if workers and can_use(workers, runner):
+        with suppress(BrokenExecutor):  # the search reports that
+            workers.pool.run_on_each_worker(_start_hypothesis)
+    else:
+        _start_hypothesis()
+    search(runner, _run_examples, ENDLESS, seconds, workers)
 
-        play_numbered(runner, play_batch, seconds=seconds)
+
+# These two import Hypothesis late, so that only a process which runs examples pays for it.
 
 
-HYPOTHESIS = Phase("hypothesis", "the state machine", _hypothesis, 0.25)
+def _start_hypothesis() -> None:
+    from leaseproof import machine
+
+    machine.warm_up()
 
 
-def _phases(runner: Runner, faults: Faults, first: Phase) -> list[Phase]:
+def _run_examples(runner: Runner, number: int, deadline: float) -> list[Observation]:
+    from leaseproof import machine
+
+    return machine.run_examples(runner, number, deadline)
+
+
+def _phases(runner: Runner, faults: Faults, first: Phase, workers: Workers | None) -> list[Phase]:
     return [
         first,
         FIXED,
         *faults.first_turns(),
-        tour(),
+        tour(workers=workers),
         *([LONG_CASE] if runner.generators.long_case else []),
-        walker(),
-        HYPOTHESIS,
+        walker(workers=workers),
+        Phase("hypothesis", "the state machine", partial(_hypothesis, workers), share=0.25),
         *faults.sweeps(),
     ]
 
 
-def check(report: Report, target: Target, contracts: Sequence[AnyContract], search: Search) -> None:
+def check(report: Report, target: Target, contracts: Sequence[AnyContract], options: CheckOptions) -> None:
     report.expect([each.name for each in contracts])
     failures = {} if report.selection.gap(SAVED) else corpus.load_failures(FAILURES)
-    if search.fail_fast:
+    if options.fail_fast:
         failed_before = {trace.contract for trace in (*report.evidence, *failures.values())}
         contracts = sorted(contracts, key=lambda each: each.name not in failed_before)
-    patient, budget = target.timeout, search.budget and search.budget / len(contracts)
+    timeout = target.timeout
+    budget = None if options.budget is None else options.budget / len(contracts)
     for each in contracts:
-        target.timeout, is_complete = patient, False
-        runner = report.runner(each, target, fail_fast=search.fail_fast, on_progress=search.progress)
-        runner.crew = search.crew
-        faults = Faults(runner, shares_out=not report.selection.only, has_overtime=budget is None)
+        target.timeout = timeout  # a hang under the contract before may have lowered it
+        is_complete = False
+        runner = report.runner(each, target, fail_fast=options.fail_fast, on_progress=options.progress)
+        faults = Faults(runner, None if report.selection.only else options.workers, has_overtime=budget is None)
         try:
-            run_phases(runner, _phases(runner, faults, saved(failures, report.evidence)), budget)
+            run_phases(runner, _phases(runner, faults, saved(failures, report.evidence), options.workers), budget)
             faults.finish()
             # Known failures under faults are never called gone, so those phases do not matter here.
             is_complete = not any(report.selection.gap(name) for name in PHASES if name not in NAMES)
         finally:
             faults.note_unfinished()
             report.conclude(runner, Coverage.of(runner), is_complete=is_complete)
-        if search.fail_fast and runner.is_broken:
+        if options.fail_fast and runner.is_broken:
             return
 
 
@@ -128,30 +143,31 @@ def replay(
             )
         if trace.contract not in runners:
             [chosen] = choose_contracts(target, [trace.contract], variants)
-            runners[trace.contract] = report.runner(chosen, target)
-            runners[trace.contract].seeks_leak = not (hosting.log or hosting.is_debugged)  # that makes other calls
+            is_watched = bool(hosting.log or hosting.is_debugged)  # other calls than the trace's would confuse
+            runners[trace.contract] = report.runner(chosen, target, looks_for_leaks=not is_watched)
         if hosting.is_debugged and is_scheduled(trace.calls):
             raise UsageError(f"{path} has faults, whose timing a debugger would upset; use --verbose")
         if hosting.log:
             hosting.log(str(path))
-        runner, found = runners[trace.contract], list[Failure]()
+        runner = runners[trace.contract]
         try:
-            if is_scheduled(trace.calls):
-                found += [replace(each, path=path) for each in replay_scheduled(runner, trace.calls)]
-            elif finding := runner.replay(trace.calls, trace.clause):
-                found.append(replace(finding, path=path))
+            failures = _replay_one(runner, trace, path)
         except UnfitTraceError as error:
             raise BadFileError(f"{path}: {error}") from error
         report.skipped.pop(str(path), None)
-        report.skipped |= {
-            str(part).replace("a saved trace", str(path)): gap.why for part, gap in runner.left_out.items()
-        }
-        runner.left_out.clear()
-        for violation in found:
-            report.file(violation)
-        if all(each in report.traced_cautions for each in found):
+        report.skipped |= {str(part): gap.why for part, gap in runner.results.left_out.items()}
+        for failure in failures:
+            report.file(replace(failure, path=path))
+        if all(failure.is_caution for failure in failures):
             report.passed.append(path)
     return runners
+
+
+def _replay_one(runner: Runner, trace: Trace, path: Path) -> list[Failure]:
+    if is_scheduled(trace.calls):
+        return replay_scheduled(runner, trace.calls, str(path))
+    failure = runner.replay(trace.calls, trace.clause)
+    return [failure] if failure else []
 
 
 def _trace_files(path: Path) -> list[Path]:

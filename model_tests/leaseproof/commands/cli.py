@@ -18,10 +18,10 @@ from leaseproof.commands import backends, designs
 from leaseproof.commands.console import print_error, print_lines
 from leaseproof.commands.explain import explain as explanation
 from leaseproof.commands.options import Spec, Variant
-from leaseproof.commands.workers import collect_seldom
 from leaseproof.reports.lines import line
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.verdict import Verdict
+from leaseproof_engines.pool import collect_garbage_rarely
 from leaseproof_spec.review.language import DesignError
 
 _CLEANING_SECONDS = 25
@@ -92,7 +92,7 @@ def run() -> None:
             cleaning_until = time.monotonic() + _CLEANING_SECONDS
             raise KeyboardInterrupt
 
-    collect_seldom()
+    collect_garbage_rarely()
     # The last two would end the process on the spot, and leave the target's processes and folders behind.
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is not signal.SIG_IGN:

@@ -5,11 +5,11 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from leaseproof.commands.check import choose_contracts
 from leaseproof.reports.comparison import SIDES, Comparison, Entry
 from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.outputs import UsageError
 from leaseproof.targets.child import ChildTarget
+from leaseproof.targets.contracts import choose_contracts
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import spawner
@@ -38,7 +38,7 @@ def _blaming(name: str) -> Iterator[None]:
         raise UsageError(f"cannot check {without_password(name)}: {error}") from error
 
 
-class Plan(NamedTuple):
+class DiffOptions(NamedTuple):
     contracts: Sequence[str]
     selection: Selection
     variants: Variants
@@ -48,17 +48,19 @@ class Plan(NamedTuple):
     hosting: Hosting
 
 
-def diff(report: Comparison, names: Sequence[str], plan: Plan) -> None:
+def diff(report: Comparison, names: Sequence[str], options: DiffOptions) -> None:
     with ExitStack() as stack:
         targets: list[Target] = []
         offered = []
         for side, name in zip(SIDES, names, strict=True):
             with _blaming(name):
                 targets.append(
-                    stack.enter_context(closing(ChildTarget(spawner(name, plan.variants, plan.hosting), plan.timeout)))
+                    stack.enter_context(
+                        closing(ChildTarget(spawner(name, options.variants, options.hosting), options.timeout))
+                    )
                 )
                 stack.callback(report.hear, targets[-1], side)
-                offered.append([each.name for each in choose_contracts(targets[-1], plan.contracts)])
+                offered.append([each.name for each in choose_contracts(targets[-1], options.contracts)])
         if not (shared := [each for each in offered[0] if each in offered[1]]):
             raise UsageError(f"they share no contract: A has {', '.join(offered[0])}; B has {', '.join(offered[1])}")
         for side, own in zip(SIDES, offered, strict=True):
@@ -69,13 +71,13 @@ def diff(report: Comparison, names: Sequence[str], plan: Plan) -> None:
         for each in shared:
             pair = []
             for name, target in zip(names, targets, strict=True):
-                plan.show(f"{each}: {without_password(name)}")
-                target.timeout = plan.timeout
+                options.show(f"{each}: {without_password(name)}")
+                target.timeout = options.timeout
                 with _blaming(name):
                     pair.append(
-                        Runner(contract(each, plan.variants), target, seed=report.seed, selection=plan.selection)
+                        Runner(contract(each, options.variants), target, seed=report.seed, selection=options.selection)
                     )
-                    run_phases(pair[-1], _PHASES, plan.budget and plan.budget / len(shared) / 2)
+                    run_phases(pair[-1], _PHASES, options.budget and options.budget / len(shared) / 2)
                     leave_to_check(pair[-1])
             first, second = (Coverage.of(runner) for runner in pair)
             report.contracts.append((first, second))
@@ -86,7 +88,7 @@ def diff(report: Comparison, names: Sequence[str], plan: Plan) -> None:
 
 def _compare(report: Comparison, pair: differences.Pair) -> None:
     for broken, runner in zip(report.broken, pair, strict=True):
-        broken.update(finding.clause.name for finding in runner.distinct_findings())
+        broken.update(failure.clause.name for failure in runner.results.sequential_failures())
     shared: set[Clause | Point] = set()
     unshown: list[Point] = []
     for difference in (*differences.violations(pair, shared), *differences.readings(pair, unshown)):

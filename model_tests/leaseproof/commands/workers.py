@@ -1,35 +1,28 @@
 """Where the jobs of `fuzz` and `check` run: in this process, in a pool of local ones, or on a Dask cluster."""
 
-import gc
-import multiprocessing
 import os
-import threading
-import warnings
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from leaseproof.reports.outputs import UsageError
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.resolve import open_target
-from leaseproof_engines.formats.files import CautionWarning, caution
-from leaseproof_fuzz import crew
-from leaseproof_fuzz.campaign import Workers
+from leaseproof_engines.formats.files import caution
+from leaseproof_engines.pool import Pool
+from leaseproof_fuzz.campaign import CampaignWorkers
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.target import Target
+from leaseproof_fuzz.workers import Workers
 from leaseproof_spec.review.variants import loaded
-
-if TYPE_CHECKING:
-    from multiprocessing.sharedctypes import Synchronized
 
 _JOB_HERE, _JOB_ELSEWHERE = 0.25, 2.0
 """Seconds. A job elsewhere starts a process of the target, and ends it, so that nothing is left behind there."""
 _CLUSTER_SECONDS = 10
-_busy = threading.Lock()
 
 
 class Recipe(NamedTuple):
@@ -51,23 +44,20 @@ class Recipe(NamedTuple):
 
 
 @contextmanager
-def workers_for(recipe: Recipe, target: Target, workers: int | None, scheduler: str | None) -> Iterator[Workers]:
+def workers_for(
+    recipe: Recipe, target: Target, workers: int | None, scheduler: str | None
+) -> Iterator[CampaignWorkers]:
     if scheduler:
         with _cluster(recipe, workers, scheduler) as pool:
             yield pool
     elif workers and workers > 1:
         try:
-            with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _settle_in) as pool:
-                yield Workers(pool, workers, partial(_in_pool, recipe), _JOB_ELSEWHERE)
+            with Pool(workers) as pool:
+                yield CampaignWorkers(pool, workers, recipe.open, _JOB_ELSEWHERE)
         except BrokenExecutor as error:
             raise UsageError("a worker process was killed. The corpus is whole; run again to resume") from error
     else:
-        yield Workers(None, 1, lambda: nullcontext(target), _JOB_HERE)
-
-
-def collect_seldom() -> None:
-    """A search makes millions of small objects and almost no cycles."""
-    gc.set_threshold(50_000)
+        yield CampaignWorkers(None, 1, lambda: nullcontext(target), _JOB_HERE)
 
 
 def usable_cores() -> int:
@@ -76,52 +66,19 @@ def usable_cores() -> int:
 
 
 @contextmanager
-def crew_for(recipe: Recipe, workers: int, budget: float | None) -> Iterator[crew.Crew | None]:
-    """The default search is a certain amount of work, which two cores do in half the time. More do more."""
-    if workers == 1 or budget == 0:
+def check_workers(recipe: Recipe, count: int, budget: float | None) -> Iterator[Workers | None]:
+    """The default search is a certain amount of work, which two cores do in half the time. More cores do more."""
+    if count == 1 or budget == 0:
         yield None
         return
-    context = multiprocessing.get_context("spawn")
-    crew.count_with(counter := context.Value("q"))
-    with ProcessPoolExecutor(workers - 1, context, _join_crew, (counter,)) as pool:
-        for _ in range(workers - 1):
-            pool.submit(int)  # it starts while this process makes the fixed pass
-        try:
-            yield crew.Crew(pool, workers - 1, partial(_in_pool, recipe), 2 if budget is None else 1)
-        finally:
-            crew.dismiss()
-
-
-def _join_crew(counter: "Synchronized[int]") -> None:
-    warnings.simplefilter("ignore", CautionWarning)  # the command has had the same ones
-    crew.count_with(counter)
-    _settle_in(crew.dismiss)
-
-
-def _settle_in(cut_short: Callable[[], None] = lambda: None) -> None:
-    """Ctrl-C is for the campaign, which waits for the jobs under way. If it is killed, a worker ends after its job."""
-
-    def outlive_briefly() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
-        cut_short()
-        with _busy:
-            os._exit(0)
-
-    os.setsid()
-    collect_seldom()
-    threading.Thread(target=outlive_briefly, daemon=True).start()
+    with Pool(count) as pool:
+        for _ in range(count):
+            pool.submit(int)  # so that a worker starts while this process makes the fixed pass
+        yield Workers(pool, recipe.open, speedup=2 if budget is None else 1)
 
 
 @contextmanager
-def _in_pool(recipe: Recipe) -> Iterator[Target]:
-    with _busy, recipe.open() as target:
-        yield target
-
-
-@contextmanager
-def _cluster(recipe: Recipe, workers: int | None, address: str) -> Iterator[Workers]:
+def _cluster(recipe: Recipe, workers: int | None, address: str) -> Iterator[CampaignWorkers]:
     if not find_spec("distributed"):
         raise UsageError("--scheduler needs Dask. Install leaseproof with its extra: pip install 'PATH[dask]'")
     import distributed
@@ -140,6 +97,6 @@ def _cluster(recipe: Recipe, workers: int | None, address: str) -> Iterator[Work
             recipe = recipe._replace(name=str(path.resolve()))
         # Even a reference gets a process, as the threads of one Dask worker would share its module-level state.
         factory = partial(recipe.open, is_apart=True)
-        yield Workers(
+        yield CampaignWorkers(
             client.get_executor(pure=False), workers or sum(client.nthreads().values()), factory, _JOB_ELSEWHERE
         )

@@ -43,25 +43,25 @@ class Coverage:
         oracle, terms = runner.oracle, runner.contract.terms
         shown, gaps = oracle.shown_readings(), _gaps(runner)
         unsupported, gone = sorted(runner.model.unsupported), []
-        if unsupported and runner.traces[FIXED.name] and not runner.has_news:
+        if unsupported and runner.results.traces[FIXED.name] and not runner.results.has_new_sequential_failure:
             gone = [clause for clause in _unreached(runner) if clause not in gaps]
         subjects: list[Clause | str] = [*unsupported, *gone]
         gaps |= dict.fromkeys(subjects, inapplicable(f"the target lists {', '.join(unsupported)} as unsupported"))
         refused = [point for point, option in shown.items() if point.is_limit and option == "refused"]
-        if refused and terms.returns in runner.findings:
+        if refused and terms.returns in runner.results.sequential:
             refused = []
             gaps["limits"] = Gap(Reason.REDUCED, "valid calls throw too, so a refusal says nothing about the value")
         return Coverage(
             contract=runner.contract.name,
-            calls=runner.calls,
-            traces=dict(runner.traces),
+            calls=runner.results.calls,
+            traces=dict(runner.results.traces),
             readings={point: option for point, option in shown.items() if not point.is_limit},
             limits={point: describe_limit(runner, point) for point in refused},
-            exercised={clause: runner.exercised[clause] for clause in terms.clauses if clause not in gaps},
+            exercised={clause: runner.results.exercised[clause] for clause in terms.clauses if clause not in gaps},
             gaps=gaps,
             abandoned=_abandoned(runner),
             cautions=_cautions(runner, shown),
-            processes=dict(sorted(runner.processes.items())),
+            processes=dict(sorted(runner.results.faults.items())),
             unsupported=unsupported,
             gone=gone,
         )
@@ -97,35 +97,44 @@ class Coverage:
 
 def _unreached(runner: Runner) -> list[Clause]:
     clauses = runner.contract.terms.clauses
-    return [clause for clause in clauses if not runner.exercised[clause] and clause not in runner.findings]
+    return [
+        clause for clause in clauses if not runner.results.exercised[clause] and clause not in runner.results.sequential
+    ]
 
 
 def _gaps(runner: Runner) -> dict[Clause | str, Gap]:
     """Where several reasons apply to a clause, the later one here is given."""
     terms, gaps = runner.contract.terms, dict[Clause | str, Gap]()
     # The fixed pass plays any case that reaches a clause. Without it, a clause may well go unreached.
-    if runner.selection.gap(FIXED.name):
+    if runner.options.selection.gap(FIXED.name):
         gaps |= dict.fromkeys(_unreached(runner), Gap(Reason.UNWANTED, "the chosen phases did not reach this"))
-    elif runner.contract.variants and runner.traces[FIXED.name] and not runner.findings:
+    elif runner.contract.variants and runner.results.traces[FIXED.name] and not runner.results.sequential:
         unreachable = [clause for clause in _unreached(runner) if clause not in terms.added]
         gaps |= dict.fromkeys(unreachable, inapplicable("the changed design never reaches this"))
-    if runner.anomalies or runner.findings:
-        waiting = [clause for clause in terms.scheduled if not runner.exercised[clause]]
+    if runner.results.under_faults or runner.results.sequential:
+        waiting = [clause for clause in terms.scheduled if not runner.results.exercised[clause]]
         gaps |= dict.fromkeys(waiting, Gap(Reason.ABANDONED, "another failure stands in the way"))
-    gaps |= {part: gap for part, gap in runner.left_out.items() if isinstance(part, str) or not runner.exercised[part]}
+    gaps |= {
+        part: gap
+        for part, gap in runner.results.left_out.items()
+        if isinstance(part, str) or not runner.results.exercised[part]
+    }
     gaps |= {part: inapplicable(why) for part, why in runner.model.unchecked(runner.oracle.reading).items()}
     return gaps
 
 
 def _abandoned(runner: Runner) -> dict[Clause, str]:
     terms, found = runner.contract.terms, dict[Clause, str]()
-    for part, gap in runner.left_out.items():
+    for part, gap in runner.results.left_out.items():
         if gap.reason is Reason.ABANDONED and isinstance(part, Clause):
             found[part] = gap.why
         elif gap.reason is Reason.ABANDONED and gap.phase not in FAULT_PHASES:
             found |= dict.fromkeys([clause for clause in terms.clauses if clause not in terms.scheduled], gap.why)
-    failed = {*runner.findings, *(each.clause for each in (*runner.anomalies, *runner.cautions))}
-    return {clause: why for clause, why in found.items() if runner.exercised[clause] and clause not in failed}
+    failed = {
+        *runner.results.sequential,
+        *(each.clause for each in (*runner.results.under_faults.values(), *runner.results.cautions.values())),
+    }
+    return {clause: why for clause, why in found.items() if runner.results.exercised[clause] and clause not in failed}
 
 
 def _cautions(runner: Runner, shown: Mapping[Point, str]) -> list[str]:
@@ -134,6 +143,6 @@ def _cautions(runner: Runner, shown: Mapping[Point, str]) -> list[str]:
     if runner.oracle.mixed:
         mixed = ", ".join(sorted(point.name for point in runner.oracle.mixed))
         cautions.append(f"The target mixes readings: each trace is permitted, but no one choice fits all ({mixed}).")
-    if runner.stops >= MOST_STOPS:
+    if runner.results.stops >= MOST_STOPS:
         cautions.append(f"Checking ended early, after {MOST_STOPS} calls had hung or killed the process.")
     return cautions

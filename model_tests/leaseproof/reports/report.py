@@ -12,7 +12,7 @@ from leaseproof_engines.formats.trace import Trace, dump_trace
 from leaseproof_fuzz.failure import Failure, Severity
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.gaps import EVERY_PHASE, Gap, Reason, Selection
-from leaseproof_fuzz.known import WHOLE_CLAUSE, Cause, Known
+from leaseproof_fuzz.known import WHOLE_CLAUSE, Cause, KnownFailures
 from leaseproof_fuzz.phases import ENDED_EARLY
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
 from leaseproof_fuzz.target import Target
@@ -153,6 +153,7 @@ class Report(Ruling):
         target: Target,
         *,
         fail_fast: bool = False,
+        looks_for_leaks: bool = True,
         on_progress: Callable[[Runner], None] = lambda runner: None,
     ) -> Runner:
         """One that searches as this report asks."""
@@ -163,10 +164,11 @@ class Report(Ruling):
             target,
             strict=self.strict,
             fail_fast=fail_fast,
+            looks_for_leaks=looks_for_leaks,
             fail_on_caution=self.fail_on_caution,
             seed=self.seed or 0,
             on_progress=on_progress,
-            known=Known(own, is_listing=self.is_listing),
+            known=KnownFailures(own, is_listing=self.is_listing),
             selection=self.selection,
         )
 
@@ -183,12 +185,12 @@ class Report(Ruling):
         self.causes |= runner.known.causes
         self.add_failures(runner)
         # A kill or a race may well miss a fault that is still there.
-        exempt = {clause.name for clause in (*runner.findings, *runner.contract.terms.scheduled)}
-        exempt |= {each.clause.name for each in runner.anomalies}
+        exempt = {clause.name for clause in (*runner.results.sequential, *runner.contract.terms.scheduled)}
+        exempt |= {each.clause.name for each in runner.results.under_faults.values()}
         exempt |= {point.name for point in runner.contract.terms.points if not self.strict}
-        exempt |= {clause.name for clause in runner.contract.terms.clauses if not runner.exercised[clause]}
-        exempt |= set(filter(None, runner.masked))
-        if runner.stops >= MOST_STOPS:
+        exempt |= {clause.name for clause in runner.contract.terms.clauses if not runner.results.exercised[clause]}
+        exempt |= runner.results.masked
+        if runner.results.stops >= MOST_STOPS:
             self.undecided = f"checking {coverage.contract} ended early, as too many calls hung"
         if len(coverage.gone) > len(coverage.exercised):
             self.undecided = f"most clauses of {coverage.contract} went with the operations that are unsupported"
@@ -196,11 +198,15 @@ class Report(Ruling):
         self.stale += listed if is_complete and not runner.done else []
 
     def add_failures(self, runner: Runner) -> None:
-        distinct = runner.distinct_findings()
-        for finding in sorted(runner.findings.values(), key=lambda each: each.complexity):
+        distinct = runner.results.sequential_failures()
+        for finding in sorted(runner.results.sequential.values(), key=lambda each: each.complexity):
             if finding in distinct or (finding.is_known and finding.clause.name in self.known):
                 self.add(finding)
-        for anomaly in (*runner.anomalies, *runner.cautions, *runner.excused):
+        for anomaly in (
+            *runner.results.under_faults.values(),
+            *runner.results.cautions.values(),
+            *runner.results.unconfirmed.values(),
+        ):
             self.add(anomaly)
 
     def file(self, failure: Failure) -> None:

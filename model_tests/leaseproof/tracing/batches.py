@@ -16,7 +16,7 @@ from leaseproof.targets.channel import NoAnswerError
 from leaseproof.tracing import procfs
 from leaseproof.tracing.processes import Process
 from leaseproof.tracing.tracer import Watch
-from leaseproof_fuzz.faults.scheduler import Point
+from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped
 from leaseproof_spec.core.faults import CLOSE, KILL, MOMENT, MOMENTS, PAUSE, REOPEN
 
@@ -78,7 +78,7 @@ class Batch:
             while time.monotonic() < self.start + usual * fault.nth / MOMENTS:
                 os.sched_yield()  # a sleep overshoots by more than a whole write can take
             if not peer.is_readable():
-                self.watch.struck, self._is_stopped = Point(MOMENT, fault.nth), fault.kind == PAUSE
+                self.watch.struck, self._is_stopped = FaultPoint(MOMENT, fault.nth), fault.kind == PAUSE
                 if fault.kind == KILL:
                     self.process.kill()
                 else:

@@ -18,7 +18,7 @@ from leaseproof.tracing.power import Disk
 from leaseproof.tracing.processes import Process, Processes, StartError
 from leaseproof.tracing.tracer import Watch
 from leaseproof.tracing.wording import WAYS_OUT, describe
-from leaseproof_fuzz.faults.scheduler import Patience, Run
+from leaseproof_fuzz.faults.scheduler import Run, Timeouts
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import (
     WAIT,
@@ -62,11 +62,11 @@ class Case:
         model: AnyModel,
         calls: Sequence[Call],
         folder: str,
-        patience: Patience,
+        timeouts: Timeouts,
         explains: Callable[[Run], bool],
     ) -> None:
         self._means, self._model, self._calls, self._folder = means, model, calls, folder
-        self._patience, self._explains = patience, explains
+        self._timeouts, self._explains = timeouts, explains
         self._cautions = model.contract.terms.cautions
         self._run = Run()
         self._processes: dict[str, Process] = {}
@@ -134,7 +134,7 @@ class Case:
 
     def _process(self, name: str) -> Process:
         if name not in self._processes:
-            process = self._processes[name] = self._pool(name).take(self._patience.timeout)
+            process = self._processes[name] = self._pool(name).take(self._timeouts.timeout)
             self._participants.add(process)
             self._run.is_tainted |= process.is_scarred
             if self._seeks_leaks:
@@ -203,11 +203,11 @@ class Case:
             call, refusal, waited = call._replace(fault=None), None, time.monotonic() - began
             if call.by not in self._processes:
                 continue
-            if self._processes[call.by].is_shaken and waited > min(_HEALING_SECONDS, self._patience.recovery / 2):
+            if self._processes[call.by].is_shaken and waited > min(_HEALING_SECONDS, self._timeouts.recovery / 2):
                 refusal = self._run.history[-1]._replace(note="it threw again and again, until it was reopened")
                 self._give_up_unless_durable(refusal)
                 self._persist(step, Call(REOPEN, by=call.by), is_implied=True)
-            elif waited > self._patience.recovery:
+            elif waited > self._timeouts.recovery:
                 self._stick(self._run.history[-1])
             else:
                 time.sleep(delay)
@@ -224,7 +224,7 @@ class Case:
 
     def _attempt(self, calls: dict[int, Call], *, is_implied: bool = False) -> bool:
         """False if a call should be made again."""
-        timeout, recovery, care = self._patience
+        timeout, recovery, care = self._timeouts
         seconds = max(recovery, min(timeout, 2)) if self._is_troubled or _injects(calls) else timeout
         batches = []
         for step, call in calls.items():
@@ -324,7 +324,7 @@ class Case:
         """As if the recovery bound had passed. That spares the wait for a lock that goes stale by its file's time."""
         for path in paths:
             with suppress(OSError):
-                then = os.lstat(path).st_mtime - self._patience.recovery
+                then = os.lstat(path).st_mtime - self._timeouts.recovery
                 os.utime(path, (then, then), follow_symlinks=False)
 
     # Outcomes.
@@ -389,7 +389,7 @@ class Case:
         """What keeps one of our own hosts alive."""
         with suppress(NoAnswerError):
             if process.peer.hello.get("describes") is True:
-                return Counter(process.peer.ask({"lingering": True}, self._patience.timeout)["ok"])
+                return Counter(process.peer.ask({"lingering": True}, self._timeouts.timeout)["ok"])
         return Counter()
 
     def _look_for_leaks(self, process: Process) -> None:
@@ -399,7 +399,7 @@ class Case:
             last = next(op for op in reversed(history) if op.call.op == name and op.step is not None)
             note = f"{self._growth.total()} more descriptors were open in the end, most of them from {name}"
             self._run.cautions[self._cautions.descriptors] = last._replace(note=note)
-        deadline = time.monotonic() + min(1, self._patience.recovery / 2)
+        deadline = time.monotonic() + min(1, self._timeouts.recovery / 2)
         while (left := self._lingering(process) - self._keeping_alive) and time.monotonic() < deadline:
             time.sleep(0.02)
         if left and history:

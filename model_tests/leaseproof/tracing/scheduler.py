@@ -17,7 +17,7 @@ from leaseproof.tracing.case import Case, Means
 from leaseproof.tracing.controls import Controls, Played
 from leaseproof.tracing.processes import Processes, StartError
 from leaseproof.tracing.wording import WAYS_OUT
-from leaseproof_fuzz.faults.scheduler import Patience, Run
+from leaseproof_fuzz.faults.scheduler import Run, Timeouts
 from leaseproof_fuzz.target import Target, TargetError, add_remark
 from leaseproof_spec.core.calls import Call, Fault, Raised
 from leaseproof_spec.core.contract import UnfitTraceError
@@ -44,7 +44,7 @@ class ProcessScheduler:
         timeout: float,
         log: Callable[[str], None] | None = None,
     ) -> None:
-        self.patience = Patience(timeout, recovery)
+        self.timeouts = Timeouts(timeout, recovery)
         self._target, self._spawn, self._log = target, spawn, log
         self._dispatcher = Dispatcher()
         self._traced, self._untraced = self._pools(old, is_traced=True), self._pools(old, is_traced=False)
@@ -73,14 +73,14 @@ class ProcessScheduler:
             return "it starts on an older version; give that with --from"
         return None
 
-    def run(self, model: AnyModel, calls: Sequence[Call], patience: Patience, explains: Callable[[Run], bool]) -> Run:
+    def run(self, model: AnyModel, calls: Sequence[Call], timeouts: Timeouts, explains: Callable[[Run], bool]) -> Run:
         if why := self.why_unfit(calls):
             raise UnfitTraceError(why)
-        played = self._play_uninterrupted(model, calls, patience, explains)
+        played = self._play_uninterrupted(model, calls, timeouts, explains)
 
         def play_control(steps: Sequence[Call], *, is_traced: bool) -> Played:
             self.restart()
-            return self._play(model, steps, patience, explains, is_traced=is_traced, log=None)
+            return self._play(model, steps, timeouts, explains, is_traced=is_traced, log=None)
 
         if not self.why_blind:
             self._controls.require_tracer_innocent(calls, played, play_control, explains)
@@ -89,7 +89,7 @@ class ProcessScheduler:
         return played.run
 
     def _play_uninterrupted(
-        self, model: AnyModel, calls: Sequence[Call], patience: Patience, explains: Callable[[Run], bool]
+        self, model: AnyModel, calls: Sequence[Call], timeouts: Timeouts, explains: Callable[[Run], bool]
     ) -> Played:
         """A run that fails is discarded if a signal interrupted a system call which was waiting for the tracer.
 
@@ -97,7 +97,7 @@ class ProcessScheduler:
         """
         deadline = time.monotonic() + _TRYING_SECONDS
         for tries in range(1, _MOST_TRIES + 1):
-            played = self._play(model, calls, patience, explains, is_traced=True, log=self._log)
+            played = self._play(model, calls, timeouts, explains, is_traced=True, log=self._log)
             if not played.was_interrupted or not played.has_failed(explains):
                 return played
             self.restart()
@@ -113,7 +113,7 @@ class ProcessScheduler:
         self,
         model: AnyModel,
         calls: Sequence[Call],
-        patience: Patience,
+        timeouts: Timeouts,
         explains: Callable[[Run], bool],
         *,
         is_traced: bool,
@@ -129,7 +129,7 @@ class ProcessScheduler:
         new.prepare(len({call.by for call in calls} - {OLD}) + 2 * is_deadly)
         with self._scratch.folder() as folder:
             means = Means(self._dispatcher, new, old, self._restart_server, log)
-            case = Case(means, model, calls, folder, patience, explains)
+            case = Case(means, model, calls, folder, timeouts, explains)
             try:
                 run = case.play()
                 run.leaves_files = any(files for _, _, files in os.walk(folder))
@@ -154,10 +154,10 @@ class ProcessScheduler:
         trouble = None
         for _ in range(2):
             with suppress(TargetError):
-                process = processes.take(self.patience.timeout)
+                process = processes.take(self.timeouts.timeout)
                 try:
                     request = {"close": contract, "dir": folder, "keep": False}
-                    trouble = process.peer.ask(request, self.patience.timeout).get("error")
+                    trouble = process.peer.ask(request, self.timeouts.timeout).get("error")
                 except NoAnswerError as error:
                     trouble = str(error)
                 finally:
@@ -174,7 +174,7 @@ class ProcessScheduler:
             self._close_operator()
             self._operator = self._spawn()
             self._operators.append(self._operator.tree)
-        self._operator.handshake(self.patience.timeout)
+        self._operator.handshake(self.timeouts.timeout)
         self._operator.tree.disown_later_children()  # the server must stay
 
     def _restart_server(self) -> None:

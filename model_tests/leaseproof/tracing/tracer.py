@@ -20,7 +20,7 @@ from leaseproof.tracing import procfs, seccomp
 from leaseproof.tracing.power import Disk
 from leaseproof.tracing.seccomp import SYSCALLS, Listener, Notification
 from leaseproof.tracing.wording import WAYS_OUT
-from leaseproof_fuzz.faults.scheduler import Point
+from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Fault
 from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, PAUSE, POWER_CUTS
@@ -48,9 +48,9 @@ class Watch:
     folder: str
     fault: Fault | None = None
     disk: Disk | None = None
-    points: list[Point] = field(default_factory=list)
+    points: list[FaultPoint] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
-    struck: Point | None = None
+    struck: FaultPoint | None = None
     struck_at: float = 0
     held: list[Notification] = field(default_factory=list)
     left_behind: list[str] = field(default_factory=list)
@@ -253,7 +253,7 @@ class Tracer:
 
     def _at_new_point(self, watch: Watch, call: Notification, name: str, where: str) -> int | None:
         watch.counts[name] += 1
-        point, fault = Point(name, watch.counts[name], where), watch.fault
+        point, fault = FaultPoint(name, watch.counts[name], where), watch.fault
         if not watch.points:
             self.pid = procfs.process_of(call.thread)
         if len(watch.points) < _MOST_POINTS:
@@ -275,7 +275,7 @@ class Tracer:
         watch.struck, watch.struck_at = point, time.monotonic()
         return self._strike(watch, call, fault.kind, point)
 
-    def _strike(self, watch: Watch, call: Notification, kind: str, point: Point) -> int | None:
+    def _strike(self, watch: Watch, call: Notification, kind: str, point: FaultPoint) -> int | None:
         if kind == PAUSE:
             watch.held.append(call)
             self._on_pause()
@@ -295,7 +295,7 @@ class Tracer:
             os.kill(call.thread, signal.SIGKILL)  # it gets no answer, so it must end even if it has lost its tag
         return _LATER
 
-    def _fail(self, watch: Watch, kind: str, point: Point) -> int:
+    def _fail(self, watch: Watch, kind: str, point: FaultPoint) -> int:
         if point.name in ("unlink", "rmdir"):
             watch.left_behind.append(os.path.join(watch.folder, point.where))
         return int(getattr(errno, kind))

@@ -1,6 +1,6 @@
 """What was done to a call, for a person."""
 
-from leaseproof_fuzz.faults.scheduler import Point
+from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_spec.core.calls import Fault
 
 WAYS_OUT = (
@@ -19,7 +19,7 @@ _AT_A_POINT = {
 }
 
 
-def describe(fault: Fault, point: Point | None, has_struck: bool) -> str:
+def describe(fault: Fault, point: FaultPoint | None, has_struck: bool) -> str:
     if not has_struck:
         return f"the {fault.kind} did not strike: the call never reached its point"
     text = _AT_A_POINT.get(fault.kind, f"{{}} failed with {fault.kind}")

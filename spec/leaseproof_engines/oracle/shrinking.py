@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from leaseproof_engines.oracle.histories import HistoryOracle, UndecidedError, Unexplained
+from leaseproof_engines.reduce import reduce
 from leaseproof_spec.core.calls import Invocation
 from leaseproof_spec.core.contract import UndefinedUseError
 
@@ -41,15 +42,15 @@ def smallest(oracle: HistoryOracle, found: Unexplained) -> list[Invocation]:
 
 
 def _fewest(indices: Set[int], suffices: Callable[[set[int]], bool]) -> set[int]:
-    kept, deadline = set(indices), time.monotonic() + SHRINK_SECONDS
-    size = len(kept)
-    while size:
-        order = sorted(kept, reverse=True)
-        for start in range(0, len(order), size):
-            if time.monotonic() > deadline:
-                return kept
-            with suppress(UndecidedError, UndefinedUseError):
-                if suffices(trial := kept.difference(order[start : start + size])):
-                    kept = trial
-        size = size // 2
-    return kept
+    """A small subset that still suffices. The latest calls are tried first, since the fewest others depend on them."""
+
+    def still_suffices(subset: list[int]) -> list[int] | None:
+        with suppress(UndecidedError, UndefinedUseError):
+            if suffices(set(subset)):
+                return subset
+        return None
+
+    deadline = time.monotonic() + SHRINK_SECONDS
+    if not indices or still_suffices([]) is not None:
+        return set()
+    return set(reduce(sorted(indices, reverse=True), still_suffices, deadline=deadline))

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from leaseproof_fuzz.faults.running import points_of, schedule
-from leaseproof_fuzz.faults.scheduler import Point
+from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_fuzz.generation import Scene, Workload
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import supported
@@ -20,11 +20,11 @@ _MOST_RARE_SITES = 3
 _BRIEF_PAIRS = 2
 
 
-class Site(NamedTuple):
+class CallSite(NamedTuple):
     scene: Callable[..., Scene]
-    """Its first call is the one surveyed. Further moves may be given."""
+    """Its first call is the one whose points these are. Further moves may be given."""
     op: str
-    points: Sequence[Point]
+    points: Sequence[FaultPoint]
     is_alone: bool = False
     """Its points depend on the folder having seen nothing else."""
 
@@ -33,10 +33,10 @@ class Site(NamedTuple):
         """Calls that touch the same files alike most likely share their code. A socket does not show that."""
         return frozenset(point.kind if point.where else self.op for point in self.points)
 
-    def contexts(self) -> Iterator[tuple[Point, Hashable]]:
+    def contexts(self) -> Iterator[tuple[FaultPoint, Hashable]]:
         """Each point, with what tells it from others: the point before, and whether the call has been there before."""
         seen: set[Hashable] = set()
-        for before, point in pairwise([Point("", 0), *self.points]):
+        for before, point in pairwise([FaultPoint("", 0), *self.points]):
             context = (before.kind, point.kind) if point.where else (self.op, point)
             yield point, (context, context in seen)
             seen.add(context)
@@ -48,19 +48,20 @@ def novel_first(candidates: Iterable[tuple[Sequence[Hashable], T]]) -> list[T]:
     ranked: list[tuple[int, T]] = []
     for traits, candidate in candidates:
         keys = [tuple(traits[: depth + 1]) for depth in range(len(traits))]
-        ranked.append((sum(key in seen for key in keys[:-1]) + seen[keys[-1]], candidate))
+        familiar_traits = sum(key in seen for key in keys[:-1])
+        ranked.append((familiar_traits + seen[keys[-1]], candidate))
         seen.update(keys)
     return [candidate for _, candidate in sorted(ranked, key=lambda each: each[0])]
 
 
-class Survey:
+class DryRuns:
     def __init__(self, runner: Runner) -> None:
         assert runner.generators.workload
         assert runner.target.scheduler
         self._runner = runner
         self.workload: Workload = runner.generators.workload(runner.model, runner.oracle.reading)
         self.why_blind = runner.target.scheduler.why_blind
-        self._sites: dict[tuple[str, str], Site] = {}
+        self._sites: dict[tuple[str, str], CallSite] = {}
         self.is_brief = True
         """For the first turns, it keeps to the plainest write, and to races of a call with its like."""
 
@@ -73,18 +74,18 @@ class Survey:
         pairs = sorted(self.workload.pairs(), key=lambda pair: pair[1] != pair[2])
         return pairs[: _BRIEF_PAIRS if self.is_brief else None]
 
-    def _site(self, scene: Callable[..., Scene], *, is_alone: bool = False) -> Site:
+    def _site(self, scene: Callable[..., Scene], *, is_alone: bool = False) -> CallSite:
         sample = scene()
         points = points_of(self._runner, [*sample.setup, sample.calls[0]]).get(len(sample.setup), [])
-        return Site(scene, sample.calls[0].op, points, is_alone)
+        return CallSite(scene, sample.calls[0].op, points, is_alone)
 
-    def site(self, start: str, move: str) -> Site:
+    def site(self, start: str, move: str) -> CallSite:
         if (start, move) not in self._sites:
             self._sites[start, move] = self._site(partial(self.workload.scene, start, move))
         return self._sites[start, move]
 
     @cached_property
-    def plain(self) -> Site:
+    def plain(self) -> CallSite:
         return self.site(*self.workload.singles[0])
 
     @cached_property
@@ -103,19 +104,19 @@ class Survey:
         return any(point.name == "send" for point in self.plain.points)
 
     @cached_property
-    def first_opening(self) -> Site:
+    def first_opening(self) -> CallSite:
         return self._site(lambda: self.workload.scene("new")._replace(calls=[Call(REOPEN)]), is_alone=True)
 
     @property
-    def sites(self) -> list[Site]:
+    def sites(self) -> list[CallSite]:
         return [self.plain] if self.is_brief else [self.plain, *self.rare, *self._usual[1:]]
 
     @property
-    def rare(self) -> list[Site]:
+    def rare(self) -> list[CallSite]:
         return [] if self.is_brief else self._rare
 
     @cached_property
-    def _usual(self) -> list[Site]:
+    def _usual(self) -> list[CallSite]:
         start, move = self.workload.singles[0]
 
         def reopened(*moves: str) -> Scene:
@@ -130,7 +131,7 @@ class Survey:
         return found
 
     @cached_property
-    def _rare(self) -> list[Site]:
+    def _rare(self) -> list[CallSite]:
         """The calls of a long run that do something new to the folder, such as a compaction."""
         if not self.has_files:
             return []
@@ -142,10 +143,13 @@ class Survey:
 
         long = self.workload.scene("cycling", *moves)
         points = points_of(self._runner, [*long.setup, *long.calls])
-        early, late = list[Site](), list[Site]()
+        early, late = list[CallSite](), list[CallSite]()
         for index, call in enumerate(long.calls):
-            site = Site(partial(scene, index), call.op, points.get(len(long.setup) + index, []), is_alone=True)
+            site = CallSite(partial(scene, index), call.op, points.get(len(long.setup) + index, []), is_alone=True)
             if site.signature not in usual:
-                (early if index < 2 * len(self.workload.cycle) else late).append(site)
+                if index < 2 * len(self.workload.cycle):
+                    early.append(site)
+                else:
+                    late.append(site)
             usual.add(site.signature)
         return [*late, *early][:_MOST_RARE_SITES]
