@@ -1,5 +1,8 @@
+import math
+
 import pytest
 
+from leaseproof_engines.reduce import reduce
 from leaseproof_fuzz.generation import UNPREDICTABLE, generators_for
 from leaseproof_fuzz.shrink import Shrinker, without
 from leaseproof_fuzz.walker import walk_number
@@ -49,3 +52,19 @@ def test_shrinking_leaves_only_the_calls_and_values_that_matter():
 
 def attempt_safely(attempt):
     return lambda calls: None if any(c.op == "put" and "text" not in c.args[0] for c in calls) else attempt(calls)
+
+
+@pytest.mark.parametrize("needed", [[0], [499], [3, 4], [7, 250, 251, 498]])
+def test_reduce_leaves_only_the_items_that_the_failure_needs(needed):
+    assert reduce(range(500), lambda items: items if set(needed) <= set(items) else None) == needed
+
+
+def test_reduce_deletes_neighbours_that_can_only_go_together():
+    def fails_if_balanced(items):
+        return items if items.count("(") == items.count(")") and items[0] == "a" and items[-1] == "z" else None
+
+    assert reduce("a()z", fails_if_balanced) == ["a", "z"]
+
+
+def test_reduce_gives_what_it_has_once_the_deadline_has_passed():
+    assert reduce(range(9), lambda items: items, deadline=-math.inf) == list(range(9))
