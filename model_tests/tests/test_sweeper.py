@@ -14,13 +14,13 @@ from leaseproof_spec.registry import checkable
 
 
 @pytest.mark.parametrize(
-    ("has_overtime", "least", "expected"), [(False, 20, 10), (True, 5, 10), (True, 20, 20), (True, 90, 30)]
+    ("has_overtime", "minimum", "expected"), [(False, 20, 10), (True, 5, 10), (True, 20, 20), (True, 90, 30)]
 )
-def test_a_sweep_outlasts_its_time_only_for_its_least_plans(monkeypatch, has_overtime, least, expected):
+def test_a_sweep_outlasts_its_time_only_for_its_minimum_of_plans(monkeypatch, has_overtime, minimum, expected):
     played = []
     monkeypatch.setattr(sweeper, "time", SimpleNamespace(monotonic=lambda: len(played)))
     plan = TracePlan(lambda: played.append(None) or [], is_alone=True)
-    kind = FaultKind("kills", "kills", lambda *_: [plan] * 100, first=1, least=least, share=1)
+    kind = FaultKind("kills", "kills", lambda *_: [plan] * 100, first_turn_size=1, minimum=minimum, share=1)
     with closing(open_target("memory")) as target:
         runner = Runner(checkable()["mailbox"], target)
         sweeper.Sweeper(runner, lambda: False, has_overtime=has_overtime).sweep(kind, 10)
