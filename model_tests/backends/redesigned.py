@@ -46,11 +46,13 @@ class ExitKeepsEntry(Roomy):
         self.held = entries
 
     def release(self, held: Held, by: str) -> str:
-        """Only an entry that has had to wait is marked."""
-        had_waited, result = held.by, super().release(held, by)
-        if not had_waited and result in ("delivered", "failed"):
-            held.by = had_waited
-            del held.entry["released"]
+        """An entry that leaves is kept as it was before this release, so only one that had to wait is marked."""
+        released_by = held.by
+        result = super().release(held, by)
+        if result in ("delivered", "failed"):
+            held.by = released_by
+            if not released_by:
+                del held.entry["released"]
         return result
 
 

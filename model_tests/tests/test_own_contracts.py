@@ -149,7 +149,7 @@ def test_the_state_machine_and_the_suite(write, is_installed):
         ("state_after: Lock) -> bool", "state_afer: Lock) -> bool", 36, "It may take: setup, state, now"),
         ("Lock(owner, now + ttl,", "Lock([owner], now + ttl,", 22, "a tuple for a list"),
         ("start=Lock()", "start={}", 14, "Frozen for a dict"),
-        ("if state.holder and now <", "import time\n    if state.holder and time.time() <", 24, "now=clock()"),
+        ("if state.holder is not None and now <", "import time\n    if time.time() <", 24, "now=clock()"),
         (
             "    if state.holder != owner:",
             "    FREES.__dict__['n'] = n = FREES.__dict__.get('n', 0) + 1\n    if n % 2:",
