@@ -30,8 +30,9 @@ from hypothesis.stateful import (
 )
 
 from leaseproof.drivers.base import python_name
+from leaseproof.reports.documents.failures import failure_section
+from leaseproof.reports.render.terminal import plain_text
 from leaseproof.reports.report import Report
-from leaseproof.reports.text import violation_lines
 from leaseproof.targets.contracts import choose_contracts
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.given import Backend, Given
@@ -162,7 +163,7 @@ class ContractMachine(RuleBasedStateMachine):
             self._checked = len(self._seen)
             if failure := check_trace(self.runner().oracle, self.walk.calls, self._seen):
                 violation = self._minimised(failure)
-                raise ViolationError("\n".join(text.plain for text in violation_lines(violation, Report())).rstrip())
+                raise ViolationError(plain_text([failure_section(violation, Report())]).rstrip())
 
     def _minimised(self, failure: Failure) -> Failure:
         """A rule may make several calls, so the example that Hypothesis reports is shrunk further, call by call."""

@@ -12,9 +12,11 @@ from leaseproof.commands.options import seed_or_random, select_phases
 from leaseproof.machine import examples
 from leaseproof.reports.conclusion import why_impossible
 from leaseproof.reports.coverage import Coverage
+from leaseproof.reports.documents.common import origin_sentences
+from leaseproof.reports.documents.failures import failure_section
 from leaseproof.reports.lines import block, line
+from leaseproof.reports.render.terminal import plain_text
 from leaseproof.reports.report import FAILURES, Report
-from leaseproof.reports.text import origin_sentences, violation_lines
 from leaseproof.targets.contracts import choose_contracts
 from leaseproof.targets.given import Backend, Given
 from leaseproof.targets.postgres import without_password
@@ -68,9 +70,9 @@ def suite(
         run_phases(runner, listed)
         report = Report(given.name and without_password(given.name), strict=strict, contracts=[Coverage.of(runner)])
         report.add_failures(runner)
-        if failures := [*report.violations, *report.excused]:
-            report.hear(runner.target)
-            lines = [text.plain for violation in failures for text in violation_lines(violation, report)]
+        if failures := [*report.violations, *report.unconfirmed]:
+            report.record_target(runner.target)
+            lines = [plain_text([failure_section(failure, report)]) for failure in failures]
             lines += [line(sentence).plain for sentence in origin_sentences(report)]
             if runner.results.traces["walker"]:
                 lines.append(f"To search the same way again, pass seed={runner.options.seed} to suite().")
@@ -80,7 +82,7 @@ def suite(
             pytest.fail(line(f"Inconclusive: {why_impossible(report)}. {advice}").plain, pytrace=False)
         with _relaying_cautions():
             for each in report.traced_cautions:
-                caution("\n".join(text.plain for text in violation_lines(each, report)).rstrip())
+                caution(plain_text([failure_section(each, report)]).rstrip())
         gaps = [runner.results.left_out.get(phase.title) for phase in listed if phase is not phases.READINGS]
         if gaps[-1] and all(gaps):
             pytest.skip(gaps[-1].why)

@@ -82,7 +82,7 @@ def test_a_history_gets_a_lane_for_each_process_and_one_marked_call(leaseproof, 
     lines += [{"process": name, "start": start, "end": 9, **append} for start, name in enumerate(("P", MARKUP))]
     assert leaseproof("judge", write("log.jsonl", "\n".join(map(json.dumps, lines))), "--html", "page.html").status == 1
     page = browse()
-    assert (page.count("lane"), page.count("span"), page.count("span bad")) == (2, 1, 1)
+    assert (page.count("lane"), page.count("span plain"), page.count("span bad")) == (2, 1, 1)
     assert MARKUP in page.text
 
 

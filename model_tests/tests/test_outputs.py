@@ -11,7 +11,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from leaseproof.reports.steps import shown_steps
+from leaseproof.reports.document import ShownStep, Steps
+from leaseproof.reports.render.folding import fold
 from tools import forked
 
 QUICK = ("--budget", "0", "--seed", "1")
@@ -191,6 +192,6 @@ def test_a_run_of_like_steps_is_one_line(leaseproof, python_store, write):
     ],
 )
 def test_a_run_hides_neither_the_last_step_nor_an_odd_one(steps, rows):
-    shown = shown_steps([(step,) for step in steps.split()])
-    assert [row.cells[0] for row in shown] == rows.split()
-    assert [index for row in shown for index in row.span] == list(range(len(steps.split())))
+    shown = fold(Steps([ShownStep(step, ("ok",)) for step in steps.split()], outcome_titles=("Outcome",)), 24)
+    assert [row.step.action for row in shown] == rows.split()
+    assert [index for row in shown for index in row.indices] == list(range(len(steps.split())))

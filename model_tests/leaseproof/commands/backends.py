@@ -14,7 +14,7 @@ from leaseproof.commands import check as checking
 from leaseproof.commands import diff as diffing
 from leaseproof.commands import fuzz as fuzzing
 from leaseproof.commands import judge as judging
-from leaseproof.commands.console import as_html, as_json, as_text, giving_verdict, print_lines, status
+from leaseproof.commands.console import as_html, as_json, giving_verdict, print_lines, status
 from leaseproof.commands.emit import TestRunner, emitted
 from leaseproof.commands.known import read_known, update_known
 from leaseproof.commands.options import (
@@ -46,14 +46,13 @@ from leaseproof.commands.options import (
 from leaseproof.commands.workers import Recipe, check_workers, usable_cores, workers_for
 from leaseproof.reports.cases import cases
 from leaseproof.reports.comparison import Comparison
+from leaseproof.reports.documents.check import check_document
 from leaseproof.reports.documents.comparison import comparison_document
-from leaseproof.reports.html.reports import report_page
 from leaseproof.reports.junit import junit
 from leaseproof.reports.lines import line, plural
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.report import CORPUS, Report
-from leaseproof.reports.text import report_lines
-from leaseproof.reports.verdict import Ruling
+from leaseproof.reports.verdict import BaseReport
 from leaseproof.targets.contracts import choose_contracts
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
@@ -88,9 +87,9 @@ def _as_json_with_cases(report: Report) -> str:
 def _giving_verdict(
     report: Report, json_file: Path | None, junit_file: Path | None, html_file: Path | None, *inputs: Path | None
 ) -> Iterator[None]:
-    files = (json_file, _as_json_with_cases), (junit_file, junit), (html_file, report_page)
+    files = (json_file, _as_json_with_cases), (junit_file, junit), (html_file, as_html(check_document))
     with giving_verdict(
-        report, report_lines, *files, inputs=[*filter(None, inputs), *files_of(report.target, report.old)]
+        report, check_document, *files, inputs=[*filter(None, inputs), *files_of(report.target, report.old)]
     ):
         try:
             yield
@@ -112,7 +111,7 @@ def _knowing(report: Report, path: Path | None, update: bool, variants: Variants
 
 
 @contextmanager
-def _changing(report: Ruling, specs: list[str] | None, names: list[str] | None) -> Iterator[Variants]:
+def _changing(report: BaseReport, specs: list[str] | None, names: list[str] | None) -> Iterator[Variants]:
     variants, report.specs = load_design(specs, names), specs or []
     if variants:
         report.changed_by = variants.names
@@ -201,7 +200,7 @@ def check(
                     checking.require_upgradable(backend, contracts, old, timeout, Hosting(python))
                 checking.check(report, backend, contracts, checking.CheckOptions(budget, fail_fast, progress, pool))
             finally:
-                report.hear(backend)
+                report.record_target(backend)
 
 
 def replay(
@@ -244,9 +243,9 @@ def replay(
                 runners = checking.replay(report, backend, read, variants, hosting)
                 if emit:
                     [(_, trace)] = read
-                    report.product = emitted(emit, report, runners[trace.contract], trace)
+                    report.emitted_test = emitted(emit, report, runners[trace.contract], trace)
             finally:
-                report.hear(backend)
+                report.record_target(backend)
 
 
 def judge(
@@ -292,7 +291,7 @@ def diff(
     report = Comparison([without_password(first), without_password(second)], seed_or_random(seed))
     files = (json_file, as_json), (html_file, as_html(comparison_document))
     with (
-        giving_verdict(report, as_text(comparison_document), *files, inputs=files_of(first, second)),
+        giving_verdict(report, comparison_document, *files, inputs=files_of(first, second)),
         _changing(report, spec, variant) as variants,
         status("loading the targets") as show,
     ):

@@ -106,7 +106,7 @@ def check(report: Report, target: Target, contracts: Sequence[AnyContract], opti
     report.expect([each.name for each in contracts])
     failures = {} if report.selection.gap(SAVED) else corpus.load_failures(FAILURES)
     if options.fail_fast:
-        failed_before = {trace.contract for trace in (*report.evidence, *failures.values())}
+        failed_before = {trace.contract for trace in (*report.known_traces, *failures.values())}
         contracts = sorted(contracts, key=lambda each: each.name not in failed_before)
     timeout = target.timeout
     budget = None if options.budget is None else options.budget / len(contracts)
@@ -116,7 +116,7 @@ def check(report: Report, target: Target, contracts: Sequence[AnyContract], opti
         runner = report.runner(each, target, fail_fast=options.fail_fast, on_progress=options.progress)
         faults = Faults(runner, None if report.selection.only else options.workers, has_overtime=budget is None)
         try:
-            run_phases(runner, _phases(runner, faults, saved(failures, report.evidence), options.workers), budget)
+            run_phases(runner, _phases(runner, faults, saved(failures, report.known_traces), options.workers), budget)
             faults.finish()
             # Known failures under faults are never called gone, so those phases do not matter here.
             is_complete = not any(report.selection.gap(name) for name in PHASES if name not in NAMES)
@@ -157,7 +157,7 @@ def replay(
         report.skipped.pop(str(path), None)
         report.skipped |= {str(part): gap.why for part, gap in runner.results.left_out.items()}
         for failure in failures:
-            report.file(replace(failure, path=path))
+            report.add_saved(replace(failure, path=path))
         if all(failure.is_caution for failure in failures):
             report.passed.append(path)
     return runners

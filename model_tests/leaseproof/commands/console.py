@@ -20,11 +20,11 @@ from leaseproof.reports.lines import block, line
 from leaseproof.reports.outputs import UsageError as UsageError
 from leaseproof.reports.outputs import is_stream, require_free, write_file
 from leaseproof.reports.render import html, terminal
-from leaseproof.reports.verdict import Ruling, Verdict
+from leaseproof.reports.verdict import BaseReport, Verdict
 from leaseproof_engines.formats.files import BadFileError, CautionWarning
 from leaseproof_spec.review.language import DesignError
 
-R = TypeVar("R", bound=Ruling)
+R = TypeVar("R", bound=BaseReport)
 _OUR_FAULT = "a fault in leaseproof itself, not in the target:\n"
 
 
@@ -63,13 +63,9 @@ def status(first: str, every: float = math.inf) -> Iterator[Callable[[str], None
         yield show
 
 
-def as_json(report: Ruling, **more: object) -> str:
+def as_json(report: BaseReport, **more: object) -> str:
     # The same value, but no command to a CI runner that is shown the file.
     return json.dumps(report.to_json() | more, indent=2).replace("##", r"#\u0023") + "\n"
-
-
-def as_text(document: Callable[[R], Document]) -> Callable[[R], Iterable[Text]]:
-    return lambda report: terminal.render(document(report))
 
 
 def as_html(document: Callable[[R], Document]) -> Callable[[R], str]:
@@ -77,7 +73,7 @@ def as_html(document: Callable[[R], Document]) -> Callable[[R], str]:
 
 
 @contextmanager
-def _catching(report: Ruling) -> Iterator[None]:
+def _catching(report: BaseReport) -> Iterator[None]:
     try:
         yield
     except (UsageError, BadFileError, DesignError) as error:
@@ -89,7 +85,7 @@ def _catching(report: Ruling) -> Iterator[None]:
 @contextmanager
 def giving_verdict(
     report: R,
-    lines: Callable[[R], Iterable[Text]],
+    document: Callable[[R], Document],
     *files: tuple[Path | None, Callable[[R], str | None]],
     inputs: Sequence[Path] = (),
 ) -> Iterator[None]:
@@ -114,15 +110,15 @@ def giving_verdict(
         write(streams=True)
         shown = report.error
         with _catching(report):
-            if report.product:
-                print_lines(map(Text, report.product.splitlines()))
+            if report.emitted_test:
+                print_lines(map(Text, report.emitted_test.splitlines()))
             else:
-                print_lines(lines(report), stderr=report.verdict is Verdict.error)
+                print_lines(terminal.render(document(report)), stderr=report.verdict is Verdict.error)
         if report.error and report.error != shown:
             print_error(report.error)
         if report.error != before:
             write()  # so that the files tell of it
-        if report.product:
+        if report.emitted_test:
             raise typer.Exit(Verdict.error if report.error else 0)
         raise typer.Exit(report.verdict)
 

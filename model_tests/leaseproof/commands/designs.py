@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from leaseproof.commands.console import as_html, as_json, as_text, giving_verdict, status
+from leaseproof.commands.console import as_html, as_json, giving_verdict, status
 from leaseproof.commands.options import Html, Json, Seed, Spec, Variant, load_design, require_seconds, seed_or_random
 from leaseproof.commands.refines import refines as check_refinement
 from leaseproof.reports import exploration as exploring
@@ -78,7 +78,7 @@ def explore(
         compatibility = Compatibility()
         outputs = (json_file, as_json), (html_file, as_html(refinement_document))
         with (
-            giving_verdict(compatibility, as_text(refinement_document), *outputs),
+            giving_verdict(compatibility, refinement_document, *outputs),
             status("loading the design") as show,
         ):
             require_seconds("--budget", budget, 0)
@@ -90,7 +90,7 @@ def explore(
             )
     report = exploring.Exploration()
     files = (json_file, as_json), (html_file, as_html(exploration_document)), (diagram, _diagram)
-    with giving_verdict(report, as_text(exploration_document), *files), status("loading the design") as show:
+    with giving_verdict(report, exploration_document, *files), status("loading the design") as show:
         require_seconds("--budget", budget, 0)
         if (not simulate and (seed, runs) != (None, None)) or (simulate and diagram):
             raise UsageError("--seed and --runs go with --simulate, and --diagram does not")
@@ -129,7 +129,7 @@ def prove(
 ) -> None:
     """Prove the contracts' core invariants by induction, with CrossHair."""
     report = Proofs(variant or [])
-    with giving_verdict(report, as_text(proofs_document), (json_file, as_json)), status("loading CrossHair") as show:
+    with giving_verdict(report, proofs_document, (json_file, as_json)), status("loading CrossHair") as show:
         require_seconds("--budget", budget, 0)
         variants = load_design(spec, variant)
         provable = [name for name, each in installed().items() if each.machines]

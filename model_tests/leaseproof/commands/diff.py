@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from leaseproof.reports.comparison import SIDES, Comparison, Entry
+from leaseproof.reports.comparison import SIDES, Comparison, SavedDifference
 from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.outputs import UsageError
 from leaseproof.targets.child import ChildTarget
@@ -59,7 +59,7 @@ def diff(report: Comparison, names: Sequence[str], options: DiffOptions) -> None
                         closing(ChildTarget(spawner(name, options.variants, options.hosting), options.timeout))
                     )
                 )
-                stack.callback(report.hear, targets[-1], side)
+                stack.callback(report.record_target, targets[-1], side)
                 offered.append([each.name for each in choose_contracts(targets[-1], options.contracts)])
         if not (shared := [each for each in offered[0] if each in offered[1]]):
             raise UsageError(f"they share no contract: A has {', '.join(offered[0])}; B has {', '.join(offered[1])}")
@@ -93,7 +93,7 @@ def _compare(report: Comparison, pair: differences.Pair) -> None:
     unshown: list[Point] = []
     for difference in (*differences.violations(pair, shared), *differences.readings(pair, unshown)):
         text = dump_trace(Trace(difference.contract, difference.calls, difference.term.name))
-        report.entries.append(Entry(difference, report.save(DIFFERENCES, difference.term.name, text, "json")))
+        report.entries.append(SavedDifference(difference, report.save(DIFFERENCES, difference.term.name, text, "json")))
     if shared:
         report.cautions.append(
             f"Both break {', '.join(sorted(clause.name for clause in shared))}, alike in every trace that was tried."

@@ -10,7 +10,6 @@ from leaseproof.emit import javascript, python
 from leaseproof.emit.expectations import Expectations, expectations
 from leaseproof.emit.subject import Subject
 from leaseproof.reports.report import Report
-from leaseproof.reports.text import replay_options
 from leaseproof.targets import node
 from leaseproof.targets.interfaces import interfaces
 from leaseproof.targets.references import REFERENCES
@@ -67,7 +66,7 @@ def emitted(kind: TestRunner, report: Report, runner: Runner, trace: Trace) -> s
     else:
         why = "The failure differs from run to run" if failure else "The trace passes, so there is no run to rule out"
     subject = subject._replace(notes=[f"{why}, so this test calls `leaseproof replay`.", *subject.notes[:2]])
-    options = [*replay_options(report), *["--fail-on-caution"] * bool(report.traced_cautions)]
+    options = [*report.replay_options(), *["--fail-on-caution"] * bool(report.traced_cautions)]
     return writer.replaying(kind, subject, dump_trace(trace), options)
 
 

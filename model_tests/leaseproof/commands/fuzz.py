@@ -64,7 +64,7 @@ def fuzz(
         is_complete = run.goes_on()
     finally:
         run.conclude(is_complete=is_complete)
-        report.hear(target)
+        report.record_target(target)
 
 
 @contextmanager
@@ -100,7 +100,7 @@ class _FuzzRun:
         self._options.show(f"{runner.contract.name}: the fixed pass")
         failures = {path: trace for path, trace in self._files.items() if trace.clause or FAILURES in path.parents}
         phases = (
-            saved(failures, self._report.evidence),
+            saved(failures, self._report.known_traces),
             FIXED,
             Phase("campaign", "the search", enlist),
         )

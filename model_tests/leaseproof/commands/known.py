@@ -11,7 +11,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array, Table, Whitespace
 
 from leaseproof.reports.outputs import write_file
-from leaseproof.reports.report import Listing, Report
+from leaseproof.reports.report import KnownEntry, Report
 from leaseproof_engines.formats.files import parse_json, reading
 from leaseproof_engines.formats.trace import Trace, dump_trace, parse_trace
 from leaseproof_fuzz.corpus import require_sound
@@ -58,7 +58,7 @@ def _parse(content: bytes) -> tomlkit.TOMLDocument:
     return document
 
 
-def read_known(path: Path, variants: Variants | None = None) -> dict[str, Listing]:
+def read_known(path: Path, variants: Variants | None = None) -> dict[str, KnownEntry]:
     # Under --strict, an open point is a clause too.
     names = [term.name for each in checkable(variants).values() for term in (*each.terms.clauses, *each.terms.points)]
     found = {}
@@ -94,7 +94,7 @@ def _cause(fields: Any, operations: Iterable[str]) -> Cause:
     return Cause(frozenset(fields.get("needs", ())), frozenset(fields["wrong"]))
 
 
-def _known(entry: _Entry, operations: Iterable[str]) -> Listing:
+def _known(entry: _Entry, operations: Iterable[str]) -> KnownEntry:
     fields = entry.value if isinstance(entry.value, dict) else {"reason": entry.value}
     if unknown := fields.keys() - _FIELDS:
         raise ValueError(f"an entry has a reason, and perhaps causes and a trace, but no {show(min(unknown))}")
@@ -104,12 +104,12 @@ def _known(entry: _Entry, operations: Iterable[str]) -> Listing:
         raise ValueError("causes must be a list of one or more. Without that key, the whole clause is tolerated")
     causes = tuple(_cause(each, operations) for each in listed)
     if "trace" not in fields:
-        return Listing(reason.strip(), None, causes)
+        return KnownEntry(reason.strip(), None, causes)
     try:
         trace = require_sound(parse_trace(parse_json(str(fields["trace"])), f"The trace of {entry.clause}"))
     except ValueError as error:
         raise ValueError(f"its trace is damaged: {error}") from error
-    return Listing(reason.strip(), trace._replace(clause=entry.clause), causes)
+    return KnownEntry(reason.strip(), trace._replace(clause=entry.clause), causes)
 
 
 def update_known(path: Path, report: Report) -> None:
@@ -137,7 +137,7 @@ def update_known(path: Path, report: Report) -> None:
             if len(evidence) <= _LONGEST_EVIDENCE:
                 table["trace"] = tomlkit.string(evidence.replace("'", r"\u0027"), literal=True, multiline=True)
         document[name] = table
-        report.known[name] = Listing(reason)
+        report.known[name] = KnownEntry(reason)
     if added or changed:
         document["format"] = FORMAT
     removed = len(report.stale)

@@ -3,48 +3,65 @@
 from typing import Literal, NamedTuple
 
 from leaseproof.reports.conclusion import conclusion
+from leaseproof.reports.coverage import Coverage
+from leaseproof.reports.documents.failures import failure_section
 from leaseproof.reports.lines import printable
+from leaseproof.reports.render.terminal import plain_text
 from leaseproof.reports.report import Report
-from leaseproof.reports.text import violation_lines
 from leaseproof.reports.verdict import Verdict
 from leaseproof_fuzz.failure import Failure
 from leaseproof_spec.registry import installed
 
 
-class Case(NamedTuple):
+class CaseResult(NamedTuple):
     status: Literal["passed", "skipped", "failure", "error"] = "passed"
     message: str = ""
     text: str = ""
+    """The failure in full, as a terminal shows it."""
 
 
-def _steps(violation: Failure, report: Report) -> str:
-    return "\n".join(text.plain for text in violation_lines(violation, report))
+def cases(report: Report) -> dict[str, CaseResult]:
+    """The result of each case, by name. A test runner may print any of it, so all of it is safe for a terminal."""
 
+    def described(failure: Failure) -> str:
+        return plain_text([failure_section(failure, report)])
 
-def cases(report: Report) -> dict[str, Case]:
-    found: dict[str, Case] = {}
+    # Where a clause has several results, the one that is set last here counts.
+    results: dict[str, CaseResult] = {}
     for coverage in report.contracts:
-        reached = {clause.name for clause, times in coverage.exercised.items() if times}
-        for name in (each.name for each in (*installed()[coverage.contract].terms.clauses, *coverage.exercised)):
-            found[name] = Case() if name in reached else Case("skipped", coverage.not_checked.get(name, "not reached"))
-        for clause, why in coverage.abandoned.items():
-            found[clause.name] = Case("skipped", f"its search was abandoned: {why}")
-        for topic, why in coverage.not_checked.items():
-            found.setdefault(topic if topic in found else f"{coverage.contract}.{topic}", Case("skipped", why))
+        _add_coverage(results, coverage)
     for name, why in report.not_checked.items():
-        found[name if name in found else f"leaseproof.{name}"] = Case("skipped", why)
-    found |= {f"replay.{path}": Case() for path in report.passed}
-    for each in report.excused:
-        found[each.clause.name] = Case("error", each.advice, _steps(each, report))
-    for name in (violation.clause.name for violation in report.tolerated):
-        found[name] = Case("skipped", f"known failure: {report.known[name].reason}")
+        results[name if name in results else f"leaseproof.{name}"] = CaseResult("skipped", why)
+    for path in report.passed:
+        results[f"replay.{path}"] = CaseResult()
+    for failure in report.unconfirmed:
+        results[failure.clause.name] = CaseResult("error", failure.advice, described(failure))
+    for failure in report.tolerated:
+        reason = report.known[failure.clause.name].reason
+        results[failure.clause.name] = CaseResult("skipped", f"known failure: {reason}")
     for name in report.stale:
-        found[name] = Case("failure", "it is listed as a known failure, but no longer fails")
+        results[name] = CaseResult("failure", "it is listed as a known failure, but no longer fails")
     if report.fails_by_caution:
-        found["leaseproof.cautions"] = Case("failure", "there are cautions, and --fail-on-caution is given")
-    for violation in (*report.violations, *(report.traced_cautions if report.fail_on_caution else ())):
-        found[violation.clause.name] = Case("failure", violation.clause.promise, _steps(violation, report))
-    # Or a run that checked nothing would show as green.
+        results["leaseproof.cautions"] = CaseResult("failure", "there are cautions, and --fail-on-caution is given")
+    failures = report.violations + report.traced_cautions if report.fail_on_caution else report.violations
+    for failure in failures:
+        results[failure.clause.name] = CaseResult("failure", failure.clause.promise, described(failure))
+    # Without this case, a run that checked nothing would show as green.
     if report.error or report.verdict is Verdict.inconclusive:
-        found["leaseproof.run"] = Case("error", report.error or f"inconclusive; {conclusion(report)}")
-    return {printable(name): case._replace(message=printable(case.message)) for name, case in found.items()}
+        results["leaseproof.run"] = CaseResult("error", report.error or f"inconclusive; {conclusion(report)}")
+    return {printable(name): result._replace(message=printable(result.message)) for name, result in results.items()}
+
+
+def _add_coverage(results: dict[str, CaseResult], coverage: Coverage) -> None:
+    """Each clause that was exercised passes, and whatever else the contract has is skipped."""
+    reached = {clause.name for clause, times in coverage.exercised.items() if times}
+    for clause in (*installed()[coverage.contract].terms.clauses, *coverage.exercised):
+        if clause.name in reached:
+            results[clause.name] = CaseResult()
+        else:
+            results[clause.name] = CaseResult("skipped", coverage.not_checked.get(clause.name, "not reached"))
+    for clause, why in coverage.abandoned.items():
+        results[clause.name] = CaseResult("skipped", f"its search was abandoned: {why}")
+    for topic, why in coverage.not_checked.items():
+        if topic not in results:
+            results.setdefault(f"{coverage.contract}.{topic}", CaseResult("skipped", why))

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leaseproof.reports.coverage import Coverage
-from leaseproof.reports.verdict import Ruling
+from leaseproof.reports.verdict import BaseReport
 from leaseproof_fuzz.differences import Difference
 from leaseproof_spec.core.terms import Clause
 
 SIDES = "AB"
 
 
-class Entry(NamedTuple):
+class SavedDifference(NamedTuple):
     difference: Difference
     path: Path | None
+    """Where its trace is. None if that could not be saved."""
 
     @property
     def kind(self) -> str:
@@ -26,13 +27,14 @@ class Entry(NamedTuple):
 
 
 @dataclass
-class Comparison(Ruling):
+class Comparison(BaseReport):
     targets: Sequence[str]
     seed: int
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[SavedDifference] = field(default_factory=list)
     contracts: list[tuple[Coverage, Coverage]] = field(default_factory=list)
+    """For each contract, the coverage in A and in B."""
     broken: tuple[set[str], set[str]] = field(default_factory=lambda: (set(), set()))
-    """The clauses that each one breaks, whether or not the other does too."""
+    """The clauses that A breaks and those that B breaks, whether or not the other does too."""
 
     @property
     def is_violated(self) -> bool:
@@ -44,6 +46,7 @@ class Comparison(Ruling):
 
     @property
     def unreached(self) -> list[str]:
+        """The clauses that some target never exercised, and that neither breaks."""
         unreached = {clause.name for pair in self.contracts for each in pair for clause in each.unreached}
         return sorted(unreached.difference(*self.broken))
 

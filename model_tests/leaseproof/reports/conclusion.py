@@ -1,4 +1,4 @@
-"""The verdict's line: the one sentence that everybody reads."""
+"""The sentence that follows the verdict of `check`, `fuzz`, `replay` and `judge`, and says how it was reached."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.lines import plural
 from leaseproof.reports.report import Report
-from leaseproof.reports.verdict import Ruling, Verdict
+from leaseproof.reports.verdict import BaseReport, Verdict
 from leaseproof_fuzz.gaps import Reason
 
 _MOST_NAMED = 3
@@ -19,48 +19,49 @@ def conclusion(report: Report) -> str:
     effort = f" ({plural(calls, 'call')}, {report.seconds:.1f} s, --seed {report.seed})" if calls else ""
     if report.verdict is not Verdict.holds:
         return _cause(report) + effort + not_checked_suffix(report, report.contracts)
-    parts = list(_grave_cautions(report))
+    parts = list(_serious_cautions(report))
     if left_out := _left_out(report, report.contracts):
         heading = "a partial check, without" if report.is_partial else "not checked:"
-        parts.append(f"{heading} {_some_of(left_out)}")
+        parts.append(f"{heading} {_first_few(left_out)}")
     return "; ".join([*parts, _what_was_kept(report) + effort])
 
 
-def not_checked_suffix(report: Ruling, contracts: Sequence[Coverage]) -> str:
-    left_out = _left_out(report, contracts, but_for=Reason.IMPOSSIBLE)
-    return f"; not checked: {_some_of(left_out)}" if left_out else ""
+def not_checked_suffix(report: BaseReport, contracts: Sequence[Coverage]) -> str:
+    """What a verdict other than a pass left unchecked. A part that cannot run here is named with the cause instead."""
+    left_out = _left_out(report, contracts, excluding=Reason.IMPOSSIBLE)
+    return f"; not checked: {_first_few(left_out)}" if left_out else ""
 
 
 def why_impossible(report: Report) -> str:
+    """Which parts of the search cannot run on this machine, and why."""
     by_cause = defaultdict(list)
     for part, gap in report.impossible.items():
         by_cause[gap.why].append(part)
-    return "; ".join(f"{_some_of(parts)} could not be tried ({why})" for why, parts in by_cause.items())
+    return "; ".join(f"{_first_few(parts)} could not be tried ({why})" for why, parts in by_cause.items())
 
 
-def _left_out(report: Ruling, contracts: Sequence[Coverage], but_for: Reason | None = None) -> list[str]:
-    """Whole contracts and files come first. What does not apply to the target is not among these."""
-    reasons = [reason for reason in _BY_IMPORTANCE if reason is not but_for]
+def _left_out(report: BaseReport, contracts: Sequence[Coverage], excluding: Reason | None = None) -> list[str]:
+    """The names of what was not checked, the most important first. What does not apply to the target is omitted."""
+    reasons = [reason for reason in _BY_IMPORTANCE if reason is not excluding]
     parts = [part for reason in reasons for coverage in contracts for part in coverage.parts_left_out(reason)]
     return list(dict.fromkeys([*report.skipped, *parts, *report.not_checked]))
 
 
-def _some_of(names: Iterable[str]) -> str:
+def _first_few(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
     named = ", ".join(distinct[:_MOST_NAMED])
     return f"{named} and {len(distinct) - _MOST_NAMED:,} more" if len(distinct) > _MOST_NAMED else named
 
 
-def _grave_cautions(report: Report) -> Iterator[str]:
-    """Those about lost data or a stuck instance."""
+def _serious_cautions(report: Report) -> Iterator[str]:
+    """The cautions about lost data or a stuck instance, which even a pass must mention."""
     for caution in report.traced_cautions:
-        anomaly = caution
-        terms = anomaly.model.contract.terms
-        if anomaly.clause is terms.cautions.fail_stop:
-            yield f"caution: an instance stops serving after an error ({anomaly.clause.name})"
-        elif anomaly.clause in terms.clauses:
-            harm = "leaves the store unusable" if anomaly.is_stuck else "loses data"
-            yield f"caution: a power cut {harm} ({anomaly.clause.name})"
+        terms = caution.model.contract.terms
+        if caution.clause is terms.cautions.fail_stop:
+            yield f"caution: an instance stops serving after an error ({caution.clause.name})"
+        elif caution.clause in terms.clauses:
+            harm = "leaves the store unusable" if caution.is_stuck else "loses data"
+            yield f"caution: a power cut {harm} ({caution.clause.name})"
 
 
 def _cause(report: Report) -> str:
@@ -76,14 +77,14 @@ def _cause(report: Report) -> str:
 
 
 def _why_inconclusive(report: Report) -> Iterator[str]:
-    if report.excused:
-        clauses = _some_of(each.clause.name for each in report.excused)
+    if report.unconfirmed:
+        clauses = _first_few(each.clause.name for each in report.unconfirmed)
         yield f"{clauses} failed, but the set-up may be at fault: see above for what to change"
     if report.impossible:
         options = " ".join(f"--skip {phase}" for phase in report.skip_to_accept)
         yield f"{why_impossible(report)}; to accept that, pass {options}"
     if report.interrupted:
-        yield "interrupted" if report.excused else "interrupted, with no violation found so far"
+        yield "interrupted" if report.unconfirmed else "interrupted, with no violation found so far"
     elif report.undecided:
         yield report.undecided
     elif report.is_vacuous:
@@ -119,6 +120,8 @@ def _what_was_kept(report: Report) -> str:
         summary = f"{report.subject} kept all {kept} clauses that apply to it"
     if not unsupported:
         return summary
-    gone = sum(len(coverage.gone) for coverage in report.contracts)
-    without = ", ".join(unsupported) + (f" and {plural(gone, 'clause')}" if gone else "")
+    unsupported_clauses = sum(len(coverage.unsupported_clauses) for coverage in report.contracts)
+    without = ", ".join(unsupported)
+    if unsupported_clauses:
+        without += f" and {plural(unsupported_clauses, 'clause')}"
     return f"in part only, without {without}: {summary}"

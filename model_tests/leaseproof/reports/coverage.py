@@ -18,34 +18,37 @@ class Coverage:
     contract: str
     calls: int
     traces: dict[str, int]
-    """By the phase that made them."""
+    """How many traces each phase ran."""
     readings: dict[Point, str]
+    """For each open point of the contract, the option that the target was seen to take."""
     limits: dict[Point, str]
-    """Each with what the target accepted and refused."""
+    """For each kind of value that the target refuses, a sentence on what it accepted and refused."""
     exercised: dict[Clause, int]
-    """Each clause that applies to the target, and that the run was to reach."""
+    """How often each clause was exercised. It has every clause that the run should have reached, so some may be 0."""
     gaps: dict[Clause | str, Gap]
     """The clauses, and the parts of the search, that were not checked."""
     abandoned: dict[Clause, str]
     """The clauses that were exercised, but whose search then stopped early. They have not passed."""
     cautions: list[str]
     processes: dict[str, int] = field(default_factory=dict)
-    """What was done with several processes, and how often."""
+    """How many kills, pauses, overlapping calls and the like were tried."""
     campaign: dict[str, int] = field(default_factory=dict)
-    """What `fuzz` reached, and what became of the corpus."""
+    """The statistics of `fuzz`: what it reached, and how the corpus changed."""
     unsupported: Sequence[str] = ()
     """The operations that the target leaves out."""
-    gone: Sequence[Clause] = ()
-    """The clauses that went with those."""
+    unsupported_clauses: Sequence[Clause] = ()
+    """The clauses that cannot be reached without those operations."""
 
     @staticmethod
     def of(runner: Runner) -> "Coverage":
-        oracle, terms = runner.oracle, runner.contract.terms
-        shown, gaps = oracle.shown_readings(), _gaps(runner)
-        unsupported, gone = sorted(runner.model.unsupported), []
+        terms = runner.contract.terms
+        shown = runner.oracle.shown_readings()
+        gaps = _gaps(runner)
+        unsupported = sorted(runner.model.unsupported)
+        unsupported_clauses = []
         if unsupported and runner.results.traces[FIXED.name] and not runner.results.has_new_sequential_failure:
-            gone = [clause for clause in _unreached(runner) if clause not in gaps]
-        subjects: list[Clause | str] = [*unsupported, *gone]
+            unsupported_clauses = [clause for clause in _unreached(runner) if clause not in gaps]
+        subjects: list[Clause | str] = [*unsupported, *unsupported_clauses]
         gaps |= dict.fromkeys(subjects, inapplicable(f"the target lists {', '.join(unsupported)} as unsupported"))
         refused = [point for point, option in shown.items() if point.is_limit and option == "refused"]
         if refused and terms.returns in runner.results.sequential:
@@ -63,7 +66,7 @@ class Coverage:
             cautions=_cautions(runner, shown),
             processes=dict(sorted(runner.results.faults.items())),
             unsupported=unsupported,
-            gone=gone,
+            unsupported_clauses=unsupported_clauses,
         )
 
     @property
@@ -103,9 +106,10 @@ def _unreached(runner: Runner) -> list[Clause]:
 
 
 def _gaps(runner: Runner) -> dict[Clause | str, Gap]:
-    """Where several reasons apply to a clause, the later one here is given."""
-    terms, gaps = runner.contract.terms, dict[Clause | str, Gap]()
-    # The fixed pass plays any case that reaches a clause. Without it, a clause may well go unreached.
+    """What was not checked, and why. Where several reasons apply to a clause, the one that is set last counts."""
+    terms = runner.contract.terms
+    gaps: dict[Clause | str, Gap] = {}
+    # The fixed pass has a case for every clause. Without it, a clause may well go unreached.
     if runner.options.selection.gap(FIXED.name):
         gaps |= dict.fromkeys(_unreached(runner), Gap(Reason.UNWANTED, "the chosen phases did not reach this"))
     elif runner.contract.variants and runner.results.traces[FIXED.name] and not runner.results.sequential:
@@ -124,7 +128,8 @@ def _gaps(runner: Runner) -> dict[Clause | str, Gap]:
 
 
 def _abandoned(runner: Runner) -> dict[Clause, str]:
-    terms, found = runner.contract.terms, dict[Clause, str]()
+    terms = runner.contract.terms
+    found: dict[Clause, str] = {}
     for part, gap in runner.results.left_out.items():
         if gap.reason is Reason.ABANDONED and isinstance(part, Clause):
             found[part] = gap.why

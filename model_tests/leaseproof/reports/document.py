@@ -33,7 +33,7 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
-class Note:
+class Verbatim:
     """Text that keeps its own line breaks, such as a traceback."""
 
     text: str
@@ -55,7 +55,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Row:
+class DataRow:
     cells: Sequence[str]
     tone: Tone = Tone.PLAIN
     is_detail: bool = False
@@ -77,10 +77,10 @@ class Layout(Enum):
 
 
 @dataclass(frozen=True)
-class Table:
+class DataTable:
     title: str
     columns: Sequence[Column]
-    rows: Sequence[Row]
+    rows: Sequence[DataRow]
     layout: Layout = Layout.ALIGNED
     tone: Tone = Tone.PLAIN
     prefix: str = ""
@@ -100,7 +100,7 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Step:
+class ShownStep:
     action: str
     outcomes: tuple[str, ...] = ()
     """One for each of the `outcome_titles` of its block."""
@@ -114,7 +114,7 @@ class Step:
 class Steps:
     """Numbered steps. There is at least one. Where they have outcomes, a run of similar ones may be folded."""
 
-    steps: Sequence[Step]
+    steps: Sequence[ShownStep]
     action_title: str = "Call"
     outcome_titles: tuple[str, ...] = ()
     """Empty for events. There is one for the calls to a target, and there are more to compare targets."""
@@ -122,7 +122,7 @@ class Steps:
     """The index of the step that is at fault."""
     loop: int | None = None
     """The index of the step from which the run repeats for ever."""
-    ending: Sequence[Paragraph | Note] = ()
+    ending: Sequence[Paragraph | Verbatim] = ()
     """What is wrong with these steps."""
     timings: Sequence[Timing] = ()
     """A detail: one for each step, from which to draw a timeline."""
@@ -134,11 +134,11 @@ class Steps:
 class Timeline:
     """Calls that may overlap, so that they are told apart by their times. Each has one outcome."""
 
-    steps: Sequence[Step]
+    steps: Sequence[ShownStep]
     timings: Sequence[Timing]
     marked: int | None
     """The index of the call that is at fault."""
-    ending: Sequence[Paragraph | Note] = ()
+    ending: Sequence[Paragraph | Verbatim] = ()
     """What is wrong with that call."""
 
 
@@ -159,7 +159,7 @@ class Details:
     blocks: Sequence["Block"]
 
 
-Block: TypeAlias = Paragraph | Note | Command | Table | Steps | Timeline | Section | Details
+Block: TypeAlias = Paragraph | Verbatim | Command | DataTable | Steps | Timeline | Section | Details
 
 
 @dataclass(frozen=True)

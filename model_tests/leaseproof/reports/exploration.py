@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from leaseproof.reports.verdict import Ruling
+from leaseproof.reports.verdict import BaseReport
 from leaseproof_engines.explore.explorer import Explorer
 from leaseproof_engines.explore.simulator import Simulator
 from leaseproof_spec.review.changes import changes, tell
@@ -15,26 +15,30 @@ from leaseproof_spec.review.language import DesignError, Rule
 
 COUNTEREXAMPLES = Path(".leaseproof", "counterexamples")
 DEFAULT_BUDGET = 600.0
+"""In seconds."""
 DEFAULT_MEMORY = 4096
+"""In MiB."""
 GRACE = 50_000
+"""After a first violation, the search visits this many more states, in case it can find others."""
 
 
 class Counterexample(NamedTuple):
+    """A run of a design that breaks a property."""
+
     clause: str
     promise: str
     steps: Sequence[tuple[str, Sequence[str]]]
-    """What happened, and what it changed."""
+    """Each is an event, and the lines that say what it changed in the state."""
     note: str = ""
     path: Path | None = None
     loop: int | None = None
-    """The index of the step from which the run repeats for ever. Past the last one, it stands still."""
+    """The index of the step from which the run repeats for ever. If it is `len(steps)`, the run stops there."""
 
-    def saved(self, report: Ruling, context: dict[str, Any]) -> "Counterexample":
+    def saved(self, report: BaseReport, context: dict[str, Any]) -> "Counterexample":
+        """Save it as JSON, and return a copy that has the path."""
         steps = [{"event": event, "changes": changed} for event, changed in self.steps]
-        text = (
-            json.dumps({"format": 1, "property": self.clause, **context, "steps": steps, **self._looping}, indent=2)
-            + "\n"
-        )
+        data = {"format": 1, "property": self.clause, **context, "steps": steps, **self._loop_json}
+        text = json.dumps(data, indent=2) + "\n"
         return self._replace(path=report.save(COUNTEREXAMPLES, self.clause, text, "json"))
 
     def to_json(self) -> dict[str, Any]:
@@ -44,17 +48,18 @@ class Counterexample(NamedTuple):
             "steps": len(self.steps),
             "trace": trace,
             "promise": self.promise,
-            **self._looping,
+            **self._loop_json,
         }
 
     @property
-    def _looping(self) -> dict[str, int]:
+    def _loop_json(self) -> dict[str, int]:
         return {} if self.loop is None else {"loopsFrom": self.loop + 1}
 
 
-def counterexample_of(explorer: Explorer, rule: Rule, report: Ruling, note: str = "") -> Counterexample:
+def counterexample_of(explorer: Explorer, rule: Rule, report: BaseReport, note: str = "") -> Counterexample:
     steps = [(tell(event), list(changes(before, after))) for event, before, after in explorer.found[rule]]
-    if (loop := explorer.loops.get(rule)) == len(steps):
+    loop = explorer.loops.get(rule)
+    if loop == len(steps):
         note = "Nothing more need ever happen: no fair step is possible here."
     elif loop is not None:
         note = f"The run then goes back to step {loop + 1}, for ever. It is fair, and never makes this true."
@@ -65,7 +70,7 @@ def counterexample_of(explorer: Explorer, rule: Rule, report: Ruling, note: str 
 
 
 @dataclass
-class Exploration(Ruling):
+class Exploration(BaseReport):
     explorer: Explorer | None = None
     violations: list[Counterexample] = field(default_factory=list)
 
@@ -75,7 +80,8 @@ class Exploration(Ruling):
         def progress() -> None:
             broken = ", ".join(rule.name for rule in explorer.broken)
             extent = f"{explorer.states:,} states, {explorer.transitions:,} transitions"
-            show(f"depth {explorer.depth}: {extent}" + f"; violated: {broken}" * bool(broken))
+            text = f"depth {explorer.depth}: {extent}"
+            show(f"{text}; violated: {broken}" if broken else text)
 
         self.explorer = explorer
         try:
@@ -86,31 +92,34 @@ class Exploration(Ruling):
         self.skipped |= {name: f"a variant waives it: {why}" for name, why in explorer.design.waived.items()}
         if self.violations and explorer.cut_short:
             self.cautions.append(f"Some properties are undecided: {explorer.cut_short}.")
-        if explorer.is_complete and (idle := ", ".join(point.name for point in explorer.idle_choices)):
+        if explorer.is_complete and explorer.idle_choices:
+            idle = ", ".join(point.name for point in explorer.idle_choices)
             complaint = f"--reading changes no step of {explorer.design.name} within these bounds, for {idle}"
             if not self.violations:
                 raise DesignError(f"{complaint}. A pass would say nothing about it")
             self.cautions.append(f"{complaint}.")
 
     def statuses(self) -> dict[Rule, str]:
-        def status(explorer: Explorer, rule: Rule) -> str:
-            seen, unseen = ("reached", "unreached") if rule.kind == "sometimes" else ("violated", "holds")
-            is_decided = explorer.is_complete and rule not in explorer.doubts
-            return seen if rule in explorer.found else unseen if is_decided else "undecided"
-
-        return {rule: status(self.explorer, rule) for rule in self.explorer.properties} if self.explorer else {}
+        if not self.explorer:
+            return {}
+        return {rule: _status(self.explorer, rule) for rule in self.explorer.properties}
 
     @property
     def doubt(self) -> str | None:
         """Why a search that found nothing wrong is still no pass."""
         if self.interrupted or not self.explorer:
             return "interrupted, with no violation found so far"
-        unreached = [rule.name for rule, status in self.statuses().items() if status == "unreached"]
-        vacuous = unreached and f"a pass may be vacuous, because no run reaches {', '.join(unreached)}"
+        if self.explorer.cut_short:
+            return self.explorer.cut_short
         doubts = [*self.explorer.design.variants.unused(of_actions=True), *self.explorer.doubts.values()]
         if not self.explorer.properties:
             doubts.append("it has no property to check")
-        return self.explorer.cut_short or "; ".join(doubts) or vacuous or None
+        if doubts:
+            return "; ".join(doubts)
+        unreached = [rule.name for rule, status in self.statuses().items() if status == "unreached"]
+        if unreached:
+            return f"a pass may be vacuous, because no run reaches {', '.join(unreached)}"
+        return None
 
     @property
     def is_violated(self) -> bool:
@@ -125,14 +134,26 @@ class Exploration(Ruling):
         if explorer := self.explorer:
             details |= _context(explorer)
             details |= {"states": explorer.states, "transitions": explorer.transitions, "depth": explorer.depth}
-            details |= {"seed": explorer.seed, "runs": explorer.runs} if isinstance(explorer, Simulator) else {}
+            if isinstance(explorer, Simulator):
+                details |= {"seed": explorer.seed, "runs": explorer.runs}
             details["fairness"] = [rule.name for rule in explorer.fairness]
             details["complete"] = explorer.is_complete
             details["properties"] = {rule.name: status for rule, status in self.statuses().items()}
         return details
 
 
+def _status(explorer: Explorer, rule: Rule) -> str:
+    """The search looks for an example of a "sometimes" property, and for a counterexample of any other."""
+    wants_example = rule.kind == "sometimes"
+    if rule in explorer.found:
+        return "reached" if wants_example else "violated"
+    if not explorer.is_complete or rule in explorer.doubts:
+        return "undecided"
+    return "unreached" if wants_example else "holds"
+
+
 def _context(explorer: Explorer) -> dict[str, Any]:
+    """What was explored, and under which options, for the JSON."""
     design, setup = explorer.design, explorer.setup
     return {
         "model": design.name,

@@ -1,32 +1,50 @@
-"""A report as JUnit XML, with a case for each clause."""
+"""A report as JUnit XML, with a case for each clause.
 
+Every text here has been made safe for a terminal, which also rids it of the characters that XML forbids. ElementTree
+escapes the markup.
+"""
+
+from collections.abc import Iterator
 from xml.etree import ElementTree
 
 from leaseproof.reports.cases import cases
 from leaseproof.reports.conclusion import conclusion
-from leaseproof.reports.lines import block
+from leaseproof.reports.document import Block, Verbatim
+from leaseproof.reports.documents.common import origin_sentences
+from leaseproof.reports.documents.failures import failure_section
+from leaseproof.reports.render.terminal import plain_text
 from leaseproof.reports.report import Report
-from leaseproof.reports.text import origin_sentences, violation_lines
+
+_COUNTED_TAGS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+"""For each attribute of a suite, the elements that it counts."""
 
 
 def junit(report: Report) -> str:
     root = ElementTree.Element("testsuites", name="leaseproof", time=f"{report.seconds:.2f}")
     suites: dict[str, ElementTree.Element] = {}
-    for name, (status, message, text) in cases(report).items():
+    for name, result in cases(report).items():
         group = name.partition(".")[0]
         if group not in suites:
             suites[group] = ElementTree.SubElement(root, "testsuite", name=group)
         case = ElementTree.SubElement(suites[group], "testcase", classname=group, name=name)
-        if status != "passed":
-            ElementTree.SubElement(case, status, message=message).text = text
-    notes = [*origin_sentences(report), *(f"Caution: {each}" for each in report.cautions)]
-    notes += [f"Caution: {each}" for coverage in report.contracts for each in coverage.cautions]
-    notes += [text.plain for each in report.traced_cautions for text in violation_lines(each, report)]
-    notes.append(f"Verdict: {report.verdict.name}; {report.error or conclusion(report)}")
+        if result.status != "passed":
+            ElementTree.SubElement(case, result.status, message=result.message).text = result.text
+    output = plain_text(_system_out(report))
     for suite in suites.values():
-        ElementTree.SubElement(suite, "system-out").text = "\n".join(block(note).plain for note in notes)
-    for each in (root, *suites.values()):
-        for total, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
-            each.set(total, str(len(list(each.iter(tag)))))
+        ElementTree.SubElement(suite, "system-out").text = output
+    for element in (root, *suites.values()):
+        for attribute, tag in _COUNTED_TAGS.items():
+            element.set(attribute, str(len(list(element.iter(tag)))))
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode", xml_declaration=False) + "\n"
+
+
+def _system_out(report: Report) -> Iterator[Block]:
+    """What belongs to no case: what was checked, the cautions and the verdict."""
+    yield from map(Verbatim, origin_sentences(report))
+    cautions = report.cautions + [caution for coverage in report.contracts for caution in coverage.cautions]
+    for caution in cautions:
+        yield Verbatim(f"Caution: {caution}")
+    for failure in report.traced_cautions:
+        yield failure_section(failure, report)
+    yield Verbatim(f"Verdict: {report.verdict.name}; {report.error or conclusion(report)}")

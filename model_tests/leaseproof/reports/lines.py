@@ -1,4 +1,7 @@
-"""Lines for a terminal or a log. No text from outside can start one, or act as a control code or a CI command."""
+"""Makes the lines that go to a terminal or a log, and escapes them.
+
+Text from a user or a backend must stay text: it may not pass for a line of ours, a control code or a command to CI.
+"""
 
 import re
 import textwrap
@@ -11,24 +14,26 @@ _CI_COMMAND = re.compile(r"^ *:(?=:)|#(?=#\w*\[)", re.MULTILINE)
 
 
 def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def printable(text: str) -> str:
-    """Line breaks stay."""
+    """Escape each character that cannot be printed, except a line break, and put a backslash into any CI command."""
     plain = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
     return _CI_COMMAND.sub(r"\g<0>\\", plain)
 
 
 def line(text: str = "", style: str = "") -> Text:
+    """Exactly one line, however long. A line break in the text is escaped."""
     return Text(printable(text.replace("\n", r"\n")), style)
 
 
 def block(text: str, style: str = "", indent: str = "") -> Text:
-    """For a message that may have several lines, such as a traceback."""
+    """A message that may have several lines, such as a traceback. Each line after the first starts with a bar."""
     return Text(printable(indent + text.rstrip("\n").replace("\n", f"\n{indent}  | ")), style)
 
 
 def wrapped(text: str, indent: str = "  ", style: str = "") -> Text:
+    """A paragraph, broken into lines of `WIDTH`."""
     lines = textwrap.wrap(text, WIDTH, initial_indent=indent, subsequent_indent=indent + "  ", break_on_hyphens=False)
     return Text(printable("\n".join(lines)), style)

@@ -1,4 +1,4 @@
-"""The files that the user asks for: where one may go, and how it is written."""
+"""Writes the files that the user asks for, such as with `--json`, and refuses a path that would overwrite an input."""
 
 import os
 import re
@@ -14,10 +14,11 @@ _REPORT_STARTS = (b'{\n  "format": 1,\n  "verdict"', b"<")
 
 
 class UsageError(ValueError):
-    pass
+    """The command line asks for something that cannot be done. The message is for the user."""
 
 
 def _standard_stream(path: Path) -> int | None:
+    """The descriptor of our stdout or stderr, if the path is that same file."""
     for descriptor in (1, 2):
         with suppress(OSError):
             if os.path.samestat(path.stat(), os.fstat(descriptor)):
@@ -26,7 +27,7 @@ def _standard_stream(path: Path) -> int | None:
 
 
 def is_stream(path: Path) -> bool:
-    """A pipe, a device or an open descriptor. What is written there cannot be replaced."""
+    """Whether the path is a pipe, a device or an open descriptor. What is written there cannot be replaced later."""
     is_special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
     return is_special or path.parent == Path("/dev/fd") or bool(_standard_stream(path))
 
@@ -34,7 +35,8 @@ def is_stream(path: Path) -> bool:
 def write_file(path: Path, text: str) -> None:
     try:
         if is_stream(path):
-            # Were stdout a file and opened afresh, the printed report would go over this one.
+            # Write through the descriptor that we have. If stdout is a file and we opened it again, the printed report
+            # would overwrite this one.
             descriptor = _standard_stream(path)
             with open(descriptor or path, "w", encoding="utf-8", newline="", closefd=not descriptor) as stream:
                 stream.write(text)
@@ -45,14 +47,14 @@ def write_file(path: Path, text: str) -> None:
 
 
 def require_free(path: Path, taken: Iterable[Path]) -> None:
-    """`taken` has the command's inputs and its other reports."""
+    """Refuse a path that is among those `taken` by the command's inputs and other reports, or looks like an input."""
     real = Path(os.path.realpath(path))
     if not is_stream(path) and (str(real) in map(os.path.realpath, taken) or _looks_like_an_input(real)):
         raise UsageError(f"a report would overwrite {path}; give it a file of its own")
 
 
 def _looks_like_an_input(path: Path) -> bool:
-    """In `replay --json *.json`, the first trace is not among the inputs."""
+    """This catches `replay --json *.json`, where the shell makes the first trace the path of the report."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES)

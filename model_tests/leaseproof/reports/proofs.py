@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from leaseproof.reports.exploration import Counterexample
-from leaseproof.reports.verdict import Ruling
+from leaseproof.reports.verdict import BaseReport
 from leaseproof_spec.review.induction import Machine, Obligation
 from leaseproof_spec.review.language import Rule
 
@@ -35,7 +35,7 @@ class Proof:
 
 
 @dataclass
-class Proofs(Ruling):
+class Proofs(BaseReport):
     variants: list[str]
     proofs: list[Proof] = field(default_factory=list)
     violations: list[Counterexample] = field(default_factory=list)

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from leaseproof.reports.exploration import Counterexample
-from leaseproof.reports.verdict import Ruling, Verdict
+from leaseproof.reports.verdict import BaseReport, Verdict
 from leaseproof_engines.explore.refinement import Refinement
 
 
 @dataclass
-class Compatibility(Ruling):
+class Compatibility(BaseReport):
     searches: list[Refinement] = field(default_factory=list)
     violations: list[Counterexample] = field(default_factory=list)
     doubt: str | None = None

@@ -1,4 +1,4 @@
-"""What a run found, as data: the verdict, and the JSON that `--json` writes."""
+"""What `check`, `fuzz`, `replay` or `judge` found, as data: the verdict, and the JSON that `--json` writes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leaseproof.reports.coverage import Coverage
-from leaseproof.reports.verdict import Ruling
+from leaseproof.reports.verdict import BaseReport
 from leaseproof_engines.formats.history import History, dump_history
 from leaseproof_engines.formats.trace import Trace, dump_trace
 from leaseproof_fuzz.failure import Failure, Severity
@@ -24,14 +24,14 @@ FAILURES = Path(".leaseproof", "failures")
 CORPUS = Path(".leaseproof", "corpus")
 
 
-class Listing(NamedTuple):
+class KnownEntry(NamedTuple):
     """An entry of the file of known failures."""
 
     reason: str
     trace: Trace | None = None
-    """What shows it, so that whether it still fails does not depend on a search."""
+    """A trace that shows the failure. Replaying it tells whether it still fails, with no luck of a search needed."""
     causes: Sequence[Cause] = ()
-    """With none, the whole clause is tolerated."""
+    """The ways in which the clause may fail. With none, any failure of it is tolerated."""
 
 
 def failure_json(failure: Failure) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def failure_json(failure: Failure) -> dict[str, Any]:
 
 
 @dataclass
-class Report(Ruling):
+class Report(BaseReport):
     target: str | None = None
     seed: int | None = None
     strict: bool = False
@@ -68,21 +68,24 @@ class Report(Ruling):
     """Replayed traces that broke nothing."""
     undecided: str | None = None
     """Why there is no verdict, if a search ran out of time."""
-    known: dict[str, Listing] = field(default_factory=dict)
+    known: dict[str, KnownEntry] = field(default_factory=dict)
     is_listing: bool = False
-    """Whatever fails is about to be listed as known."""
+    """True under `--update-known`, which writes whatever fails to the file of known failures."""
     causes: dict[str, list[Cause]] = field(default_factory=dict)
-    """By clause: those that were listed, and those that such a run has found."""
+    """For each clause, the causes that the file lists, and those that `--update-known` is to add."""
     tolerated: list[Failure] = field(default_factory=list)
+    """The failures that are listed as known."""
     stale: list[str] = field(default_factory=list)
     """Clauses that are listed as known, and did not fail."""
     traced_cautions: list[Failure] = field(default_factory=list)
-    excused: list[Failure] = field(default_factory=list)
+    """The cautions that come with a trace to replay. Those in `cautions` are only sentences."""
+    unconfirmed: list[Failure] = field(default_factory=list)
     """Failures that leaseproof's own set-up may have caused."""
     selection: Selection = EVERY_PHASE
     has_budget: bool = False
     fail_on_caution: bool = False
     old: str | None = None
+    """The earlier version of the backend that `--from` names."""
     python: str | None = None
     recovery: float = DEFAULT_RECOVERY
 
@@ -97,13 +100,33 @@ class Report(Ruling):
 
     @property
     def subject(self) -> str:
-        return self.target or ("the history" if self.seed is None else "the reference")
+        """What was checked, for use in a sentence. Only `judge` runs without a seed."""
+        if self.target:
+            return self.target
+        return "the history" if self.seed is None else "the reference"
 
     @property
-    def evidence(self) -> list[Trace]:
+    def known_traces(self) -> list[Trace]:
         return [known.trace for known in self.known.values() if known.trace]
 
-    def hidden(self, coverage: Coverage) -> list[Clause]:
+    def replay_options(self) -> list[str]:
+        """The options with which `leaseproof replay` runs a trace as this run did."""
+        options = ["--target", str(self.target)]
+        if self.strict:
+            options.append("--strict")
+        if self.python:
+            options += ["--python", self.python]
+        if self.old:
+            options += ["--from", self.old]
+        if self.recovery != DEFAULT_RECOVERY:
+            options += ["--recovery", f"{self.recovery:g}"]
+        for name in self.specs:
+            options += ["--spec", name]
+        for name in self.changed_by:
+            options += ["--variant", name]
+        return options
+
+    def _hidden_by_known(self, coverage: Coverage) -> list[Clause]:
         """The clauses that no trace got to, in a contract where known failures stand in the way."""
         failing = [each.clause for each in (*self.tolerated, *self.violations)]
         is_blocked = any(each.clause.name.startswith(f"{coverage.contract}.") for each in self.tolerated)
@@ -111,10 +134,15 @@ class Report(Ruling):
 
     @property
     def unreached(self) -> list[Clause]:
-        """A few may hide behind known failures. If most do, the run has shown too little."""
-        failing, found = {each.clause for each in self.tolerated}, []
+        """The unreached clauses that make the run inconclusive.
+
+        Known failures excuse up to half of a contract's clauses. Beyond that, the run has shown too little.
+        """
+        failing = {each.clause for each in self.tolerated}
+        found = []
         for coverage in self.contracts:
-            if not 0 < len(self.hidden(coverage)) <= len(coverage.exercised) / 2:
+            is_excused = 0 < len(self._hidden_by_known(coverage)) <= len(coverage.exercised) / 2
+            if not is_excused:
                 found += [clause for clause in coverage.unreached if clause not in failing]
         return found
 
@@ -123,14 +151,14 @@ class Report(Ruling):
         failing = {each.clause for each in (*self.tolerated, *self.violations)}
         found = dict(self.skipped)
         for coverage in self.contracts:
-            why = "known failures stand in the way" if self.hidden(coverage) else "no trace reached this"
+            why = "known failures stand in the way" if self._hidden_by_known(coverage) else "no trace reached this"
             found |= {clause.name: why for clause in coverage.unreached if clause not in failing}
         return found
 
     @property
     def is_conclusive(self) -> bool:
         checked_nothing = not any(each.calls for each in self.contracts) and not self.passed
-        return not (self.undecided or checked_nothing or self.unreached or self.excused or self.impossible)
+        return not (self.undecided or checked_nothing or self.unreached or self.unconfirmed or self.impossible)
 
     @property
     def impossible(self) -> dict[str, Gap]:
@@ -139,6 +167,7 @@ class Report(Ruling):
 
     @property
     def skip_to_accept(self) -> list[str]:
+        """The phases to pass to `--skip`, for a user who accepts that they cannot run here."""
         return list(dict.fromkeys(gap.phase for gap in self.impossible.values()))
 
     @property
@@ -156,8 +185,9 @@ class Report(Ruling):
         looks_for_leaks: bool = True,
         on_progress: Callable[[Runner], None] = lambda runner: None,
     ) -> Runner:
-        """One that searches as this report asks."""
-        whole = [] if self.is_listing else [WHOLE_CLAUSE]  # a run that lists is to narrow those
+        """Make a runner with the options that this report holds."""
+        # An entry without causes tolerates its whole clause, except under --update-known, which fills its causes in.
+        whole = [] if self.is_listing else [WHOLE_CLAUSE]
         own = {name: each.causes or whole for name, each in self.known.items() if name.startswith(f"{contract.name}.")}
         return Runner(
             contract,
@@ -173,7 +203,7 @@ class Report(Ruling):
         )
 
     def expect(self, contracts: Sequence[str]) -> None:
-        """Each is not checked until it is concluded."""
+        """Name the contracts that the run is to check. Each counts as not checked until `conclude` gets its result."""
         self.skipped |= dict.fromkeys(contracts, ENDED_EARLY)
         if idle := [name for name in self.known if name.partition(".")[0] not in contracts]:
             self.cautions.append(f"Listed as known, but of a contract that this run leaves out: {', '.join(idle)}.")
@@ -184,7 +214,8 @@ class Report(Ruling):
         self.skipped.pop(coverage.contract, None)
         self.causes |= runner.known.causes
         self.add_failures(runner)
-        # A kill or a race may well miss a fault that is still there.
+        # A known failure is not stale if it failed again, or if this run may have missed it. A search with kills or
+        # races can always miss one.
         exempt = {clause.name for clause in (*runner.results.sequential, *runner.contract.terms.scheduled)}
         exempt |= {each.clause.name for each in runner.results.under_faults.values()}
         exempt |= {point.name for point in runner.contract.terms.points if not self.strict}
@@ -192,27 +223,28 @@ class Report(Ruling):
         exempt |= runner.results.masked
         if runner.results.stops >= MOST_STOPS:
             self.undecided = f"checking {coverage.contract} ended early, as too many calls hung"
-        if len(coverage.gone) > len(coverage.exercised):
+        if len(coverage.unsupported_clauses) > len(coverage.exercised):
             self.undecided = f"most clauses of {coverage.contract} went with the operations that are unsupported"
         listed = [name for name in self.known if name.startswith(f"{coverage.contract}.") and name not in exempt]
-        self.stale += listed if is_complete and not runner.done else []
+        if is_complete and not runner.done:
+            self.stale += listed
 
     def add_failures(self, runner: Runner) -> None:
         distinct = runner.results.sequential_failures()
-        for finding in sorted(runner.results.sequential.values(), key=lambda each: each.complexity):
-            if finding in distinct or (finding.is_known and finding.clause.name in self.known):
-                self.add(finding)
-        for anomaly in (
+        for failure in sorted(runner.results.sequential.values(), key=lambda each: each.complexity):
+            if failure in distinct or (failure.is_known and failure.clause.name in self.known):
+                self.add(failure)
+        for failure in (
             *runner.results.under_faults.values(),
             *runner.results.cautions.values(),
             *runner.results.unconfirmed.values(),
         ):
-            self.add(anomaly)
+            self.add(failure)
 
-    def file(self, failure: Failure) -> None:
+    def add_saved(self, failure: Failure) -> None:
         """List a failure that is in a file already."""
         if failure.severity is Severity.UNCONFIRMED:
-            self.excused.append(failure)
+            self.unconfirmed.append(failure)
         elif failure.severity is Severity.CAUTION:
             self.traced_cautions.append(failure)
         elif failure.is_known and failure.clause.name in self.known:
@@ -223,14 +255,14 @@ class Report(Ruling):
     def add(self, failure: Failure) -> None:
         """Save a failure, and list it."""
         if not failure.trace:
-            self.file(replace(failure, path=self._save_history(failure)))
+            self.add_saved(replace(failure, path=self._save_history(failure)))
             return
         name = failure.clause.name
         history_path = None if failure.repeats else self._save_history(failure.without_trace())
         path = self.save(FAILURES, name, dump_trace(Trace(failure.contract, failure.trace, name)), "json")
         causes = (each for each in self.violations if not each.same_cause_as and failure.has_same_cause_as(each))
         same_cause_as = next((each.clause for each in causes), None)
-        self.file(replace(failure, path=path, history_path=history_path, same_cause_as=same_cause_as))
+        self.add_saved(replace(failure, path=path, history_path=history_path, same_cause_as=same_cause_as))
 
     def _save_history(self, failure: Failure) -> Path | None:
         name = failure.clause.name
@@ -239,7 +271,7 @@ class Report(Ruling):
         return self.save(FAILURES, name, text, "jsonl")
 
     def to_json(self) -> dict[str, Any]:
-        """A program that looks only at `cautions` must not miss those that have a trace."""
+        """`cautions` also sums up those that have a trace, so that a program which reads only that key sees them."""
         traced = [
             f"{each.clause.name}: {each.clause.promise} That is not kept; see {each.path}."
             for each in self.traced_cautions
@@ -252,7 +284,7 @@ class Report(Ruling):
             "known": [failure_json(each) | {"reason": self.known[each.clause.name].reason} for each in self.tolerated],
             "stale": self.stale,
             "tracedCautions": [failure_json(each) for each in self.traced_cautions],
-            "unconfirmed": [failure_json(each) for each in self.excused],
+            "unconfirmed": [failure_json(each) for each in self.unconfirmed],
             "partial": self.is_partial,
             "skipToAccept": self.skip_to_accept,
             "target": self.target,

@@ -21,20 +21,23 @@ class Verdict(IntEnum):
 
 
 @dataclass(kw_only=True)
-class Ruling(ABC):
+class BaseReport(ABC):
+    """A command fills in its report as it runs, so that there is one to show however the run ends."""
+
     seconds: float = 0
     cautions: list[str] = field(default_factory=list)
     error: str | None = None
     interrupted: bool = False
     changed_by: tuple[str, ...] = ()
-    """The variants of the contract that served as the oracle."""
+    """The names given with `--variant`. The run used the contract as these change it."""
     specs: Sequence[str] = ()
+    """The files given with `--spec`."""
     is_vacuous: bool = False
-    """Some of those changed nothing."""
+    """Whether some variant changed nothing, so that a pass would say nothing about it."""
     origins: dict[str, list[Origin]] = field(default_factory=dict)
-    """What was checked for each contract."""
-    product: str | None = None
-    """What the command was asked to print in place of its report. The status is then 0."""
+    """For each contract, the exports that were checked and the files that define them."""
+    emitted_test: str | None = None
+    """The test that `replay --emit` prints in place of the report. The exit status is then 0."""
     skipped: dict[str, str] = field(default_factory=dict)
     """Whole contracts and files that were not checked, each with the reason."""
 
@@ -56,22 +59,22 @@ class Ruling(ABC):
             return Verdict.violated
         if self.error:
             return Verdict.error
-        return (
-            Verdict.holds if self.is_conclusive and not (self.interrupted or self.is_vacuous) else Verdict.inconclusive
-        )
+        if self.interrupted or self.is_vacuous or not self.is_conclusive:
+            return Verdict.inconclusive
+        return Verdict.holds
 
     @property
     def not_checked(self) -> dict[str, str]:
-        """Beyond what each contract's coverage says."""
+        """What was not checked, and why. What was left out within one contract is in that contract's `Coverage`."""
         return self.skipped
 
-    def hear(self, target: Target, side: str = "") -> None:
-        """Take in what a target has shown of itself. `side` tells two targets apart."""
+    def record_target(self, target: Target, side: str = "") -> None:
+        """Record which exports of a target were checked, and its warnings. In a comparison, `side` is "A" or "B"."""
         self.origins |= {f"{name} in {side}" if side else name: found for name, found in target.origins.items()}
         self.cautions += [f"{side}: {remark}" if side else remark for remark in dict.fromkeys(target.remarks)]
 
     def save(self, folder: Path, name: str, text: str, suffix: str) -> Path | None:
-        """The name comes from the content, so the same failure is kept once."""
+        """Save evidence, or return None. The file's name has a hash of the text, so the same failure is kept once."""
         try:
             return corpus.save(folder, name, text, suffix)
         except OSError as error:

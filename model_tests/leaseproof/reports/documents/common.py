@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from leaseproof.reports.document import Block, Column, Document, Layout, Row, Table, Tone
-from leaseproof.reports.verdict import Ruling, Verdict
+from leaseproof.reports.document import Block, Column, DataRow, DataTable, Document, Layout, Tone
+from leaseproof.reports.verdict import BaseReport, Verdict
 
 _TONES = {
     Verdict.holds: Tone.GOOD,
@@ -14,7 +14,7 @@ _TONES = {
 }
 
 
-def make_document(report: Ruling, subject: str, summary: str, blocks: Iterable[Block]) -> Document:
+def make_document(report: BaseReport, subject: str, summary: str, blocks: Iterable[Block]) -> Document:
     return Document(
         subject=subject,
         verdict=report.verdict.name,
@@ -27,15 +27,15 @@ def make_document(report: Ruling, subject: str, summary: str, blocks: Iterable[B
     )
 
 
-def not_checked_table(reasons: Mapping[str, str], title: str = "Not checked", prefix: str = "") -> Iterator[Table]:
+def not_checked_table(reasons: Mapping[str, str], title: str = "Not checked", prefix: str = "") -> Iterator[DataTable]:
     """Yield the table, unless everything was checked."""
     if reasons:
         columns = [Column("What", is_code=True), Column("Why")]
-        rows = [Row([name, reason]) for name, reason in reasons.items()]
-        yield Table(title, columns, rows, Layout.GROUPED, Tone.WARNING, prefix)
+        rows = [DataRow([name, reason]) for name, reason in reasons.items()]
+        yield DataTable(title, columns, rows, Layout.GROUPED, Tone.WARNING, prefix)
 
 
-def origin_sentences(report: Ruling) -> Iterator[str]:
+def origin_sentences(report: BaseReport) -> Iterator[str]:
     """For each contract, say which of the target's exports were checked, and which file defines each."""
     for contract, origins in report.origins.items():
         names_by_file = defaultdict(list)

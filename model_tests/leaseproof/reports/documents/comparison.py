@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from leaseproof.reports.comparison import SIDES, Comparison, Entry
+from leaseproof.reports.comparison import SIDES, Comparison, SavedDifference
 from leaseproof.reports.conclusion import not_checked_suffix
-from leaseproof.reports.document import Block, Command, Details, Document, Paragraph, Section, Step, Steps, Tone
+from leaseproof.reports.document import Block, Command, Details, Document, Paragraph, Section, ShownStep, Steps, Tone
 from leaseproof.reports.documents.common import make_document, not_checked_table
 from leaseproof.reports.documents.coverage import calls_and_traces, coverage_blocks
 from leaseproof.reports.lines import plural
@@ -51,7 +51,7 @@ def _blocks(report: Comparison) -> Iterator[Block]:
                 yield Paragraph(f"Caution, {name}: {caution}", Tone.WARNING, wraps=False)
 
 
-def _difference_section(entry: Entry) -> Section:
+def _difference_section(entry: SavedDifference) -> Section:
     difference, term = entry.difference, entry.difference.term
     tone = Tone.BAD if entry.kind == "violation" else Tone.WARNING
     if difference.broken_by:
@@ -73,7 +73,7 @@ def _difference_section(entry: Entry) -> Section:
     return Section(title, blocks, tone)
 
 
-def _steps(difference: Difference, tone: Tone) -> Iterator[Step]:
+def _steps(difference: Difference, tone: Tone) -> Iterator[ShownStep]:
     """Each call, with what A and B answered. The calls where they differ get the tone."""
     contract = installed()[difference.contract]
     runs = [run or () for run in difference.seen]
@@ -81,4 +81,4 @@ def _steps(difference: Difference, tone: Tone) -> Iterator[Step]:
     for index, unresolved in enumerate(difference.calls):
         call = resolve(unresolved, longest_run)
         first, second = (tell(contract, call, run[index]) if index < len(run) else "(not run)" for run in runs)
-        yield Step(show_call(call), (first, second), tone=Tone.PLAIN if first == second else tone)
+        yield ShownStep(show_call(call), (first, second), tone=Tone.PLAIN if first == second else tone)

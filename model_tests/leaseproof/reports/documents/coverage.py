@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from leaseproof.reports.coverage import Coverage
-from leaseproof.reports.document import Block, Column, Details, Layout, Paragraph, Row, Table, Tone
+from leaseproof.reports.document import Block, Column, DataRow, DataTable, Details, Layout, Paragraph, Tone
 from leaseproof.reports.lines import plural
 
 _RESULT_TONES = {"kept": Tone.PLAIN, "violated": Tone.BAD, "no longer fails": Tone.BAD}
@@ -26,12 +26,12 @@ def coverage_blocks(coverage: Coverage, results: Mapping[str, str], *, in_full: 
 
     if coverage.limits:
         columns = [Column("Limit", is_code=True, is_detail=True), Column("Refused cleanly")]
-        rows = [Row([point.name, refused]) for point, refused in coverage.limits.items()]
-        yield Table("Limits: values that the target refuses cleanly", columns, rows, Layout.WRAPPED)
+        rows = [DataRow([point.name, refused]) for point, refused in coverage.limits.items()]
+        yield DataTable("Limits: values that the target refuses cleanly", columns, rows, Layout.WRAPPED)
 
     as_usual = []
     if not coverage.limits and "limits" not in coverage.not_checked:
-        as_usual.append(Table("Limits: none found", [], []))
+        as_usual.append(DataTable("Limits: none found", [], []))
     as_usual.append(_clauses(coverage, results))
     if in_full:
         yield from as_usual
@@ -39,15 +39,15 @@ def coverage_blocks(coverage: Coverage, results: Mapping[str, str], *, in_full: 
         yield Details(as_usual)
 
 
-def _readings(coverage: Coverage, in_full: bool) -> Table:
+def _readings(coverage: Coverage, in_full: bool) -> DataTable:
     title = "Readings"
     rows = []
     for point, option in coverage.readings.items():
         reference = point.options[0]
         if option == reference:
-            rows.append(Row([point.name, point.question, option, reference], is_detail=not in_full))
+            rows.append(DataRow([point.name, point.question, option, reference], is_detail=not in_full))
         else:
-            rows.append(Row([point.name, point.question, f"{option} *", reference], Tone.WARNING))
+            rows.append(DataRow([point.name, point.question, f"{option} *", reference], Tone.WARNING))
             title = "Readings (* permitted, but not the reference's)"
     columns = [
         Column("Open point", is_code=True),
@@ -55,10 +55,10 @@ def _readings(coverage: Coverage, in_full: bool) -> Table:
         Column("This backend"),
         Column("The reference", is_detail=True),
     ]
-    return Table(title, columns, rows, Layout.PAIRS, prefix=f"{coverage.contract}.")
+    return DataTable(title, columns, rows, Layout.PAIRS, prefix=f"{coverage.contract}.")
 
 
-def _clauses(coverage: Coverage, results: Mapping[str, str]) -> Table:
+def _clauses(coverage: Coverage, results: Mapping[str, str]) -> DataTable:
     rows = []
     for clause, times in coverage.exercised.items():
         if clause.name in results:
@@ -67,7 +67,9 @@ def _clauses(coverage: Coverage, results: Mapping[str, str]) -> Table:
             result = "search abandoned"
         else:
             result = "kept" if times else "never reached"
-        rows.append(Row([clause.name, clause.promise, f"{times:,}", result], _RESULT_TONES.get(result, Tone.WARNING)))
+        rows.append(
+            DataRow([clause.name, clause.promise, f"{times:,}", result], _RESULT_TONES.get(result, Tone.WARNING))
+        )
     columns = [
         Column("Clause", is_code=True),
         Column("Promise", is_detail=True),
@@ -75,4 +77,4 @@ def _clauses(coverage: Coverage, results: Mapping[str, str]) -> Table:
         Column("Result", is_detail=True),
     ]
     title = "Clauses, and how often each was exercised"
-    return Table(title, columns, rows, Layout.COUNTS, prefix=f"{coverage.contract}.")
+    return DataTable(title, columns, rows, Layout.COUNTS, prefix=f"{coverage.contract}.")

@@ -6,14 +6,14 @@ from leaseproof.reports.document import (
     Block,
     Column,
     Command,
+    DataRow,
+    DataTable,
     Details,
     Document,
     Paragraph,
-    Row,
     Section,
-    Step,
+    ShownStep,
     Steps,
-    Table,
     Tone,
 )
 from leaseproof.reports.documents.common import make_document
@@ -39,16 +39,16 @@ def exploration_document(report: Exploration) -> Document:
     return make_document(report, name, _summary(report, explorer), blocks)
 
 
-def status_table(title: str, statuses: Iterable[tuple[str, str, str]]) -> Table:
+def status_table(title: str, statuses: Iterable[tuple[str, str, str]]) -> DataTable:
     """Each of `statuses` is a property's status, its name and its statement."""
     columns = [Column("Result"), Column("Property", is_code=True), Column("Statement")]
-    rows = [Row([status, name, text], _STATUS_TONES.get(status, Tone.WARNING)) for status, name, text in statuses]
-    return Table(title, columns, rows)
+    rows = [DataRow([status, name, text], _STATUS_TONES.get(status, Tone.WARNING)) for status, name, text in statuses]
+    return DataTable(title, columns, rows)
 
 
 def counterexample_section(found: Counterexample, title: str = "", tone: Tone = Tone.BAD) -> Section:
     steps = Steps(
-        [Step(event, changes=changes) for event, changes in found.steps],
+        [ShownStep(event, changes=changes) for event, changes in found.steps],
         action_title="Event",
         marked=len(found.steps) - 1,
         loop=found.loop,
@@ -81,19 +81,19 @@ def _summary(report: Exploration, explorer: Explorer) -> str:
 def _setup(explorer: Explorer) -> Iterator[Block]:
     """The bounds, assumptions, fairness and readings under which the design was explored."""
     design, setup = explorer.design, explorer.setup
-    bounds = [Row([f"{name}={setup[bound]}", bound.meaning]) for name, bound in design.bounds.items()]
+    bounds = [DataRow([f"{name}={setup[bound]}", bound.meaning]) for name, bound in design.bounds.items()]
     yield _glossary("Bounds", "Bound", bounds)
 
-    assumed = [Row(each) for each in design.assumptions.values() if setup.assumes(each)]
+    assumed = [DataRow(each) for each in design.assumptions.values() if setup.assumes(each)]
     yield _glossary("Assumptions" if assumed else "Assumptions: none", "Assumption", assumed)
-    dropped = [Row(each, Tone.WARNING) for each in design.assumptions.values() if not setup.assumes(each)]
+    dropped = [DataRow(each, Tone.WARNING) for each in design.assumptions.values() if not setup.assumes(each)]
     if dropped:
         yield _glossary("Dropped", "Assumption", dropped)
 
-    fairness = [Row([f"{rule.name} ({rule.kind})", rule.statement]) for rule in explorer.fairness]
+    fairness = [DataRow([f"{rule.name} ({rule.kind})", rule.statement]) for rule in explorer.fairness]
     for name, rule in design.fairness.items():
         if name in setup.dropped:
-            fairness.append(Row([f"{rule.name} (dropped)", rule.statement], Tone.WARNING))
+            fairness.append(DataRow([f"{rule.name} (dropped)", rule.statement], Tone.WARNING))
     if fairness:
         yield _glossary("Fairness", "Rule", fairness)
 
@@ -101,5 +101,5 @@ def _setup(explorer: Explorer) -> Iterator[Block]:
     yield Paragraph(f"Readings: {choices}, and otherwise the reference's" if choices else "Readings: the reference's")
 
 
-def _glossary(title: str, term: str, rows: list[Row]) -> Table:
-    return Table(title, [Column(term, is_code=True), Column("Meaning")], rows)
+def _glossary(title: str, term: str, rows: list[DataRow]) -> DataTable:
+    return DataTable(title, [Column(term, is_code=True), Column("Meaning")], rows)

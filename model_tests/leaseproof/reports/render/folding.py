@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from leaseproof.reports.document import Step, Steps
+from leaseproof.reports.document import ShownStep, Steps
 
 _NUMBER = re.compile(r"[0-9]{1,20}")
 _SHORTEST_RUN = 4
@@ -14,7 +14,7 @@ _SHORTEST_RUN = 4
 
 class StepRow(NamedTuple):
     indices: range
-    step: Step | None
+    step: ShownStep | None
     """Stands for all the steps of the row, as in `ack(1..9)`. None if they are left out."""
 
     @property
@@ -46,12 +46,12 @@ def fold(block: Steps, most_rows: int) -> list[StepRow]:
     return [*head, left_out, *tail]
 
 
-def _one_row_each(steps: Sequence[Step], start: int, stop: int) -> Iterator[StepRow]:
+def _one_row_each(steps: Sequence[ShownStep], start: int, stop: int) -> Iterator[StepRow]:
     for index in range(start, stop):
         yield StepRow(range(index, index + 1), steps[index])
 
 
-def _fold_runs(steps: Sequence[Step]) -> Iterator[StepRow]:
+def _fold_runs(steps: Sequence[ShownStep]) -> Iterator[StepRow]:
     shown = 0  # the steps before this index already have a row
     last = 0
     for stride, pairs in groupby(pairwise(steps), lambda pair: _stride(*pair)):
@@ -65,7 +65,7 @@ def _fold_runs(steps: Sequence[Step]) -> Iterator[StepRow]:
     yield from _one_row_each(steps, shown, len(steps))
 
 
-def _stride(first: Step, second: Step) -> list[int] | None:
+def _stride(first: ShownStep, second: ShownStep) -> list[int] | None:
     """How much each number grows from one step to the next, or None if anything else differs.
 
     Only steps with the same stride are folded, so the reader can work out every step from the row.
@@ -76,11 +76,11 @@ def _stride(first: Step, second: Step) -> list[int] | None:
     return [int(new) - int(old) for old, new in zip(_NUMBER.findall(before), _NUMBER.findall(after), strict=True)]
 
 
-def _text_of(step: Step) -> str:
+def _text_of(step: ShownStep) -> str:
     return "\n".join([step.action, *step.outcomes, step.remark])
 
 
-def _merge(first: Step, last: Step) -> Step:
+def _merge(first: ShownStep, last: ShownStep) -> ShownStep:
     return replace(
         first,
         action=_with_ranges(first.action, last.action),

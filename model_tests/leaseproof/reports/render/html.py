@@ -14,18 +14,18 @@ from leaseproof.reports.document import (
     Block,
     Column,
     Command,
+    DataRow,
+    DataTable,
     Details,
     Document,
-    Note,
     Paragraph,
-    Row,
     Section,
-    Step,
+    ShownStep,
     Steps,
-    Table,
     Timeline,
     Timing,
     Tone,
+    Verbatim,
 )
 from leaseproof.reports.lines import printable
 from leaseproof.reports.render.folding import fold
@@ -63,7 +63,7 @@ class PageSection:
     elements: Sequence["Element"]
 
 
-Element = Paragraph | Note | Command | Table | Chart | PageSection
+Element = Paragraph | Verbatim | Command | DataTable | Chart | PageSection
 
 
 def render(document: Document) -> str:
@@ -104,7 +104,7 @@ def _elements(blocks: Iterable[Block], tone: Tone) -> Iterator[Element]:
             case Steps():
                 yield _steps_table(block, tone)
                 yield from _ending(block)
-            case Paragraph() | Note() | Command() | Table():
+            case Paragraph() | Verbatim() | Command() | DataTable():
                 yield block
 
 
@@ -117,15 +117,15 @@ def _with_details(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def _needs_attention(block: Block) -> bool:
-    return isinstance(block, Section | Paragraph | Table) and block.tone in (Tone.BAD, Tone.WARNING)
+    return isinstance(block, Section | Paragraph | DataTable) and block.tone in (Tone.BAD, Tone.WARNING)
 
 
-def _ending(block: Steps | Timeline) -> Iterator[Note]:
+def _ending(block: Steps | Timeline) -> Iterator[Verbatim]:
     if block.ending:
-        yield Note("\n".join(each.text for each in block.ending), Tone.STRONG)
+        yield Verbatim("\n".join(each.text for each in block.ending), Tone.STRONG)
 
 
-def _steps_table(block: Steps, tone: Tone) -> Table:
+def _steps_table(block: Steps, tone: Tone) -> DataTable:
     titles = ["Step", block.action_title, *block.outcome_titles]
     if block.changes_over:
         titles.append("Change in the spec's state")
@@ -136,7 +136,7 @@ def _steps_table(block: Steps, tone: Tone) -> Table:
     rows = []
     for row in fold(block, _MOST_STEP_ROWS):
         if row.step is None:
-            rows.append(Row(["", row.note, *("" for _ in titles[2:])]))
+            rows.append(DataRow(["", row.note, *("" for _ in titles[2:])]))
             continue
         label = f"{row.label} (the loop starts)" if block.loop in row.indices else row.label
         cells = [label, _action_cell(replace(row.step, action=row.step.action + row.note)), *row.step.outcomes]
@@ -144,11 +144,11 @@ def _steps_table(block: Steps, tone: Tone) -> Table:
             cells.append("\n".join(block.changes_over(row.indices)))
         if has_changes:
             cells.append("\n".join(row.step.changes))
-        rows.append(Row(cells, tone if block.marked in row.indices else row.step.tone))
-    return Table("", [Column(title, is_code=True) for title in titles], rows)
+        rows.append(DataRow(cells, tone if block.marked in row.indices else row.step.tone))
+    return DataTable("", [Column(title, is_code=True) for title in titles], rows)
 
 
-def _action_cell(step: Step) -> str:
+def _action_cell(step: ShownStep) -> str:
     return f"{step.action}\n{step.remark}" if step.remark else step.action
 
 
@@ -167,10 +167,10 @@ def _timeline(block: Steps | Timeline, order: Sequence[int], tone: Tone) -> Iter
         label = f"{number} unexplained" if is_marked and tone is Tone.BAD else str(number)
         end = f"{timing.end:.2f}" if timing.end < math.inf else "?"
         cells = [label, timing.process, f"{timing.start:.2f} .. {end}", _action_cell(step), *step.outcomes]
-        rows.append(Row(cells, Tone.BAD if is_marked else step.tone))
+        rows.append(DataRow(cells, Tone.BAD if is_marked else step.tone))
     yield _chart([block.timings[index] for index in shown], [row.tone for row in rows], first + 1)
     titles = ("Call", "Process", "Milliseconds", "Operation", "Outcome")
-    yield Table("", [Column(title, is_code=True) for title in titles], rows)
+    yield DataTable("", [Column(title, is_code=True) for title in titles], rows)
 
 
 def _chart(timings: Sequence[Timing], tones: Sequence[Tone], first_number: int) -> Chart:

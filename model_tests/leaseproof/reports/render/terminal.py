@@ -9,18 +9,18 @@ from rich.text import Text
 from leaseproof.reports.document import (
     Block,
     Command,
+    DataRow,
+    DataTable,
     Details,
     Document,
     Layout,
-    Note,
     Paragraph,
-    Row,
     Section,
-    Step,
+    ShownStep,
     Steps,
-    Table,
     Timeline,
     Tone,
+    Verbatim,
 )
 from leaseproof.reports.lines import WIDTH, block, line, wrapped
 from leaseproof.reports.render.folding import StepRow, fold
@@ -63,11 +63,11 @@ def _blocks(blocks: Iterable[Block], indent: str = "", tone: Tone = Tone.PLAIN) 
                 yield wrapped(each.text, indent, _STYLES[each.tone])
             case Paragraph():
                 yield line(indent + each.text, _STYLES[each.tone])
-            case Note():
+            case Verbatim():
                 yield block(each.text, _STYLES[each.tone], indent)
             case Command():
                 yield line(indent + each.text)
-            case Table():
+            case DataTable():
                 yield from _table(each, indent)
             case Steps():
                 yield from _steps(each, tone)
@@ -91,7 +91,7 @@ def _section(section: Section, indent: str) -> Iterator[Text]:
         yield line()
 
 
-def _table(table: Table, indent: str) -> Iterator[Text]:
+def _table(table: DataTable, indent: str) -> Iterator[Text]:
     if table.title:
         yield line(indent + table.title, "bold")
     rows = [_without_details(table, row) for row in table.rows if not row.is_detail]
@@ -115,12 +115,12 @@ def _table(table: Table, indent: str) -> Iterator[Text]:
             yield from _in_columns([f"{name:{width}} {count:>7}" for name, count in cells])
 
 
-def _without_details(table: Table, row: Row) -> Row:
+def _without_details(table: DataTable, row: DataRow) -> DataRow:
     cells = [row.cells[0].removeprefix(table.prefix), *row.cells[1:]]
-    return Row([cell for cell, column in zip(cells, table.columns, strict=True) if not column.is_detail], row.tone)
+    return DataRow([cell for cell, column in zip(cells, table.columns, strict=True) if not column.is_detail], row.tone)
 
 
-def _aligned(rows: Sequence[Row]) -> Iterator[Text]:
+def _aligned(rows: Sequence[DataRow]) -> Iterator[Text]:
     """Only the first cell of a row takes its colour."""
     widths = [max(map(len, column)) for column in zip(*(row.cells for row in rows), strict=True)]
     for row in rows:
@@ -170,7 +170,7 @@ def _steps(steps: Steps, tone: Tone) -> Iterator[Text]:
     yield line()
 
 
-def _aligned_call(row: StepRow, step: Step, label: str, call_width: int) -> list[str]:
+def _aligned_call(row: StepRow, step: ShownStep, label: str, call_width: int) -> list[str]:
     call = step.action.ljust(call_width)
     outcome = step.outcomes[0]
     if row.note or len(call) + len(outcome) < WIDTH:
@@ -178,7 +178,7 @@ def _aligned_call(row: StepRow, step: Step, label: str, call_width: int) -> list
     return [label + step.action, f"{' ' * len(label)}  -> {outcome}"]
 
 
-def _unaligned_step(row: StepRow, step: Step, label: str, margin: str, titles: Sequence[str]) -> list[str]:
+def _unaligned_step(row: StepRow, step: ShownStep, label: str, margin: str, titles: Sequence[str]) -> list[str]:
     """Outcomes get a line each only where they differ."""
     action = f"{label}{step.action}{row.note}"
     if len(set(step.outcomes)) > 1:

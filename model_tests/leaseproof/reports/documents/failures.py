@@ -1,0 +1,95 @@
+"""The section that describes one failure of a backend: what it broke, the calls that show it, and how to replay it."""
+
+import shlex
+from collections.abc import Iterator
+
+from leaseproof.reports.document import Block, Command, Details, Paragraph, Section, Tone
+from leaseproof.reports.documents.calls import fault_steps, history_timeline, sequential_steps
+from leaseproof.reports.lines import plural
+from leaseproof.reports.report import Report
+from leaseproof_fuzz.failure import Failure, Severity
+from leaseproof_fuzz.known import circumstances
+
+
+def failure_section(failure: Failure, report: Report) -> Section:
+    if failure.diagnosis:
+        blocks = _sequential_trace(failure, report)
+    elif failure.trace:
+        blocks = _trace_with_faults(failure, report)
+    else:
+        blocks = _history(failure)
+    is_tolerated = failure.is_known and failure.clause.name in report.known
+    tone = Tone.BAD if failure.severity is Severity.VIOLATION and not is_tolerated else Tone.WARNING
+    return Section(_title(failure), list(blocks), tone)
+
+
+def _title(failure: Failure) -> str:
+    if failure.trace:
+        size = plural(len(failure.trace), "step")
+        if failure.original_length > len(failure.trace):
+            size += f", shrunk from {failure.original_length:,}"
+    else:
+        size = plural(len(failure.history), "call")
+    match failure.severity:
+        case Severity.VIOLATION:
+            return f"{failure.clause.name} is violated ({size})"
+        case Severity.CAUTION:
+            return f"Caution: {failure.clause.name} ({size})"
+        case Severity.UNCONFIRMED:
+            return f"{failure.clause.name} failed, but the set-up may be at fault ({size})"
+
+
+def _sequential_trace(failure: Failure, report: Report) -> Iterator[Block]:
+    yield Paragraph(failure.clause.promise)
+    if failure.clause.inferred:
+        yield Paragraph("This rule is inferred: the declarations imply it, but do not state it.")
+    if not failure.repeats:
+        yield Paragraph(
+            "This failure did not repeat in a fresh process. Below is what was seen. Look for timing or randomness,"
+            " or for state that instances on different folders share."
+        )
+    if failure.clause.name in report.known and not failure.is_known:
+        present, wrong = (", ".join(sorted(words)) for words in circumstances(failure))
+        yield Paragraph(f"The clause is listed as known, but no listed cause fits. Wrong: {wrong}. Present: {present}.")
+    if failure.same_cause_as:
+        yield Details([Paragraph(f"Probably the same cause as {failure.same_cause_as.name}.")])
+
+    yield sequential_steps(failure)
+
+    if failure.path:
+        yield _replay_command(failure, report)
+    if failure.history_path:
+        yield Command(f"What was seen is saved as {failure.history_path}")
+    for other in report.violations:
+        if other.same_cause_as is failure.clause:
+            yield Paragraph(f"Probably the same cause: {other.clause.name}, saved as {other.path}", wraps=False)
+
+
+def _trace_with_faults(failure: Failure, report: Report) -> Iterator[Block]:
+    promise = failure.clause.promise
+    if failure.is_caution:
+        # A clause of the contract gives a mere caution only after a power cut, in a store that does not claim safety.
+        is_contract_clause = failure.clause in failure.model.contract.terms.clauses
+        why = "The target does not declare powerSafe" if is_contract_clause else "The contract does not demand it"
+        yield Paragraph(f"Not kept: {promise} {why}, so this fails only under --fail-on-caution.")
+    else:
+        yield Paragraph(promise)
+    yield fault_steps(failure)
+    if failure.path:
+        yield _replay_command(failure, report)
+
+
+def _history(failure: Failure) -> Iterator[Block]:
+    note = f"Expected {failure.expected}. {failure.note}".rstrip() if failure.expected else failure.note
+    yield Paragraph(f"{failure.clause.promise} {note} {failure.advice}")
+    yield history_timeline(failure)
+    if failure.path and failure.is_stuck:
+        yield Command(f"The history is saved as {failure.path}")
+    elif failure.path:
+        yield Command(shlex.join(["leaseproof", "judge", str(failure.path)]))
+
+
+def _replay_command(failure: Failure, report: Report) -> Command:
+    if not report.target:
+        return Command(f"The trace is saved as {failure.path}")
+    return Command(shlex.join(["leaseproof", "replay", str(failure.path), *report.replay_options()]))
