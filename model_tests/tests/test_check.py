@@ -124,6 +124,7 @@ def test_a_failure_that_does_not_repeat_says_so(leaseproof, python_store):
     assert "-> 77" in result.text
 
 
+@pytest.mark.long
 def test_a_store_with_its_own_clock_is_judged_by_real_waits(leaseproof, python_store):
     ignores_now = """
         def claim_lease(self, scope, handle, owner, ttl_ms, now=None):

@@ -90,8 +90,9 @@ def test_a_permitted_option_raises_no_alarm(contract, options):
     assert options.items() <= learnt.items() or set(options.values()) & SHOWS_RARELY
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("contract", checkable())
-@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.long), 1])
+@pytest.mark.parametrize("seed", [0, 1])
 def test_a_mix_of_options_raises_no_alarm(contract, seed):
     options = random_options(checkable()[contract].terms, seed)
     assert not examine(contract, CONFORMING[contract](options), seed, walks=60).results.sequential

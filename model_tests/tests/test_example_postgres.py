@@ -28,6 +28,7 @@ def server(program, monkeypatch):
         yield
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("server")
 def test_it_holds(leaseproof, project, monkeypatch):
     monkeypatch.setenv("TSX_DISABLE_CACHE", "1")

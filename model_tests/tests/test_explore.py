@@ -62,11 +62,15 @@ def test_spin_counts_the_same(program):
     assert run_spin(bounds).counts == run_explorer(bounds).counts
 
 
+LARGE_DESIGNS = ("landing", "mailbox")
+
+
 @pytest.mark.parametrize(
-    "model", [pytest.param(name, marks=[pytest.mark.long] * (name in ("landing", "mailbox"))) for name in installed()]
+    "model", [pytest.param(name, marks=pytest.mark.long) if name in LARGE_DESIGNS else name for name in installed()]
 )
 def test_a_design_holds(leaseproof, model):
-    result = leaseproof("explore", model, *["--bound", "messages=2", "--bound", "cap=1"] * (model == "holds"))
+    bounds = ["--bound", "messages=2", "--bound", "cap=1"] if model == "holds" else []
+    result = leaseproof("explore", model, *bounds)
     assert result.status == 0, result.text
     assert set(result.json["properties"].values()) == {"holds", "reached"}
 

@@ -35,6 +35,7 @@ def campaign(result):
     return result.json["contracts"]["mailbox"]["campaign"]
 
 
+@pytest.mark.long
 def test_a_failure_is_found_once_and_then_at_once_by_every_front_end(leaseproof, python_store, pytester, monkeypatch):
     monkeypatch.chdir(pytester.path)
     store = python_store(DEEP)

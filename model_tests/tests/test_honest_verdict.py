@@ -39,7 +39,7 @@ def statuses(result):
     return {case["name"]: case["status"] for case in result.json["cases"]}
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [pytest.param(1, marks=pytest.mark.long), 2])
 def test_a_message_that_is_lost_once_is_a_violation_with_a_history(leaseproof, python_store, workers):
     store = python_store("""
         def claim_lease(self, *args):
@@ -92,6 +92,7 @@ def test_copies_that_share_their_storage_are_inconclusive(leaseproof, write, com
     assert statuses(result)[failure["clause"]] == "error"
 
 
+@pytest.mark.long
 def test_a_loss_under_an_error_that_needs_earlier_errors_is_a_violation(leaseproof, write):
     swallowing = """
         errors = 0
@@ -159,6 +160,7 @@ def test_what_cannot_run_here_is_inconclusive_until_the_user_skips_it(leaseproof
     assert statuses(result)["mailbox.power.survives"] == "skipped"
 
 
+@pytest.mark.long
 def test_a_store_on_a_server_owes_lost_connections_and_no_io_errors(leaseproof, postgres_url, monkeypatch):
     monkeypatch.setenv("LEASEPROOF_NO_SECCOMP", "1")
     phases = ("--phase", "io", "--phase", "power", "--phase", "connections")
@@ -185,6 +187,7 @@ def test_a_power_cut_cannot_be_tried_on_data_outside_the_folder(leaseproof, writ
     assert (result.status, result.json["skipToAccept"]) == (3, ["power"])
 
 
+@pytest.mark.long
 def test_a_fault_that_is_skipped_does_not_come_back_in_another_phase(leaseproof, write):
     store = write("store.py", ON_FILES)
     phases = ("--phase", "leaks", "--phase", "faults", "--budget", 1, "--seed", 1)
@@ -193,6 +196,7 @@ def test_a_fault_that_is_skipped_does_not_come_back_in_another_phase(leaseproof,
     assert "I/O errors" not in skipping.json["contracts"]["mailbox"]["processes"]
 
 
+@pytest.mark.long
 def test_the_verdict_leads_with_lost_data(leaseproof, write):
     store = write("store.py", ON_FILES, "os.fsync = os.fdatasync = lambda descriptor: None\n")
     line = verdict_line(leaseproof("check", store, "--phase", "power", *QUICK))
@@ -200,6 +204,7 @@ def test_the_verdict_leads_with_lost_data(leaseproof, write):
     assert line.index("mailbox.power.survives") < line.index("a partial check") < line.index("store.py kept")
 
 
+@pytest.mark.long
 def test_the_suite_fails_for_what_cannot_run_until_it_is_skipped(pytester, monkeypatch, write):
     monkeypatch.setenv("LEASEPROOF_NO_SECCOMP", "1")
     write("store.py", ON_FILES)

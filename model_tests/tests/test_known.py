@@ -67,12 +67,13 @@ def altering(*changes):
 STRIPS_NUL = "content", "msg['content'].replace(chr(0), '')"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("first", "second", "wrong"),
     [
         (STRIPS_NUL, ("from", "msg['from'] + '!'"), "messages.from"),
-        pytest.param(STRIPS_NUL, ("content", "msg['content'].strip()"), "messages.content", marks=pytest.mark.long),
-        pytest.param(("content", "msg['content'] + '!'"), ("from", "'!'"), "messages.from", marks=pytest.mark.long),
+        (STRIPS_NUL, ("content", "msg['content'].strip()"), "messages.content"),
+        (("content", "msg['content'] + '!'"), ("from", "'!'"), "messages.from"),
     ],
 )
 def test_a_known_cause_hides_no_other_under_its_clause(leaseproof, python_store, write, first, second, wrong):
@@ -108,6 +109,7 @@ def test_an_entry_is_narrowed_however_it_was_typed(text):
     assert read_known(path) == {"mailbox.ack.fenced": ("why", None, (cause,))}
 
 
+@pytest.mark.long
 def test_known_failures_that_hide_most_clauses_are_no_pass(leaseproof, python_store):
     store = python_store("def append(self, scope, handle, msg):\n    raise OSError('<full> \\x00')")
     result = leaseproof("check", store, "--known", "known.toml", "--update-known", "--junit", "junit.xml", *QUICK)

@@ -218,6 +218,7 @@ def failures(cases):
     return {name: outcome[1] for name, outcome in cases.items() if outcome[0] == "failure"}
 
 
+@pytest.mark.long
 def test_a_bug_fails_its_clause_in_vitest_and_its_trace_replays_in_node_test():
     sound = Path("store.ts").read_text()
     Path("store.ts").write_text(sound.replace("box.messages = [];", "{ box.messages = []; box.lastSeq = 0; }"))
@@ -278,6 +279,7 @@ def test_an_inconclusive_run_fails():
     assert "inconclusive" in failures(cases)["leaseproof.run"]
 
 
+@pytest.mark.long
 def test_a_fault_that_cannot_run_fails_with_the_option_that_accepts_it(monkeypatch):
     monkeypatch.setenv("LEASEPROOF_NO_SECCOMP", "1")
     shutil.copy(REPOSITORY / "docs/examples/clearance.mjs", "durable.mjs")

@@ -191,6 +191,7 @@ USE_INODES = """
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("calls", [[APPEND], [APPEND, CLOSE]], ids=["plain", "faults"])
 @pytest.mark.parametrize(
     ("disk", "methods", "expected"),

@@ -11,6 +11,8 @@ import pytest
 
 from tools.npm import QUIET, REPOSITORY, copy_checkout
 
+pytestmark = pytest.mark.long
+
 MANAGERS = ("@yarnpkg/cli-dist@4.19.0", "pnpm@10.34.10")
 TSX = "4.20.6"
 QUICK = ("--budget", "0", "--phase", "fixed")

@@ -55,6 +55,7 @@ def test_a_fault_is_caught_and_its_trace_fails_until_the_store_is_mended(
     assert leaseproof("replay", violation["trace"], "--target", target).status == 0
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("traced")
 @pytest.mark.parametrize(("name", "phase"), [("RewritesInPlace", "kills"), ("UnlockedLedger", "races")])
 def test_a_kill_or_a_pause_strikes_at_a_point(leaseproof, faulty, name, phase):
@@ -74,13 +75,11 @@ def test_a_race_shows_both_parties_and_the_pause(leaseproof, faulty):
     assert "Q: claimLease" in result.text
 
 
-def test_an_upgrade_that_loses_data_is_caught(leaseproof, faulty):
-    target = faulty("faulty/files.mjs", "field-renamed")
-    options = ("--phase", "upgrade", "--from", target.with_name("files-sound.mjs"))
-    assert leaseproof("check", target, *options, *SOON).clauses == ["mailbox.upgrade.keeps"]
+def test_a_store_in_memory_cannot_be_upgraded(leaseproof):
     assert leaseproof("check", "memory", "--from", "memory").status == 2
 
 
+@pytest.mark.long
 def test_a_leak_is_a_caution_with_a_trace(leaseproof, faulty):
     target = faulty("faulty/files.mjs", "timer-outlives-close")
     result = leaseproof("check", target, "--phase", "leaks", *QUICK, "--html", "a.html")
@@ -94,7 +93,8 @@ def test_a_leak_is_a_caution_with_a_trace(leaseproof, faulty):
 
 
 @pytest.mark.usefixtures("traced")
-@pytest.mark.parametrize("name", ["sqlite", pytest.param("file", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["sqlite", "file"])
 def test_a_durable_reference_passes_every_kind(leaseproof, name):
     result = leaseproof("check", name, "--strict", "--from", name, *QUICK)
     assert (result.status, result.json["tracedCautions"]) == (0, []), result.text

@@ -30,6 +30,7 @@ def test_a_sound_store_passes_as_ordinary_items(pytester):
     assert "failed" not in outcomes
 
 
+@pytest.mark.long
 def test_the_state_machine_alone_finds_a_fault(pytester):
     result = run(pytester, "def peek_count(self, scope, handle): return 0", "-k", "test_state_machine")
     result.assert_outcomes(failed=1)

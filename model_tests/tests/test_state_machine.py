@@ -29,6 +29,7 @@ class CountsNothing(InMemoryMailboxStore):
         return 0
 
 
+@pytest.mark.long
 def test_hypothesis_shrinks_a_violation_prints_its_clause_and_remembers_it():
     machine, database = leaseproof.state_machine("mailbox", lambda: CountsNothing()), InMemoryExampleDatabase()
     text = failure(machine, database=database)

@@ -77,7 +77,7 @@ OPERATIONS = [
 
 @pytest.mark.parametrize(
     ("contract", "op"),
-    [pytest.param(*each, marks=[pytest.mark.long] * (n % 4 > 0)) for n, each in enumerate(OPERATIONS)],
+    [each if n % 4 == 0 else pytest.param(*each, marks=pytest.mark.long) for n, each in enumerate(OPERATIONS)],
 )
 def test_no_source_of_traces_calls_it(contract, op):
     target = EmbeddedTarget({**EVERY_CONTRACT, "unsupported": [op]})
