@@ -1,4 +1,4 @@
-"""Telling one fault from another, from outside the backend."""
+"""Telling one bug from another, from outside the backend."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Flaw(NamedTuple):
 
 
 class Signature(NamedTuple):
-    """How a trace fails."""
+    """How a trace fails, in terms that shrinking does not change. Two bugs usually have different ones."""
 
     symptom: Clause
     op: str

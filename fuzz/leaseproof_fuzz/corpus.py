@@ -53,7 +53,7 @@ def trace_files(folder: Path, entries: Iterable[Path]) -> list[Path]:
     paths = sorted(entries)
     others = [str(path.relative_to(folder)) for path in paths if path.suffix != ".json"]
     if others := [name for name in others if "/." not in f"/{name}"]:
-        more = f" and {len(others) - 10:,} more" if others[10:] else ""
+        more = f" and {len(others) - 10:,} more" if len(others) > 10 else ""
         caution(f"Only .json traces are read from {folder}. Passed over: {', '.join(others[:10])}{more}.")
     return [path for path in paths if path.suffix == ".json"]
 

@@ -29,7 +29,9 @@ class Abstraction(NamedTuple):
 
 
 def few(count: int) -> str:
-    return str(count) if count < 2 else "some" if count <= CROWD else "a crowd"
+    if count < 2:
+        return str(count)
+    return "some" if count <= CROWD else "a crowd"
 
 
 def near(name: str, value: int, edge: int) -> list[Hashable]:
@@ -67,8 +69,12 @@ def _odd_values(fields: Iterable[tuple[Hashable, Any]], *, inside: bool = False)
             if not (value.isalnum() and value.isascii() and len(value) <= 255):
                 yield from ((key, kind) for kind in _kinds_of_text(value))
         elif type(value) is int:
-            if not 0 < value < 2**31:
-                yield key, "zero" if not value else "negative" if value < 0 else "wide"
+            if value == 0:
+                yield key, "zero"
+            elif value < 0:
+                yield key, "negative"
+            elif value >= 2**31:
+                yield key, "wide"
         elif type(value) is Atom or not value:
             yield key, repr(value)
         elif type(value) is Record and not inside:

@@ -1,4 +1,4 @@
-"""Where two backends part ways, once each has been examined alone.
+"""How two backends differ, once each has been examined alone.
 
 Outcomes are not compared as they stand, since the contracts leave much free: error messages, the order of callbacks,
 how a clock falls. Two backends differ if one breaks a clause where the other acts otherwise, or if they take different
@@ -50,25 +50,26 @@ def violations(pair: Pair, shared: set[Clause | Point]) -> Iterator[Difference]:
     found: list[tuple[int, Failure]] = [
         (side, each) for side in (0, 1) for each in pair[side].results.sequential_failures()
     ]
-    told: set[tuple[Clause, int]] = set()
+    reported: set[tuple[Clause, int]] = set()
     for side, failure in found:
         assert failure.diagnosis
         other, ours = pair[1 - side], failure.diagnosis.mismatch.seen
         theirs = _run(other, failure.trace)
-        also = theirs and other.oracle.breach(failure.trace, theirs)
-        if theirs and also and _end_alike(other, failure.trace, ours, theirs):
+        their_breach = other.oracle.breach(failure.trace, theirs) if theirs else None
+        if theirs and their_breach and _end_alike(other, failure.trace, ours, theirs):
             shared.add(failure.clause)
-        elif (failure.clause, side) not in told:
-            sides = (0, 1) if also and also.symptom is other.model.symptom(failure.diagnosis.mismatch) else (side,)
-            told |= {(failure.clause, each) for each in sides}
+        elif (failure.clause, side) not in reported:
+            both_break_it = their_breach and their_breach.symptom is other.model.symptom(failure.diagnosis.mismatch)
+            sides = (0, 1) if both_break_it else (side,)
+            reported |= {(failure.clause, each) for each in sides}
             seen = (theirs, ours) if side else (ours, theirs)
             yield Difference(failure.contract, failure.clause, failure.trace, seen, sides, expected=failure.expected)
-    if shared and (other_way := _behind_shared(pair, {clause for clause, _ in told})):
+    if shared and (other_way := _behind_shared(pair, {clause for clause, _ in reported})):
         shared.discard(other_way.term)
         yield other_way
 
 
-def _behind_shared(pair: Pair, told: set[Clause]) -> Difference | None:
+def _behind_shared(pair: Pair, reported: set[Clause]) -> Difference | None:
     """Two faults can give the same wrong answer on the shortest trace, and different ones on a longer."""
     found: list[Difference] = []
     deadline = time.monotonic() + SHRINK_SECONDS
@@ -84,7 +85,7 @@ def _behind_shared(pair: Pair, told: set[Clause]) -> Difference | None:
         sides = tuple(side for side, breach in breaches.items() if len(breach.mismatch.calls) == length)
         seen = runs[0][:length], runs[1][:length]
         failure = describe(pair[sides[0]].oracle, calls, breaches[sides[0]], minimal=True)
-        if _end_alike(pair[0], calls, *seen) or failure.clause in told:
+        if _end_alike(pair[0], calls, *seen) or failure.clause in reported:
             return None
         found[:] = [Difference(failure.contract, failure.clause, calls[:length], seen, sides, (), failure.expected)]
         return length

@@ -101,7 +101,7 @@ def _wrong_fields(wanted: Outcome, seen: Outcome, path: tuple[str, ...]) -> Iter
     """Fields are told apart only while the answer has the right records, in the right order."""
     if wanted == seen:
         return
-    if path[1:]:
+    if len(path) > 1:
         yield _ANSWER if _is_identity(path[-1]) else ".".join(path).replace(" ", "_")
     elif isinstance(wanted, Record) and isinstance(seen, Record):
         for key in wanted | seen:
@@ -120,12 +120,17 @@ def _is_identity(key: str) -> bool:
 
 
 def cause_of(failure: Failure, passes: Callable[[Sequence[Call]], bool]) -> Cause:
-    """An odd value is needed if the trace `passes` without it. The last call is, unless it only shows the harm."""
+    """What a trace needs in order to fail like this minimal one.
+
+    An odd value is needed if the trace `passes` without it. The last call's operation is needed, unless that call
+    only reveals the harm that an earlier one did.
+    """
     present, wrong = circumstances(failure)
     if not (failure.is_minimal and failure.diagnosis):
         return Cause(frozenset(), wrong)
-    is_witness = failure.clause not in (failure.diagnosis.signature.symptom, failure.diagnosis.signature.step)
-    operations = {call.op for call in failure.trace[: -1 if is_witness else None]}
+    only_reveals = failure.clause not in (failure.diagnosis.signature.symptom, failure.diagnosis.signature.step)
+    needed_calls = failure.trace[:-1] if only_reveals else failure.trace
+    operations = {call.op for call in needed_calls}
     oddities = {name for name in present & ODDITIES.keys() if passes(calmed(failure.trace, [name]))}
     return Cause(frozenset(operations | oddities | (present & _LENGTHS.keys())), wrong)
 

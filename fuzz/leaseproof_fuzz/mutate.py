@@ -19,7 +19,8 @@ def mutant(
     """None if the result is no trace of the contract."""
     draft = _Draft(generators, Walk(model, reading), draw, parent, other)
     try:
-        draw.pick((draft.keep, draft.keep, draft.insert, draft.cut, draft.repeat, draft.splice, draft.alter))()
+        mutate = draw.pick((draft.keep, draft.keep, draft.insert, draft.cut, draft.repeat, draft.splice, draft.alter))
+        mutate()
         # A parent ends where it reached something new, which makes that the place to look further.
         draft.generate(draw.pick((2, 5, 12)))
         generators.observe(draft.walk)
@@ -70,8 +71,10 @@ class _Draft:
             path, old = draw.pick(slots)
             alike = (call for call in (*self._parent, *self._other) if call.op == chosen.op)
             known = [value for call in alike for at, value in parts(call.args) if at == path and type(value) is not Ref]
-            new = old + draw.pick((-1, 1)) if type(old) is int and draw.one_in(2) else draw.pick(known or [old])
-            for index in self._steps if draw.one_in(2) else [self._start]:
+            is_nudged = type(old) is int and draw.one_in(2)
+            new = old + draw.pick((-1, 1)) if is_nudged else draw.pick(known or [old])
+            is_changed_everywhere = draw.one_in(2)
+            for index in self._steps if is_changed_everywhere else [self._start]:
                 if (path, old) in parts(calls[index].args):
                     calls[index] = calls[index]._replace(args=replaced(calls[index].args, path, new))
         self.walk.model.admit(calls)

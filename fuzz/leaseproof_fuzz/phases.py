@@ -74,7 +74,8 @@ def run_phases(runner: Runner, phases: Sequence[Phase], budget: float | None = N
                 if phase.share and unit is None:
                     shares = sum(each.share for each in waiting if not each.why_not(runner))
                     unit = _unit(budget, time.monotonic() - began, shares)
-                _play(runner, phase, phase.share * (unit or 0) if phase.share else budget)
+                seconds = phase.share * unit if phase.share and unit is not None else budget
+                _play(runner, phase, seconds)
             if phase.is_fixed and budget is not None:
                 began = time.monotonic()  # a budget does not pay for it
             if not runner.done:

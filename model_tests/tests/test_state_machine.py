@@ -9,6 +9,7 @@ from hypothesis.stateful import invariant, rule, run_state_machine_as_test
 
 import leaseproof
 from leaseproof_reference.mailbox import InMemoryMailboxStore
+from leaseproof_spec.core.values import Record
 
 PHASES = (Phase.reuse, Phase.generate, Phase.shrink)
 QUIET = settings(deadline=None, suppress_health_check=list(HealthCheck), database=None, phases=PHASES)
@@ -94,3 +95,21 @@ def test_a_node_module(node_store, repository):
     assert "mailbox.peek.counts is violated (2 steps" in failure(
         leaseproof.state_machine("mailbox", broken), phases=[Phase.generate]
     )
+
+
+def test_a_violation_in_the_last_rule_is_caught_behind_a_permitted_difference():
+    """Once an outcome has differed from the prediction, not every rule is checked at once."""
+
+    class Store(CountsNothing):
+        def claim_lease(self, *args):
+            return super().claim_lease(*args) | {"extra": "a key that the contract leaves free"}
+
+    machine = leaseproof.state_machine("mailbox", lambda: Store())()
+    for _ in range(30):
+        machine.walk.do("append", "s", "h", Record(content="", sentAt=0))
+    machine.walk.do("claimLease", "s", "h", "A", 9, 0)
+    machine.claim_lease(calls=None)
+    machine.walk.do("peekCount", "s", "h")
+    machine.peek_count(calls=None)
+    with pytest.raises(AssertionError, match=r"peekCount"):
+        machine.teardown()

@@ -64,3 +64,16 @@ def test_a_fault_that_only_a_worker_sweeps_is_reported(leaseproof, write):
     """
     result = leaseproof("check", write("store.py", source), "--workers", 2, "--fail-fast", "--seed", 1)
     assert result.clauses == ["mailbox.io.honest"]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_hypothesis_phase_finds_a_failure_and_leaves_no_folder(leaseproof, python_store, workers):
+    store = python_store("""
+        def peek_count(self, scope, handle):
+            return min(super().peek_count(scope, handle), 7)
+    """)
+    options = ("--phase", "hypothesis", "--seed", 1, "--budget", 200, "--fail-fast", "--workers", workers)
+    result = leaseproof("check", store, *options)
+    assert [(each["clause"], each["steps"]) for each in result.json["violations"]] == [("mailbox.peek.counts", 9)]
+    assert result.json["contracts"]["mailbox"]["traces"]["hypothesis"] > 0
+    assert not Path(".hypothesis").exists()

@@ -1,4 +1,4 @@
-"""Clean runs that show where faults can strike: the points of each move, in each state that matters."""
+"""Dry runs, with no faults, that show where faults can strike: the points of each move, in each state that matters."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -21,6 +21,8 @@ _BRIEF_PAIRS = 2
 
 
 class CallSite(NamedTuple):
+    """One call in one state, with the system calls that it makes there."""
+
     scene: Callable[..., Scene]
     """Its first call is the one whose points these are. Further moves may be given."""
     op: str
@@ -43,7 +45,7 @@ class CallSite(NamedTuple):
 
 
 def novel_first(candidates: Iterable[tuple[Sequence[Hashable], T]]) -> list[T]:
-    """Each comes with its traits, from coarse to fine. Those that are first to have a coarse one go ahead."""
+    """Sorts the candidates so that each new trait is tried early. Each has its traits, from coarse to fine."""
     seen: Counter[Hashable] = Counter()
     ranked: list[tuple[int, T]] = []
     for traits, candidate in candidates:

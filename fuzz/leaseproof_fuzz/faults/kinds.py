@@ -15,10 +15,11 @@ class FaultKind(NamedTuple):
     title: str
     plans: Callable[[Runner, DryRuns, Draw], Sequence[sweeps.TracePlan]]
     first_turn_size: int
-    """How many plans its first turn has, whatever the budget."""
+    """How many plans its short first turn runs, whatever the budget."""
     minimum: int
-    """How many its sweep has with the default budget, even on a slow machine."""
+    """How many plans its sweep runs with the default budget, even on a slow machine."""
     share: float
+    """Its part of the search time. A kind with none has no sweep, and runs all its plans in its first turn."""
     needs: tuple[str, ...] = ()
     """One of these capabilities, if there are any."""
     clauses: tuple[str, ...] = ()

@@ -41,6 +41,8 @@ _LOCKING = ("lock", "create", "mkdir", "link", "send", MOMENT)
 
 
 class TracePlan(NamedTuple):
+    """A trace that is made only when its turn comes, since the names in it depend on the traces before."""
+
     make: Callable[[], Sequence[Call]]
     is_alone: bool = False
     """It cannot share its folder with other plans."""
@@ -111,6 +113,7 @@ def overlap(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
     staggers = [
         (start, moves, turn) for start, *moves in pairs for turn in range(1, min(lengths[moves[0]], _MOST_TURNS) + 1)
     ]
+    # A random order, in which two like moves tend to come first.
     staggers.sort(key=lambda each: draw.below(1000) * (1 if each[1][0] == each[1][1] else 4))
     staggered = [plan(*each) for each in staggers]
     return _interleaved(at_once, bursts, staggered[::2], handovers, staggered[1::2])
@@ -196,19 +199,15 @@ def races(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
 
     def race(site: CallSite, point: FaultPoint, move: str) -> list[Call]:
         scene = site.scene(move)
-        paused, rival = (
-            scene.calls[0]._replace(fault=fault_at(PAUSE, point)),
-            scene.calls[1]._replace(by="Q", overlap=0),
-        )
+        paused = scene.calls[0]._replace(fault=fault_at(PAUSE, point))
+        rival = scene.calls[1]._replace(by="Q", overlap=0)
         return [*scene.setup, *by("Q", [scene.read]), paused, rival, *scene.look]
 
     def overtaken(point: FaultPoint) -> list[Call]:
         """A rival's whole write, and then a read, may show the half that is done."""
         scene = dry_runs.plain.scene(write)
-        paused, rival = (
-            scene.calls[0]._replace(fault=fault_at(PAUSE, point)),
-            scene.calls[1]._replace(by="Q", overlap=0),
-        )
+        paused = scene.calls[0]._replace(fault=fault_at(PAUSE, point))
+        rival = scene.calls[1]._replace(by="Q", overlap=0)
         ready = [scene.read._replace(by=name) for name in "QR"]
         return [*scene.setup, *ready, paused, rival, scene.read._replace(by="R", overlap="return"), *scene.look]
 
@@ -340,10 +339,13 @@ def _in_recovery(runner: Runner, offset: int, changes: Sequence[FaultPoint]) -> 
 
     def raced(first: FaultPoint, second: FaultPoint | None, scene: Scene) -> list[Call]:
         """Both may break one stale lock, if the second is still at work when the first goes on."""
-        one = [_REOPEN, scene.writes[0]][offset]._replace(by="Q", fault=fault_at(PAUSE, first))
-        other = scene.writes[1]._replace(by="R", overlap=0, fault=second and fault_at(PAUSE, second))
-        opening = [] if offset else [Call(REOPEN, by="R", overlap=0)]
-        return [one, *(opening or [other]), *by("R", scene.writes if opening else ()), *by("Q", scene.look)]
+        if offset == 0:
+            recovering = _REOPEN
+            rival = [Call(REOPEN, by="R", overlap=0), *by("R", scene.writes)]
+        else:
+            recovering = scene.writes[0]
+            rival = [scene.writes[1]._replace(by="R", overlap=0, fault=second and fault_at(PAUSE, second))]
+        return [recovering._replace(by="Q", fault=fault_at(PAUSE, first)), *rival, *by("Q", scene.look)]
 
     if runner.model.has("crossProcessSafe"):
         removals = [point for point in changes if point.name in ("unlink", "rmdir", "rename", "truncate")][:2]
@@ -390,6 +392,7 @@ def io_errors(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
                 kinds = [kind for kind in reversed(ERRORS) if point.name in ERRORS[kind]]
                 if not kinds:
                     continue
+                # Each way is an error, whether it lasts, and what the trace does next.
                 ways = [(kind, False, going_on) for kind in kinds] + [(kind, True, going_on) for kind in kinds]
                 if point.name in (*CHANGES, "sync"):
                     ways[1:1] = [(kinds[-1], True, reopening), (kinds[0], False, reopening)]
