@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -225,30 +225,39 @@ class _StopExamples(BaseException):
     """Hypothesis has no other way to end a run early."""
 
 
+_ENDINGS = (_StopExamples, ViolationError, KeyboardInterrupt, TargetError)
+
+
 def _observe_examples(runner: Runner, seed: int | None, count: int, deadline: float) -> list[Observation]:
     """Run the state machine until it fails. The runner minimises that example, far more quickly than Hypothesis."""
     observations: list[Observation] = []
-    has_failed = False
+    endings: list[BaseException] = []
+
+    @contextmanager
+    def noting_the_end() -> Iterator[None]:
+        try:
+            yield
+        except _ENDINGS as error:
+            endings.append(error)
+            raise
 
     class Recorded(_machine(runner.contract, lambda: runner)):  # type: ignore[misc]
         def __init__(self) -> None:
-            if has_failed or time.monotonic() >= deadline:
-                raise _StopExamples
-            super().__init__()
+            with noting_the_end():
+                self.may_go_on()
+                super().__init__()
 
         @invariant()
-        def has_time_left(self) -> None:
-            if time.monotonic() >= deadline:
+        def may_go_on(self) -> None:
+            if endings or time.monotonic() >= deadline:
                 raise _StopExamples
 
         def teardown(self) -> None:
-            nonlocal has_failed
-            has_failed = isinstance(sys.exc_info()[1], ViolationError)
+            if isinstance(error := sys.exc_info()[1], _ENDINGS):
+                endings.append(error)
             try:
-                super().teardown()
-            except ViolationError:
-                has_failed = True
-                raise
+                with noting_the_end():
+                    super().teardown()
             finally:
                 if self._seen:
                     observations.append((self.walk, self._seen))
@@ -261,23 +270,19 @@ def _observe_examples(runner: Runner, seed: int | None, count: int, deadline: fl
         verbosity=Verbosity.quiet,
         suppress_health_check=list(HealthCheck),
     )
-    machine = Recorded if seed is None else hypothesis.seed(seed)(Recorded)
     try:
-        with suppress(_StopExamples, ViolationError):
-            _run_to_its_end(machine, chosen)
-    except (KeyboardInterrupt, TargetError) as error:
-        if has_failed and (failure := check_trace(runner.oracle, observations[-1][0].calls, observations[-1][1])):
-            runner.keep(failure.unconfirmed(advice_after(error)))
-        raise
+        run_state_machine_as_test(Recorded if seed is None else hypothesis.seed(seed)(Recorded), settings=chosen)
+    except (*_ENDINGS, Flaky, BaseExceptionGroup) as error:
+        # To Hypothesis, an example that was cut short went otherwise than before, and it reports that instead.
+        causes = [*endings, error, error.__context__]
+        if cause := next((each for each in causes if isinstance(each, KeyboardInterrupt | TargetError)), None):
+            for walk, seen in observations:
+                if failure := check_trace(runner.oracle, walk.calls, seen):
+                    runner.keep(failure.unconfirmed(advice_after(cause)))
+            raise cause from None
+        if not endings:
+            raise
     return observations
-
-
-def _run_to_its_end(machine: type[RuleBasedStateMachine], chosen: settings) -> None:
-    try:
-        run_state_machine_as_test(machine, settings=chosen)
-    except Flaky as error:
-        # To Hypothesis, an example that Ctrl-C or a lost target cut short is one that went otherwise than before.
-        raise (error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__context__ or error) from None
 
 
 def examples(seed: int | None) -> Phase:
