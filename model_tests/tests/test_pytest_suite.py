@@ -1,3 +1,5 @@
+import pytest
+
 USERS_FILE = """
 import pytest
 import leaseproof

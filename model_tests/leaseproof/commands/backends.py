@@ -1,9 +1,8 @@
 """The commands that judge a backend."""
 
-import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +15,6 @@ from leaseproof.commands import fuzz as fuzzing
 from leaseproof.commands import judge as judging
 from leaseproof.commands.console import as_html, as_json, giving_verdict, print_lines, status
 from leaseproof.commands.emit import TestRunner, emitted
-from leaseproof.commands.known import read_known, update_known
 from leaseproof.commands.options import (
     TARGETS,
     Contracts,
@@ -37,33 +35,26 @@ from leaseproof.commands.options import (
     Timeout,
     UpdateKnown,
     Variant,
-    load_design,
     require_among,
     require_seconds,
     seed_or_random,
     select_phases,
 )
-from leaseproof.commands.workers import Recipe, check_workers, usable_cores, workers_for
-from leaseproof.reports.cases import cases
+from leaseproof.commands.run import ReportFiles, TargetOptions, open_run, using_design
+from leaseproof.commands.workers import Recipe, campaign_workers, check_workers, usable_cores
 from leaseproof.reports.comparison import Comparison
-from leaseproof.reports.documents.check import check_document
 from leaseproof.reports.documents.comparison import comparison_document
-from leaseproof.reports.junit import junit
 from leaseproof.reports.lines import line, plural
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.report import CORPUS, Report
-from leaseproof.reports.verdict import BaseReport
 from leaseproof.targets.contracts import choose_contracts
 from leaseproof.targets.hosting import Hosting
 from leaseproof.targets.postgres import without_password
-from leaseproof.targets.resolve import DEFAULT_TIMEOUT, files_of, open_target
-from leaseproof_engines.formats.files import BadFileError, caution
+from leaseproof.targets.resolve import DEFAULT_TIMEOUT, files_of
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.phases import SEARCH_SECONDS
 from leaseproof_fuzz.runner import Runner
-from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.registry import checkable
-from leaseproof_spec.review.variants import Variants, blaming
 
 Budget = Annotated[
     float | None,
@@ -77,51 +68,6 @@ Budget = Annotated[
 class Start(StrEnum):
     empty = "empty"
     unknown = "unknown"
-
-
-def _as_json_with_cases(report: Report) -> str:
-    return as_json(report, cases=[{"name": name, **case._asdict()} for name, case in cases(report).items()])
-
-
-@contextmanager
-def _giving_verdict(
-    report: Report, json_file: Path | None, junit_file: Path | None, html_file: Path | None, *inputs: Path | None
-) -> Iterator[None]:
-    files = (json_file, _as_json_with_cases), (junit_file, junit), (html_file, as_html(check_document))
-    with giving_verdict(
-        report, check_document, *files, inputs=[*filter(None, inputs), *files_of(report.target, report.old)]
-    ):
-        try:
-            yield
-        except TargetError as error:
-            report.error = f"cannot check {report.target or 'the reference'}: {error}"
-
-
-@contextmanager
-def _knowing(report: Report, path: Path | None, update: bool, variants: Variants) -> Iterator[None]:
-    if not path:
-        if update:
-            raise UsageError("--update-known needs --known FILE")
-        yield
-        return
-    report.known, report.is_listing = {} if update and not path.exists() else read_known(path, variants), update
-    yield
-    if update:
-        update_known(path, report)
-
-
-@contextmanager
-def _changing(report: BaseReport, specs: list[str] | None, names: list[str] | None) -> Iterator[Variants]:
-    variants, report.specs = load_design(specs, names), specs or []
-    if variants:
-        report.changed_by = variants.names
-        caution(f"The oracle is the design as changed by {', '.join(variants.names)}, and not the contract.")
-    for name, rule in variants.rules():
-        report.skipped[f"{rule.name} of {name}"] = "only `explore` takes it"
-    with blaming(variants.names, TargetError, UsageError, BadFileError):
-        yield variants
-    report.cautions += [f"{each}." for each in variants.unused()]
-    report.is_vacuous = bool(variants.unused() or (variants and not variants.replace_anything))
 
 
 @contextmanager
@@ -172,35 +118,25 @@ def check(
     html_file: Html = None,
 ) -> None:
     """Check a backend against each contract that it implements."""
-    report = Report(target and without_password(target), seed_or_random(seed), strict)
-    report.old, report.recovery, report.fail_on_caution = old and without_password(old), recovery, fail_on_caution
-    report.python = python
-    with (
-        _giving_verdict(report, json_file, junit_file, html_file, known),
-        _changing(report, spec, variant) as variants,
-        _knowing(report, known, update, variants),
-    ):
+    report = Report(seed=seed_or_random(seed), strict=strict, fail_on_caution=fail_on_caution)
+    files, hosting = ReportFiles(json_file, junit_file, html_file), Hosting(python)
+    options = TargetOptions(target, timeout, hosting, recovery, old)
+    with open_run(report, files, spec, variant, options, known=known, update=update) as run:
         require_seconds("--budget", budget, 0)
-        require_seconds("--timeout", timeout, 0.01)
-        require_seconds("--recovery", recovery, 0.01)
         wanted = require_among("contract", contract, checkable())
-        report.selection, report.has_budget = select_phases(phase, skip, checking.PHASES), budget is not None
+        report.selection = select_phases(phase, skip, checking.PHASES)
+        report.has_budget = budget is not None
         _require_workers(workers)
-        recipe = Recipe(target, timeout, variants.anywhere, python, recovery)
+        recipe = Recipe(target, timeout, run.variants.anywhere, python, recovery)
         with (
             check_workers(recipe, workers or usable_cores(), budget) as pool,
-            closing(
-                open_target(target, timeout, recovery=recovery, old=old, variants=variants, hosting=Hosting(python))
-            ) as backend,
+            run.target() as backend,
             _progress() as progress,
         ):
-            try:
-                contracts = choose_contracts(backend, wanted, variants)
-                if old:
-                    checking.require_upgradable(backend, contracts, old, timeout, Hosting(python))
-                checking.check(report, backend, contracts, checking.CheckOptions(budget, fail_fast, progress, pool))
-            finally:
-                report.record_target(backend)
+            contracts = choose_contracts(backend, wanted, run.variants)
+            if old:
+                checking.require_upgradable(backend, contracts, old, timeout, hosting)
+            checking.check(report, backend, contracts, checking.CheckOptions(budget, fail_fast, progress, pool))
 
 
 def replay(
@@ -222,30 +158,21 @@ def replay(
     html_file: Html = None,
 ) -> None:
     """Run saved traces on a backend, and judge them afresh."""
-    report = Report(without_password(target), strict=strict)
-    report.old, report.recovery, report.fail_on_caution = old and without_password(old), recovery, fail_on_caution
-    report.python = python
-    hosting = Hosting(python, (lambda text: print_lines([line(text)], stderr=bool(emit))) if verbose else None, debug)
-    with (
-        _giving_verdict(report, json_file, junit_file, html_file, *traces),
-        _changing(report, spec, variant) as variants,
-    ):
-        require_seconds("--timeout", timeout, 0.01)
-        require_seconds("--recovery", recovery, 0.01)
-        timeout = math.inf if debug else timeout
-        with closing(
-            open_target(target, timeout, recovery=recovery, old=old, variants=variants, hosting=hosting)
-        ) as backend:
-            try:
-                read = checking.read_traces(traces)
-                if emit and read[1:]:
-                    raise UsageError(f"--emit takes one trace, not {len(read):,}. Name one, such as {read[0][0]}")
-                runners = checking.replay(report, backend, read, variants, hosting)
-                if emit:
-                    [(_, trace)] = read
-                    report.emitted_test = emitted(emit, report, runners[trace.contract], trace)
-            finally:
-                report.record_target(backend)
+
+    def log(text: str) -> None:
+        print_lines([line(text)], stderr=bool(emit))
+
+    report = Report(strict=strict, fail_on_caution=fail_on_caution)
+    files, hosting = ReportFiles(json_file, junit_file, html_file), Hosting(python, log if verbose else None, debug)
+    options = TargetOptions(target, timeout, hosting, recovery, old)
+    with open_run(report, files, spec, variant, options, inputs=traces) as run, run.target() as backend:
+        read = checking.read_traces(traces)
+        if emit and len(read) > 1:
+            raise UsageError(f"--emit takes one trace, not {len(read):,}. Name one, such as {read[0][0]}")
+        runners = checking.replay(report, backend, read, run.variants, hosting)
+        if emit:
+            [(_, trace)] = read
+            report.emitted_test = emitted(emit, report, runners[trace.contract], trace)
 
 
 def judge(
@@ -262,14 +189,10 @@ def judge(
     html_file: Html = None,
 ) -> None:
     """Judge a recorded history, sequential or concurrent, against the spec."""
-    report = Report(strict=strict)
-    with (
-        _giving_verdict(report, json_file, junit_file, html_file, history),
-        _changing(report, spec, variant) as variants,
-        status("reading") as show,
-    ):
+    report, files = Report(strict=strict), ReportFiles(json_file, junit_file, html_file)
+    with open_run(report, files, spec, variant, inputs=[history]) as run, status("reading") as show:
         require_seconds("--budget", budget, 0)
-        judging.judge(report, history, budget, variants, show, is_midlife=start is Start.unknown)
+        judging.judge(report, history, budget, run.variants, show, is_midlife=start is Start.unknown)
 
 
 def diff(
@@ -292,7 +215,7 @@ def diff(
     files = (json_file, as_json), (html_file, as_html(comparison_document))
     with (
         giving_verdict(report, comparison_document, *files, inputs=files_of(first, second)),
-        _changing(report, spec, variant) as variants,
+        using_design(report, spec, variant) as variants,
         status("loading the targets") as show,
     ):
         require_seconds("--budget", budget, 0)
@@ -336,22 +259,17 @@ def fuzz(
     html_file: Html = None,
 ) -> None:
     """Search for violations, guided by the spec's coverage, and keep a corpus."""
-    report = Report(without_password(target), seed_or_random(seed), strict, fail_on_caution=fail_on_caution)
-    report.python = python
+    report = Report(seed=seed_or_random(seed), strict=strict, fail_on_caution=fail_on_caution)
+    files, options = ReportFiles(json_file, junit_file, html_file), TargetOptions(target, timeout, Hosting(python))
     with (
-        _giving_verdict(report, json_file, junit_file, html_file, known),
-        _changing(report, spec, variant) as variants,
-        _knowing(report, known, update, variants),
+        open_run(report, files, spec, variant, options, known=known, update=update) as run,
         status("loading the target", every=10) as show,
     ):
         require_seconds("--budget", budget, 0)
-        require_seconds("--timeout", timeout, 0.01)
         _require_workers(workers)
         wanted = require_among("contract", contract, checkable())
         report.selection = select_phases(phase, skip, fuzzing.PHASES)
-        plan = fuzzing.FuzzOptions(None if minimise else budget, corpus, fail_fast, show)
-        with (
-            closing(open_target(target, timeout, variants=variants, hosting=Hosting(python))) as backend,
-            workers_for(Recipe(target, timeout, variants.anywhere, python), backend, workers, scheduler) as pool,
-        ):
-            fuzzing.fuzz(report, backend, choose_contracts(backend, wanted, variants), pool, plan)
+        recipe = Recipe(target, timeout, run.variants.anywhere, python)
+        campaign = fuzzing.FuzzOptions(None if minimise else budget, corpus, fail_fast, show)
+        with run.target() as backend, campaign_workers(recipe, backend, workers, scheduler) as pool:
+            fuzzing.fuzz(report, backend, choose_contracts(backend, wanted, run.variants), pool, campaign)

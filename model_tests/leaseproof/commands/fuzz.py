@@ -64,7 +64,6 @@ def fuzz(
         is_complete = run.goes_on()
     finally:
         run.conclude(is_complete=is_complete)
-        report.record_target(target)
 
 
 @contextmanager

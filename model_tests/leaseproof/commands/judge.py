@@ -75,6 +75,6 @@ def _add_verdict(report: Report, verdict: LogVerdict, path: Path) -> None:
     if verdict.failure and verdict.is_excerpt:
         report.add(verdict.failure)
     elif verdict.failure:
-        report.file(replace(verdict.failure, path=path))
+        report.add_saved(replace(verdict.failure, path=path))
     elif not verdict.undecided:
         report.passed.append(path)

@@ -121,9 +121,8 @@ def update_known(path: Path, report: Report) -> None:
             document = tomlkit.parse(tomlkit.dumps(document))
     changed = 0
     for entry in list(_entries(document)):
-        if (causes := report.causes.get(entry.clause)) and causes != list(
-            report.known[entry.clause].causes or [WHOLE_CLAUSE]
-        ):
+        causes = report.causes.get(entry.clause)
+        if causes and causes != list(report.known[entry.clause].causes or [WHOLE_CLAUSE]):
             _set_causes(document, entry.keys, causes)
             changed += 1
     added = {violation.clause.name: violation for violation in report.violations}
@@ -172,22 +171,28 @@ def _set_causes(table: Any, keys: tuple[str, ...], causes: Sequence[Cause]) -> N
         return
     # The comments that end a table are about the next one.
     body = entry.value.body
-    tail = [body.pop() for _ in list(takewhile(lambda item: item[0] is None, reversed(body)))]
+    tail = []
+    while body and body[-1][0] is None:  # an item with no key is a comment or a blank line
+        tail.append(body.pop())
     entry["causes"] = _written(causes)
     body.extend(reversed(tail))
 
 
+def _is_comment_or_blank(line: str) -> bool:
+    return not line.strip() or line.lstrip().startswith("#")
+
+
 def _remove(table: Any, keys: tuple[str, ...]) -> None:
     item = table[keys[0]]
-    if keys[1:] and len(list(_entries(item))) > 1:
+    if len(keys) > 1 and len(list(_entries(item))) > 1:
         _remove(item, keys[1:])
         return
     # The comments that end a table are about the next one.
     text = tomlkit.dumps({keys[0]: item}) if isinstance(item, Table) else ""
-    tail = "".join(reversed(list(takewhile(lambda line: line.strip()[:1] in "#", reversed(text.splitlines(True))))))
-    body = (
-        table.body if isinstance(table, tomlkit.TOMLDocument) else table.value.body if isinstance(table, Table) else []
-    )
+    last_lines = list(takewhile(_is_comment_or_blank, reversed(text.splitlines(keepends=True))))
+    tail = "".join(reversed(last_lines))
+    container = table.value if isinstance(table, Table) else table
+    body = container.body if isinstance(table, Table | tomlkit.TOMLDocument) else []
     places = [index for index, (_, each) in enumerate(body) if each is item]
     del table[keys[0]]
     for index in places:

@@ -44,7 +44,7 @@ class Recipe(NamedTuple):
 
 
 @contextmanager
-def workers_for(
+def campaign_workers(
     recipe: Recipe, target: Target, workers: int | None, scheduler: str | None
 ) -> Iterator[CampaignWorkers]:
     if scheduler:
