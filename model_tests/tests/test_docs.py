@@ -3,6 +3,7 @@ import runpy
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[2]
+INSTALLED = {"node_modules", ".packages"}  # where the examples put other people's packages
 
 
 def test_the_generated_tables_are_current():
@@ -14,7 +15,7 @@ def test_the_generated_tables_are_current():
 def test_every_link_leads_somewhere_and_every_page_is_listed():
     pages = {
         REPOSITORY / "README.md",
-        *(page for page in (REPOSITORY / "docs").rglob("*.md") if "node_modules" not in page.parts),
+        *(page for page in (REPOSITORY / "docs").rglob("*.md") if not INSTALLED & set(page.parts)),
     }
     links = {
         page: {(page.parent / link).resolve() for link in re.findall(r"\]\(([^):#]+)[)#]", page.read_text())}
