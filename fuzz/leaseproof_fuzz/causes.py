@@ -24,7 +24,7 @@ class Flaw(NamedTuple):
     word: str = ""
 
 
-class Signature(NamedTuple):
+class FailureSignature(NamedTuple):
     """How a trace fails, in terms that shrinking does not change. Two bugs usually have different ones."""
 
     symptom: Clause
@@ -35,13 +35,13 @@ class Signature(NamedTuple):
     own_flaws: frozenset[Flaw]
     """Without the words that may come from a call's arguments. Those left are the contract's, such as "expired"."""
 
-    def includes(self, smaller: Signature) -> bool:
+    def includes(self, smaller: FailureSignature) -> bool:
         """A smaller trace may get less wrong, but nothing new."""
         same_ending = (self.symptom, self.op, self.step) == (smaller.symptom, smaller.op, smaller.step)
         return same_ending and smaller.own_flaws <= self.flaws
 
 
-def signature_of(model: AnyModel, breach: Breach) -> Signature:
+def signature_of(model: AnyModel, breach: Breach) -> FailureSignature:
     calls, expected = breach.mismatch.calls, breach.mismatch.expected[0]
     wanted = Counter(_leaves(expected.outcome))
     seen = Counter(_leaves(model.view(calls[-1], breach.mismatch.seen[-1])))
@@ -53,7 +53,7 @@ def signature_of(model: AnyModel, breach: Breach) -> Signature:
                 flaws.add(Flaw(is_missing, field, leaf))
     given = " ".join(strings_given(calls)).lower()
     own = frozenset(flaw for flaw in flaws if not flaw.word or flaw.word.lower() not in given)
-    return Signature(breach.symptom, calls[-1].op, expected.clause, frozenset(flaws), own)
+    return FailureSignature(breach.symptom, calls[-1].op, expected.clause, frozenset(flaws), own)
 
 
 def strings_given(calls: Sequence[Call]) -> set[str]:

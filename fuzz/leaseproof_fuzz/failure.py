@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from leaseproof_engines.oracle.oracle import AnyMismatch
-from leaseproof_fuzz.causes import Signature
+from leaseproof_fuzz.causes import FailureSignature
 from leaseproof_spec.core.calls import WAIT, Call, Invocation
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.terms import Clause
@@ -27,7 +27,7 @@ class Diagnosis(NamedTuple):
     """Where a sequential trace left the spec. Overlapping calls have no single path through it, so they have none."""
 
     mismatch: AnyMismatch
-    signature: Signature
+    signature: FailureSignature
     follows_deviation: bool
     """An earlier call had already left the backend's usual readings, so the bug is probably in that call."""
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from leaseproof_fuzz.faults.running import replay_scheduled
-from leaseproof_fuzz.faults.scheduler import Run
+from leaseproof_fuzz.faults.scheduler import FaultRun
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import Factory, Target, TargetError, run_trace
 from leaseproof_fuzz.walker import walk_number
@@ -32,7 +32,7 @@ def excuse_interference(runner: Runner, open_copy: Factory, failed_alone: Contai
         elif not failure.trace:  # it did not repeat when it was found
             runner.results.downgrade(failure, failure.unconfirmed(SHARED_STORAGE))
         elif not replay_scheduled(runner, failure.trace):
-            history = Run(list(failure.history)).judged(runner.model)
+            history = FaultRun(list(failure.history)).judged(runner.model)
             runner.results.downgrade(failure, replace(failure, history=history).unconfirmed(SHARED_STORAGE))
 
 

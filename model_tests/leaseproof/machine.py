@@ -74,7 +74,14 @@ class DrawnCalls(NamedTuple):
 
 @cache
 def _below(n: int) -> st.SearchStrategy[int]:
-    return st.integers(0, n - 1)
+    """A large number is drawn two digits at a time.
+
+    Hypothesis likes to try the constants of 100 and more that it finds in the loaded modules. Those differ from one
+    process to the next, and a seed must give the same calls in every worker.
+    """
+    if n <= 100:
+        return st.integers(0, n - 1)
+    return st.builds(lambda high, low: (100 * high + low) % n, _below(math.ceil(n / 100)), _below(100))
 
 
 @st.composite

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from leaseproof_engines.formats.history import History, dump_history
-from leaseproof_fuzz.faults.scheduler import Run
+from leaseproof_fuzz.faults.scheduler import FaultRun
 from leaseproof_spec.core.calls import Call, Invocation
 from leaseproof_spec.core.faults import PAUSE, RESTART, STRIKES
 from leaseproof_spec.core.model import Model
@@ -64,7 +64,7 @@ def judged_status(leaseproof, run):
 def run_that_loses_the_release():
     batch = Record(messages=(Record(seq=1, content="m", sentAt=0),), maxSeq=1)
     outcomes = zip(CALLS, (1, batch, None, None), strict=True)
-    return Run([Invocation("P", *each, 2 * step, 2 * step + 1, step) for step, each in enumerate(outcomes)])
+    return FaultRun([Invocation("P", *each, 2 * step, 2 * step + 1, step) for step, each in enumerate(outcomes)])
 
 
 @pytest.mark.parametrize("kind", STRIKES)

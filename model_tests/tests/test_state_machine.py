@@ -1,5 +1,7 @@
 """`leaseproof.state_machine`, as a user's own tests use it."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -113,3 +115,28 @@ def test_a_violation_in_the_last_rule_is_caught_behind_a_permitted_difference():
     machine.peek_count(calls=None)
     with pytest.raises(AssertionError, match=r"peekCount"):
         machine.teardown()
+
+
+def test_a_seed_gives_the_same_calls_whichever_modules_are_loaded(write):
+    """Hypothesis takes constants from the modules of its process, and a worker has loaded other ones."""
+    write("constants.py", f"NUMBERS = {list(range(1000, 9000, 7))}\n")
+    write(
+        "draw.py",
+        """
+        import importlib, sys
+        from hypothesis import HealthCheck, given, seed, settings
+        from leaseproof.machine import _below
+
+        importlib.import_module(sys.argv[1])
+
+        @seed(1)
+        @settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
+        @given(_below(2**32))
+        def draw(number):
+            print(number)
+
+        draw()
+        """,
+    )
+    drawn = [subprocess.check_output([sys.executable, "draw.py", module]) for module in ("sys", "constants")]
+    assert drawn[0] == drawn[1] != b""

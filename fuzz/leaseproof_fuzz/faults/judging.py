@@ -17,7 +17,7 @@ from leaseproof_engines.oracle.histories import (
 from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_engines.oracle.shrinking import smallest
 from leaseproof_fuzz.failure import Failure, Severity
-from leaseproof_fuzz.faults.scheduler import Run, Scheduler, Timeouts
+from leaseproof_fuzz.faults.scheduler import FaultRun, Scheduler, Timeouts
 from leaseproof_spec.core.calls import Call, Fault, Invocation, Stopped
 from leaseproof_spec.core.contract import UndefinedUseError
 from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, clause_of
@@ -35,7 +35,7 @@ class FaultChecker:
         self.oracle, self.scheduler, self.model = oracle, scheduler, oracle.model
         self._sharing = oracle.model.contract.terms.sharing
 
-    def play(self, calls: Sequence[Call], timeouts: Timeouts | None = None) -> tuple[Run, list[Failure]]:
+    def play(self, calls: Sequence[Call], timeouts: Timeouts | None = None) -> tuple[FaultRun, list[Failure]]:
         """A violation, or else the cautions. Raises `UndecidedError` or `UndefinedUseError` if there is no verdict."""
         timeouts = timeouts or self.scheduler.timeouts
         if self._cuts_power_unpromised(calls):  # it can only be a caution, which is not worth a long wait
@@ -61,7 +61,7 @@ class FaultChecker:
             for clause, op in run.cautions.items()
         ]
 
-    def repeat(self, calls: Sequence[Call]) -> tuple[Run, list[Failure]]:
+    def repeat(self, calls: Sequence[Call]) -> tuple[FaultRun, list[Failure]]:
         """Until it fails. What a pause does not pin down, such as a race inside a server, is left to chance."""
         depends_on_chance = any(map(is_left_to_chance, calls))
         deadline = time.monotonic() + _TRYING_SECONDS
@@ -71,7 +71,7 @@ class FaultChecker:
                 break
         return run, found
 
-    def exercised(self, calls: Sequence[Call], run: Run) -> set[Clause]:
+    def exercised(self, calls: Sequence[Call], run: FaultRun) -> set[Clause]:
         struck = _struck(calls, run)
         found = {clause_of(self._sharing, struck, is_stuck=is_stuck) for is_stuck in (False, True)}
         found.add(self.model.contract.terms.returns)
@@ -87,7 +87,7 @@ class FaultChecker:
         _, failures = self.play([*calls[:first], Call(REOPEN, by=OLD), *calls[first:]])
         return any(not each.is_caution for each in failures)
 
-    def as_history(self, found: Failure, run: Run) -> Failure:
+    def as_history(self, found: Failure, run: FaultRun) -> Failure:
         """For a failure that does not repeat, what was seen is the evidence."""
         note = "This did not repeat, so its history is saved, and not its trace."
         with suppress(UndecidedError):
@@ -98,7 +98,7 @@ class FaultChecker:
         history = [*(op for op in run.judged(self.model) if op.start < found.culprit.start), found.culprit]
         return replace(found, history=history, trace=(), expected="", note=note)
 
-    def unexplained(self, run: Run, seconds: float = _JUDGE_SECONDS) -> Unexplained | None:
+    def unexplained(self, run: FaultRun, seconds: float = _JUDGE_SECONDS) -> Unexplained | None:
         history, oracle = run.judged(self.model), self.oracle
         deadline = time.monotonic() + seconds
         return judge_history(self.model, history, oracle.reading, deadline, strict=oracle.strict)
@@ -106,18 +106,18 @@ class FaultChecker:
     def _cuts_power_unpromised(self, calls: Sequence[Call]) -> bool:
         return not self.model.has("powerSafe") and any(c.fault and c.fault.kind in POWER_CUTS for c in calls)
 
-    def _explains(self, run: Run) -> bool:
+    def _explains(self, run: FaultRun) -> bool:
         with suppress(UndecidedError, UndefinedUseError):
             return self.unexplained(run, 0.3) is None
         return False
 
-    def _failure(self, calls: Sequence[Call], run: Run, culprit: Invocation, *, is_stuck: bool = False) -> Failure:
+    def _failure(self, calls: Sequence[Call], run: FaultRun, culprit: Invocation, *, is_stuck: bool = False) -> Failure:
         clause = clause_of(self._sharing, _struck(calls, run), is_stuck=is_stuck) or self.model.contract.terms.returns
         return Failure(
             self.model, clause, run.history, culprit, trace=calls, original_length=len(calls), is_stuck=is_stuck
         )
 
-    def _stuck(self, calls: Sequence[Call], run: Run, timeouts: Timeouts) -> Failure | None:
+    def _stuck(self, calls: Sequence[Call], run: FaultRun, timeouts: Timeouts) -> Failure | None:
         if not (op := run.stuck):
             return None
         expected, notes = "it to be served", []
@@ -135,7 +135,7 @@ class FaultChecker:
         found = self._failure(calls, run, op, is_stuck=True)
         return replace(found, clause=run.stuck_under or found.clause, expected=expected, note="\n".join(notes))
 
-    def _wrong(self, calls: Sequence[Call], run: Run) -> Failure | None:
+    def _wrong(self, calls: Sequence[Call], run: FaultRun) -> Failure | None:
         if not (found := self.unexplained(run)):
             return None
         culprit = found.culprit
@@ -147,7 +147,7 @@ class FaultChecker:
             return replace(self._failure(calls, run, op), expected=" or ".join(sorted(allowed[:3])))
         return replace(self._failure(calls, run, op), note="no order of these calls explains the marked one")
 
-    def _two_parts_in_one_commit(self, calls: Sequence[Call], run: Run) -> Failure | None:
+    def _two_parts_in_one_commit(self, calls: Sequence[Call], run: FaultRun) -> Failure | None:
         """Between two kills that one change to the folder separates, at most one more part of a call may appear."""
         commits = self.model.contract.commits
         steps = [step for step in run.struck if (fault := calls[step].fault) and fault.kind == KILL]
@@ -178,12 +178,12 @@ def is_left_to_chance(call: Call) -> bool:
     return call.overlap is not None or call.op == RESTART or bool(call.fault and call.fault.at == MOMENT)
 
 
-def _struck(calls: Sequence[Call], run: Run) -> list[Call]:
+def _struck(calls: Sequence[Call], run: FaultRun) -> list[Call]:
     """Without the faults that never came to pass."""
     return [call if step in run.struck else call._replace(fault=None) for step, call in enumerate(calls)]
 
 
-def _after(run: Run, step: int) -> list[Invocation]:
+def _after(run: FaultRun, step: int) -> list[Invocation]:
     return [op for op in run.history if op.step is not None and op.step > step and op.end < math.inf]
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from leaseproof_engines.oracle.histories import UndecidedError
 from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.faults.judging import FaultChecker, is_left_to_chance
-from leaseproof_fuzz.faults.scheduler import Run, Timeouts
+from leaseproof_fuzz.faults.scheduler import FaultRun, Timeouts
 from leaseproof_fuzz.minimiser import Minimiser
 from leaseproof_fuzz.shrink import SHORT, Calls
 from leaseproof_fuzz.target import TargetError
@@ -29,7 +29,7 @@ _NO_VERDICT = (UndecidedError, UndefinedUseError, TargetError)
 
 def minimise_with_faults(
     checker: FaultChecker, found: Failure, plain_words: Mapping[int, tuple[str, ...]], parts: Iterable[Sequence[Call]]
-) -> tuple[Failure | None, tuple[Failure, Run] | None]:
+) -> tuple[Failure | None, tuple[Failure, FaultRun] | None]:
     """The minimised failure, if it repeats, and any violation that turned up while a caution was being minimised.
 
     `parts` are pieces of the trace that can run alone.
@@ -55,9 +55,9 @@ class _FaultReplayer:
         if found.is_stuck or found.clause in self._cautions:
             self._timeouts = _shorter(self._timeouts, _WHILE_SHRINKING)
         self.tries = _TRIES
-        self.other_violation: tuple[Failure, Run] | None = None
+        self.other_violation: tuple[Failure, FaultRun] | None = None
 
-    def play(self, calls: Calls) -> tuple[Run, list[Failure]]:
+    def play(self, calls: Calls) -> tuple[FaultRun, list[Failure]]:
         return self._checker.play(calls, self._timeouts)
 
     def attempt(self, calls: Calls) -> Calls | None:

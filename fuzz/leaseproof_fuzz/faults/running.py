@@ -9,7 +9,7 @@ from leaseproof_fuzz.checks import advice_after
 from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.faults.judging import FaultChecker
 from leaseproof_fuzz.faults.passes import minimise_with_faults
-from leaseproof_fuzz.faults.scheduler import FaultPoint, Run
+from leaseproof_fuzz.faults.scheduler import FaultPoint, FaultRun
 from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
 from leaseproof_fuzz.known import WHOLE_CLAUSE
 from leaseproof_fuzz.runner import Runner
@@ -65,18 +65,18 @@ def replay_scheduled(runner: Runner, calls: Sequence[Call], name: str = "a saved
     return found
 
 
-def schedule(runner: Runner, calls: Sequence[Call], scenes: Sequence[Sequence[Call]] = ()) -> Run | None:
+def schedule(runner: Runner, calls: Sequence[Call], scenes: Sequence[Sequence[Call]] = ()) -> FaultRun | None:
     """Play and judge a trace with faults. None if it failed. `scenes` are the parts that it was joined from."""
     checker = checker_of(runner)
     if not calls or _phases_of(calls).intersection(runner.options.selection.skipped):
-        return Run()
+        return FaultRun()
     try:
         run, found = checker.play(calls)
     except (UndecidedError, UndefinedUseError):
         runner.results.leave_out(
             "some traces with faults", Gap(Reason.REDUCED, "their histories were undefined, or took too long to judge")
         )
-        return Run()
+        return FaultRun()
     runner.count_trace(len(run.history))
     runner.results.add_exercised(checker.exercised(calls, run))
     runner.results.add_faults(run.tally(calls))
@@ -85,7 +85,7 @@ def schedule(runner: Runner, calls: Sequence[Call], scenes: Sequence[Sequence[Ca
     if not failures:
         return run
     if all(_is_worth_searching_past(runner, each) for each in failures):
-        return Run()
+        return FaultRun()
     return None
 
 
@@ -125,7 +125,7 @@ def blame_hung_close(runner: Runner, error: CloseHungError) -> None:
     runner.results.end_early("closing an instance hangs")
 
 
-def _confirm_and_keep(runner: Runner, found: Failure, run: Run, scenes: Sequence[Sequence[Call]]) -> bool:
+def _confirm_and_keep(runner: Runner, found: Failure, run: FaultRun, scenes: Sequence[Sequence[Call]]) -> bool:
     """Minimise a failure and add it to the results. False if it turns out to say nothing about this target."""
     checker = checker_of(runner)
     kept = runner.results.under_faults.get(found.clause) or runner.results.cautions.get(found.clause)

@@ -44,7 +44,9 @@ class Timeouts(NamedTuple):
 
 
 @dataclass
-class Run:
+class FaultRun:
+    """What happened when a trace with faults was played."""
+
     history: list[Invocation] = field(default_factory=list)
     """As it was seen. A call whose effect is unknown has no end."""
     points: dict[int, list[FaultPoint]] = field(default_factory=dict)
@@ -111,7 +113,9 @@ class Scheduler(Protocol):
 
     def why_unfit(self, calls: Sequence[Call]) -> str | None: ...
 
-    def run(self, model: AnyModel, calls: Sequence[Call], timeouts: Timeouts, explains: Callable[[Run], bool]) -> Run:
+    def run(
+        self, model: AnyModel, calls: Sequence[Call], timeouts: Timeouts, explains: Callable[[FaultRun], bool]
+    ) -> FaultRun:
         """`explains` tells a rightful refusal from a store that has yet to recover."""
 
     def restart(self) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from leaseproof_fuzz.faults.dry_runs import CallSite, DryRuns, novel_first
 from leaseproof_fuzz.faults.running import schedule
-from leaseproof_fuzz.faults.scheduler import FaultPoint, Run
+from leaseproof_fuzz.faults.scheduler import FaultPoint, FaultRun
 from leaseproof_fuzz.generation import Scene
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import joined, supported, without
@@ -46,7 +46,7 @@ class TracePlan(NamedTuple):
     make: Callable[[], Sequence[Call]]
     is_alone: bool = False
     """It cannot share its folder with other plans."""
-    follow: Callable[[Sequence[Call], Run], Iterable["TracePlan"]] | None = None
+    follow: Callable[[Sequence[Call], FaultRun], Iterable["TracePlan"]] | None = None
     """What else to try, once its run is known."""
 
 
@@ -136,7 +136,7 @@ def leaks(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
         return [*scene.setup, *(call._replace(fault=Fault("EIO", point)) for call in scene.calls), Call(CLOSE)]
 
     def plan(make: Callable[[int], list[Call]]) -> TracePlan:
-        def follow(calls: Sequence[Call], run: Run) -> list[TracePlan]:
+        def follow(calls: Sequence[Call], run: FaultRun) -> list[TracePlan]:
             has_grown = run.descriptors >= _FEW_ROUNDS - 1
             return [TracePlan(partial(make, _MANY_ROUNDS))] if has_grown else []
 
@@ -297,7 +297,7 @@ def _after_crash(scene: Scene) -> list[Call]:
 def kills(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
     known = {tuple(point.kind for point in site.points if point.name in CHANGES) for site in dry_runs.sites}
 
-    def follow(site: CallSite, fault: Fault, calls: Sequence[Call], run: Run) -> Iterator[TracePlan]:
+    def follow(site: CallSite, fault: Fault, calls: Sequence[Call], run: FaultRun) -> Iterator[TracePlan]:
         """Recovery shows as changes that no healthy call makes. It is then killed too, and raced."""
         killed = next(step for step, call in enumerate(calls) if call.fault)
         for offset in (0, 1):

@@ -18,7 +18,7 @@ from leaseproof.tracing.power import Disk
 from leaseproof.tracing.processes import Process, Processes, StartError
 from leaseproof.tracing.tracer import Watch
 from leaseproof.tracing.wording import WAYS_OUT, describe
-from leaseproof_fuzz.faults.scheduler import Run, Timeouts
+from leaseproof_fuzz.faults.scheduler import FaultRun, Timeouts
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import (
     WAIT,
@@ -63,12 +63,12 @@ class Case:
         calls: Sequence[Call],
         folder: str,
         timeouts: Timeouts,
-        explains: Callable[[Run], bool],
+        explains: Callable[[FaultRun], bool],
     ) -> None:
         self._means, self._model, self._calls, self._folder = means, model, calls, folder
         self._timeouts, self._explains = timeouts, explains
         self._cautions = model.contract.terms.cautions
-        self._run = Run()
+        self._run = FaultRun()
         self._processes: dict[str, Process] = {}
         self._participants: set[Process] = set()
         """Also those that have closed or ended, since a daemon that one of them started may still use the folder."""
@@ -91,7 +91,7 @@ class Case:
             Path(folder, name).mkdir()
         self._disk = Disk(folder) if any(call.fault and call.fault.kind in POWER_CUTS for call in calls) else None
 
-    def play(self) -> Run:
+    def play(self) -> FaultRun:
         with suppress(_EndedError):
             for group in groups(self._calls):
                 calls = {step: self._resolved(step) for step in group}

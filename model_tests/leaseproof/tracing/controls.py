@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 from leaseproof.tracing.processes import StartError
 from leaseproof.tracing.wording import WAYS_OUT
-from leaseproof_fuzz.faults.scheduler import Run
+from leaseproof_fuzz.faults.scheduler import FaultRun
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Call, Invocation, Raised, Stopped
 from leaseproof_spec.core.faults import RESTART, groups
@@ -29,12 +29,12 @@ _CAUSES = {
 
 
 class Played(NamedTuple):
-    run: Run
+    run: FaultRun
     before_faults: Sequence[Invocation]
     was_interrupted: bool
     start_error: StartError | None = None
 
-    def has_failed(self, explains: Callable[[Run], bool]) -> bool:
+    def has_failed(self, explains: Callable[[FaultRun], bool]) -> bool:
         return bool(self.start_error or self.run.stuck) or not explains(self.run)
 
 
@@ -49,7 +49,7 @@ class Controls:
         """The symptoms that were not the tracer's doing. Shrinking meets them many times more."""
 
     def require_tracer_innocent(
-        self, calls: Sequence[Call], played: Played, play: PlayControl, explains: Callable[[Run], bool]
+        self, calls: Sequence[Call], played: Played, play: PlayControl, explains: Callable[[FaultRun], bool]
     ) -> None:
         """Raises `TargetError` if a call threw, hung or died before any fault, and does so only when it is traced."""
         failed = _failed_calls(played)
@@ -71,11 +71,11 @@ def _symptom(op: Invocation) -> tuple[str, object]:
     return op.call.op, op.outcome.gist if isinstance(op.outcome, Raised) else op.outcome
 
 
-def _fails_plainly(played: Played, explains: Callable[[Run], bool]) -> bool:
+def _fails_plainly(played: Played, explains: Callable[[FaultRun], bool]) -> bool:
     failed = _failed_calls(played)
     if played.start_error or played.run.stuck in failed:
         return True
-    return bool(failed) and not explains(Run(list(played.before_faults)))
+    return bool(failed) and not explains(FaultRun(list(played.before_faults)))
 
 
 def _steps_until(calls: Sequence[Call], failed: Sequence[Invocation]) -> list[Call]:
@@ -85,7 +85,7 @@ def _steps_until(calls: Sequence[Call], failed: Sequence[Invocation]) -> list[Ca
     return [call._replace(fault=None) for call in calls[:end] if call.op != RESTART]
 
 
-def _fails_only_when_traced(steps: Sequence[Call], play: PlayControl, explains: Callable[[Run], bool]) -> bool:
+def _fails_only_when_traced(steps: Sequence[Call], play: PlayControl, explains: Callable[[FaultRun], bool]) -> bool:
     one_at_a_time = [call._replace(overlap=None) for call in steps]
     for _ in range(_ROUNDS):
         if _fails_plainly(play(steps, is_traced=False), explains):

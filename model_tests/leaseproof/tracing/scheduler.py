@@ -17,7 +17,7 @@ from leaseproof.tracing.case import Case, Means
 from leaseproof.tracing.controls import Controls, Played
 from leaseproof.tracing.processes import Processes, StartError
 from leaseproof.tracing.wording import WAYS_OUT
-from leaseproof_fuzz.faults.scheduler import Run, Timeouts
+from leaseproof_fuzz.faults.scheduler import FaultRun, Timeouts
 from leaseproof_fuzz.target import Target, TargetError, add_remark
 from leaseproof_spec.core.calls import Call, Fault, Raised
 from leaseproof_spec.core.contract import UnfitTraceError
@@ -73,7 +73,9 @@ class ProcessScheduler:
             return "it starts on an older version; give that with --from"
         return None
 
-    def run(self, model: AnyModel, calls: Sequence[Call], timeouts: Timeouts, explains: Callable[[Run], bool]) -> Run:
+    def run(
+        self, model: AnyModel, calls: Sequence[Call], timeouts: Timeouts, explains: Callable[[FaultRun], bool]
+    ) -> FaultRun:
         if why := self.why_unfit(calls):
             raise UnfitTraceError(why)
         played = self._play_uninterrupted(model, calls, timeouts, explains)
@@ -89,7 +91,7 @@ class ProcessScheduler:
         return played.run
 
     def _play_uninterrupted(
-        self, model: AnyModel, calls: Sequence[Call], timeouts: Timeouts, explains: Callable[[Run], bool]
+        self, model: AnyModel, calls: Sequence[Call], timeouts: Timeouts, explains: Callable[[FaultRun], bool]
     ) -> Played:
         """A run that fails is discarded if a signal interrupted a system call which was waiting for the tracer.
 
@@ -114,7 +116,7 @@ class ProcessScheduler:
         model: AnyModel,
         calls: Sequence[Call],
         timeouts: Timeouts,
-        explains: Callable[[Run], bool],
+        explains: Callable[[FaultRun], bool],
         *,
         is_traced: bool,
         log: Callable[[str], None] | None,
@@ -141,7 +143,7 @@ class ProcessScheduler:
                 return Played(run, case.before_faults, case.was_interrupted)
             except StartError as error:
                 self._scratch.disk_space.require([Raised(None, str(error))])
-                return Played(Run(), [], case.was_interrupted, error)
+                return Played(FaultRun(), [], case.was_interrupted, error)
             finally:
                 case.vacate()
                 if case.has_spoilt_processes:
