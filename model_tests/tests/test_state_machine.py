@@ -119,7 +119,7 @@ def test_a_violation_in_the_last_rule_is_caught_behind_a_permitted_difference():
 
 def test_a_seed_gives_the_same_calls_whichever_modules_are_loaded(write):
     """Hypothesis takes constants from the modules of its process, and a worker has loaded other ones."""
-    write("constants.py", f"NUMBERS = {list(range(1000, 9000, 7))}\n")
+    write("constants.py", f"NUMBERS = {list(range(1000, 9000, 70))}\n")
     write(
         "draw.py",
         """
