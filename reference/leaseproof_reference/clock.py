@@ -1,3 +1,5 @@
+"""The real clock, which the references use unless they are given another."""
+
 import threading
 import time
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""All that the file-backed references ask of a file system. Tests put one underneath that loses power.
+"""How the file-backed references use the file system, so that what they have acknowledged survives a power cut.
 
 POSIX promises nothing about a file's bytes until `fsync` on the file, nor about its name until `fsync` on the folder.
 """
@@ -14,13 +14,15 @@ from weakref import WeakValueDictionary
 from filelock import FileLock, Timeout
 
 LOCK_SECONDS = 30
-_queues: "WeakValueDictionary[Path, threading.Lock]" = WeakValueDictionary()
-"""Threads wait their turn here, since many that poll one flock starve its holder."""
-_queues_lock = threading.Lock()
-os.register_at_fork(after_in_child=_queues.clear)
+_thread_locks: "WeakValueDictionary[Path, threading.Lock]" = WeakValueDictionary()
+"""A thread takes the lock here before the file's. Many threads that poll one flock would starve its holder."""
+_thread_locks_guard = threading.Lock()
+os.register_at_fork(after_in_child=_thread_locks.clear)
 
 
 class Disk:
+    """Every operation on the file system goes through here, so that a test can substitute one that loses power."""
+
     def open(self, path: Path, flags: int) -> int:
         return os.open(path, flags, 0o600)
 
@@ -66,15 +68,15 @@ class Disk:
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
     """The kernel frees an flock when its holder dies, so no lock is ever stale."""
-    with _queues_lock:
-        queue = _queues.setdefault(path, threading.Lock())
-    if not queue.acquire(timeout=LOCK_SECONDS):
+    with _thread_locks_guard:
+        thread_lock = _thread_locks.setdefault(path, threading.Lock())
+    if not thread_lock.acquire(timeout=LOCK_SECONDS):
         raise Timeout(str(path))
     try:
         with FileLock(path).acquire(LOCK_SECONDS, poll_interval=0.002):
             yield
     finally:
-        queue.release()
+        thread_lock.release()
 
 
 class Folder:
@@ -85,7 +87,10 @@ class Folder:
         self.disk = disk or Disk()
 
     def create(self) -> None:
-        """Its parent must exist. Flushed even if it was there: whoever made it may have died before flushing."""
+        """Create the folder if need be. Its parent must exist.
+
+        The parent is flushed even if the folder was there, since whoever made it may have died before flushing.
+        """
         self.disk.mkdir(self.path)
         Folder(self.path.parent, self.disk).flush()
 
@@ -107,13 +112,13 @@ class Folder:
         return None
 
     def overwrite(self, name: str, data: bytes) -> None:
-        """A crash can leave it torn, and its name is not flushed."""
+        """Write the file in place. A crash can leave it half written, and the folder is not flushed."""
         with self.opened(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
             self.disk.write(descriptor, 0, data)
             self.disk.fsync(descriptor)
 
     def replace(self, name: str, data: bytes) -> None:
-        """The caller holds the lock for this name."""
+        """Write the file atomically and durably. The caller must hold a lock, since the temporary name is fixed."""
         self.overwrite(f"{name}.tmp", data)
         self.disk.rename(self.path / f"{name}.tmp", self.path / name)
         self.flush()

@@ -1,4 +1,4 @@
-"""One pass over a mailbox, for any conforming store."""
+"""The drain: one pass that leases a box, delivers or holds each message, and acks what is done. Any store will do."""
 
 from collections.abc import Set
 from typing import Literal, NamedTuple, Protocol, TypeAlias
@@ -34,8 +34,11 @@ class Recipient(Protocol):
 
 class DrainReport(NamedTuple):
     routed: list[tuple[int, Route]]
+    """The seq of each message that the recipient received, with its route, in the order of receipt."""
     held: list[int]
+    """The seqs that this pass put into the held queue."""
     stopped: tuple[int, Stop] | None
+    """If the pass stopped early, the seq at which it did, and why."""
     acked_through: int
     """0 if nothing was acked, or if the store refused."""
 
@@ -66,7 +69,7 @@ def drain(
     ttl_ms: int,
     now: int | None = None,
 ) -> DrainReport | None:
-    """None if the box is empty or leased elsewhere.
+    """Make one pass over a box. Return None if the box is empty or leased elsewhere.
 
     `settled` is this function's memory of records that it dealt with but could not yet ack. Start it empty, and keep
     it for as long as `queue`, which must be configured and must record deliveries among its decisions. If a callback
@@ -76,7 +79,7 @@ def drain(
     if lease is None:
         return None
 
-    def present(records: list[_Routed]) -> None:
+    def deliver(records: list[_Routed]) -> None:
         for each in records:
             recipient.receive(*each)
             settled.add(each.message["seq"])
@@ -87,19 +90,19 @@ def drain(
         settled.intersection_update(seqs)
         known = settled | set(queue.decisions()) | {entry["seq"] for entry in queue.list()}
         fresh = [message for message in lease["messages"] if message["seq"] not in known]
-        routed, to_hold, stopped = _sift(fresh, handle, recipient)
+        routed, to_hold, stopped = _classify(fresh, handle, recipient)
         urgent = [each for each in routed if each.is_urgent]
         others = [each for each in routed if not each.is_urgent]
 
         # Judging the queue again delivers what it releases, so it comes after the urgent records. It comes before the
         # new holds, which could otherwise evict an entry that was about to be released.
-        present(urgent)
+        deliver(urgent)
         _rejudge(queue)
         for entry in to_hold:
             queue.hold(entry)
-        present(others)
+        deliver(others)
 
-        up_to = _prefix(seqs, settled | set(queue.decisions()))
+        up_to = _last_seq_to_ack(seqs, settled | set(queue.decisions()))
         if up_to and store.ack(scope, handle, owner, up_to)["acked"]:
             queue.forget_decisions([seq for seq in queue.decisions() if seq <= up_to])
             settled.difference_update([seq for seq in seqs if seq <= up_to])
@@ -119,21 +122,24 @@ def _rejudge(queue: PeerHeldQueue) -> None:
         queue.rejudge()
 
 
-def _prefix(seqs: list[int], done: Set[int]) -> int:
-    first_open = next((index for index, seq in enumerate(seqs) if seq not in done), len(seqs))
-    return seqs[first_open - 1] if first_open else 0
+def _last_seq_to_ack(seqs: list[int], done: Set[int]) -> int:
+    """The highest seq up to which every message is done, or 0. An ack cannot skip a message."""
+    first_not_done = next((index for index, seq in enumerate(seqs) if seq not in done), len(seqs))
+    return seqs[first_not_done - 1] if first_not_done else 0
 
 
-def _sift(
+def _classify(
     messages: list[MailboxMessage], handle: str, recipient: Recipient
 ) -> tuple[list[_Routed], list[PeerHeldDraft], tuple[int, Stop] | None]:
+    """Sort the messages into those to route now and those to hold. The third result is as `DrainReport.stopped`."""
     routed: list[_Routed] = []
     held: list[PeerHeldDraft] = []
     for message in messages:
         meta = message.get("peerMeta", {})
         kind = meta.get("kind", "peer_message")
         if kind == "engine_frame":
-            if (frame := recipient.decode(message["content"])) is None:
+            frame = recipient.decode(message["content"])
+            if frame is None:
                 return routed, held, (message["seq"], "unreadable")
             routed.append(_Routed("frame", message, frame))
         elif kind == "idle_subscription":
@@ -153,8 +159,10 @@ def _sift(
                 routed.append(_Routed("dropped", message))
             elif meta.get("fromRoot") == recipient.session_id:
                 routed.append(_Routed("delivered", message))
-            elif (answer := recipient.judge(message))["verdict"] == "hold":
-                held.append({**message, "box": handle, "cause": answer["cause"]})
             else:
-                routed.append(_Routed("delivered" if answer["verdict"] == "accept" else "refused", message))
+                answer = recipient.judge(message)
+                if answer["verdict"] == "hold":
+                    held.append({**message, "box": handle, "cause": answer["cause"]})
+                else:
+                    routed.append(_Routed("delivered" if answer["verdict"] == "accept" else "refused", message))
     return routed, held, None

@@ -17,7 +17,7 @@ class StoredDataError(ValueError):
 
 @contextmanager
 def decoding(where: object) -> Iterator[None]:
-    """Around code that takes stored bytes apart: if it trips over them, they are damaged."""
+    """Use this around code that parses stored bytes. An error from that code is raised as damage to `where`."""
     try:
         yield
     except StoredDataError:
@@ -52,13 +52,14 @@ def seal(record: Mapping[str, object], name: str, *, allow_nan: bool = True) -> 
 
 
 def require_seal(where: object, data: bytes, name: str) -> None:
+    """Verify the checksum that `seal` gave these bytes."""
     body, found = data[:-_SEAL_LENGTH], data[-_SEAL_LENGTH:]
     if found != _SEAL % checksum(os.fsencode(name), body):
         raise StoredDataError(f"{where} is damaged: a checksum does not match")
 
 
 def load_versioned(where: object, data: bytes, name: str, known: int) -> dict[str, Any]:
-    """A record with a `format`, which is either `known` and sealed, or 1, which had no checksums."""
+    """Parse a record whose `format` is `known`, and verify its checksum. Format 1 is accepted too, and has none."""
     with decoding(where):
         record: dict[str, Any] = json.loads(data)
         if record.get("format") == 1 and "checksum" not in record:

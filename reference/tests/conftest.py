@@ -8,7 +8,8 @@ from leaseproof_reference.mailbox.postgres import PostgresMailboxStore
 @pytest.fixture
 def make_postgres(postgres_url, tmp_path):
     """The schema's name shows that it is quoted wherever it is used."""
-    schema, stores = f'"%s?; {tmp_path.name}', []
+    schema = f'"%s?; {tmp_path.name}'
+    stores = []
 
     def make(**options):
         stores.append(PostgresMailboxStore(postgres_url, schema=schema, **options))

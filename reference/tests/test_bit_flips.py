@@ -200,7 +200,8 @@ def test_a_lost_file_or_folder_is_refused_or_harmless(kind, tmp_path):
 
 def postgres_outcomes(make, sample):
     """The server owns its files, so this flips bits in the values of its rows, and also deletes each row."""
-    store, db = make(clock=lambda: 0), make.db
+    store = make(clock=lambda: 0)
+    db = make.db
     fill_mailbox(store)
     names = db.execute("SELECT tablename FROM pg_tables WHERE schemaname = current_schema ORDER BY 1").fetchall()
     tables = {name: db.execute(f"SELECT * FROM {name}").fetchall() for (name,) in names if name != "mailbox_format"}

@@ -254,7 +254,8 @@ def test_a_write_reads_the_other_notes_only_after_a_rival_has_written(tmp_path):
             self.listings += 1
             return super().names(folder)
 
-    ours, theirs = FileNoteStore(tmp_path, disk=(disk := Counting())), FileNoteStore(tmp_path)
+    ours = FileNoteStore(tmp_path, disk=(disk := Counting()))
+    theirs = FileNoteStore(tmp_path)
     for name in "abc":
         ours.apply_patches([patch("add", name)])
     assert disk.listings == 1
@@ -278,7 +279,8 @@ class FailingDisk(Disk):
     """Its Nth change fails, a write after half its bytes. If that is for lack of space, so do all later writes."""
 
     def __init__(self, nth, code):
-        self.left, self.code = nth, code
+        self.left = nth
+        self.code = code
 
     def change(self):
         self.left -= 1
@@ -365,7 +367,8 @@ def test_a_write_that_fails_at_any_point_happened_wholly_or_not_at_all(tmp_path,
         states.append(read(sound))
 
     for nth in count(1):
-        disk, done = FailingDisk(10**6, code), 0
+        disk = FailingDisk(10**6, code)
+        done = 0
         store = make(tmp_path / str(nth), disk=disk)
         disk.left = nth
         with suppress(OSError):
@@ -384,7 +387,8 @@ def test_a_write_that_fails_at_any_point_happened_wholly_or_not_at_all(tmp_path,
         else:
             assert len(read(store)) >= len(seen)
             assert read(store) != seen
-        seen, disk.left = read(store), 10**6
+        seen = read(store)
+        disk.left = 10**6
         assert read(make(tmp_path / str(nth))) == seen
     assert nth > 10
 

@@ -98,12 +98,18 @@ class Pair:
     def send(self, metas, chain, odd):
         for meta in metas:
             is_unreadable = odd and meta == {"kind": "engine_frame"}
-            content = "from a later engine" if is_unreadable else "gated" if chain and meta is not None else "m"
+            if is_unreadable:
+                content = "from a later engine"
+            elif chain and meta is not None:
+                content = "gated"
+            else:
+                content = "m"
             message = {"content": content, "sentAt": 0} | ({} if meta is None else {"peerMeta": meta})
             message |= {"hopChain": ["hop"]} if chain else {}
             seq = self.store.append("s", "h", message)
             self.on_box(mailbox.Append(("s", "h"), 0, freeze(message), gap=seq - self.scene.box.high - 1))
-            self.unreadable += (seq,) * is_unreadable
+            if is_unreadable:
+                self.unreadable += (seq,)
 
     def drain(self, verdict, verdicts, gate, overtaken):
         by_seq = [
@@ -139,7 +145,8 @@ class Pair:
             acked,
         )
         self.routes.update(where for _, where in (*sifted.routed, *filter(None, [sifted.stopped])))
-        self.routes.update(["urgent first"] * (list(sifted.routed) != sorted(sifted.routed)))
+        if list(sifted.routed) != sorted(sifted.routed):
+            self.routes.update(["urgent first"])
 
     def rival_acks(self, place):
         self.store.ack("s", "h", "rival", self.seq_at(place))

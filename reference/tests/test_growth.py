@@ -24,7 +24,8 @@ def test_an_ack_of_one_and_an_idle_reap_read_little(first):
     for size in (first, *[2_000] * 200, first):
         store.append("s", "h", {"content": "x" * size, "sentAt": 5})
     store.claim_lease("s", "h", "A", 1_000, 0)
-    whole, disk.bytes_read = disk.bytes_read, 0
+    whole = disk.bytes_read
+    disk.bytes_read = 0
     store.ack("s", "h", "A", 1)
     assert store.reap("s", 5, max_age_ms=0) == 0
     assert disk.bytes_read < whole / 2
@@ -33,7 +34,8 @@ def test_an_ack_of_one_and_an_idle_reap_read_little(first):
 
 def sqlite_steps(size):
     """How many instructions SQLite runs for a round of calls, with this many boxes and this many messages in one."""
-    message, steps = {"content": "m", "sentAt": 5}, []
+    message = {"content": "m", "sentAt": 5}
+    steps = []
     with SqliteMailboxStore(f"{size}.db") as store:
         store._db.execute("PRAGMA synchronous = OFF")
         for number in range(size):

@@ -17,7 +17,8 @@ def entry(seq):
 
 
 def bound(expiry=100, **options):
-    queue, sink = create_peer_held_queue("k", **options), SimpleNamespace(receipts=[], injected=[])
+    queue = create_peer_held_queue("k", **options)
+    sink = SimpleNamespace(receipts=[], injected=[])
     sink.judge = lambda entry: {"verdict": "accept"}
     sink.inject = lambda entry: sink.injected.append(entry["seq"])
     sink.receipt = lambda entry, state: sink.receipts.append((entry["seq"], state))

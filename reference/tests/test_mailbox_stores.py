@@ -117,7 +117,8 @@ def test_postgres_reconnects_after_the_call_that_lost_its_connection(make_postgr
 @pytest.mark.parametrize("timeout", [0, 0.0001, -1])
 @pytest.mark.parametrize("make", ["sqlite", "postgres"], indirect=True)
 def test_no_timeout_means_no_waiting(make, timeout):
-    holder, impatient = make(), make(timeout=timeout)
+    holder = make()
+    impatient = make(timeout=timeout)
 
     def append_meanwhile():
         return pool.submit(impatient.append, "s", "h", MESSAGE).exception(timeout=20)
@@ -130,7 +131,8 @@ def test_no_timeout_means_no_waiting(make, timeout):
 @pytest.mark.parametrize("timeout", [10**9, float("inf")])
 @pytest.mark.parametrize("make", ["sqlite", "postgres"], indirect=True)
 def test_a_timeout_beyond_32_bits_still_waits_for_the_lock(make, timeout):
-    holder, patient = make(), make(timeout=timeout)
+    holder = make()
+    patient = make(timeout=timeout)
     with ThreadPoolExecutor(1) as pool:
         with holder._transaction((b"s", b"h")):
             append = pool.submit(patient.append, "s", "h", MESSAGE)
@@ -166,7 +168,8 @@ def database_in(postgres_url):
 
 @pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
 def test_postgres_keeps_any_text_in_any_encoding(database_in, encoding):
-    url, text = database_in(encoding), "é 雪 \0 \ud83d"
+    url = database_in(encoding)
+    text = "é 雪 \0 \ud83d"
     with PostgresMailboxStore(url, schema="é") as store:
         store.append(text, text, {"content": text, "sentAt": 0})
     with PostgresMailboxStore(url, schema="é") as store:

@@ -26,7 +26,7 @@ _Path: TypeAlias = str | os.PathLike[str]
 _Fields: TypeAlias = Mapping[str, Callable[[Any], bool]]
 
 
-def _is_said(value: Any) -> bool:
+def _is_nonblank_text(value: Any) -> bool:
     return isinstance(value, str) and bool(value.strip())
 
 
@@ -35,14 +35,14 @@ def _is_time(value: Any) -> bool:
 
 
 _EVENT: _Fields = {
-    "eventId": _is_said,
-    "requestId": _is_said,
+    "eventId": _is_nonblank_text,
+    "requestId": _is_nonblank_text,
     "at": _is_time,
     "to": lambda value: value in ("done", "failed"),
     "detail": lambda value: isinstance(value, str | None),
 }
 _ROW: _Fields = {
-    **dict.fromkeys(("clearanceId", "entryId", "requestId", "reason"), _is_said),
+    **dict.fromkeys(("clearanceId", "entryId", "requestId", "reason"), _is_nonblank_text),
     **dict.fromkeys(("scope", "slug", "baseRev", "entryText"), lambda value: isinstance(value, str)),
     "origin": lambda value: isinstance(value, dict),
     "at": _is_time,
@@ -53,6 +53,7 @@ _ROW: _Fields = {
 
 
 def _bad_field(record: Any, fields: _Fields) -> str | None:
+    """The name of the first field whose value fails its test, if there is one."""
     return next((key for key, fits in fields.items() if not (isinstance(record, dict) and fits(record.get(key)))), None)
 
 
@@ -61,7 +62,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 class ClearanceRefusedError(ValueError):
-    """The ledger is as it was."""
+    """The ledger has refused a change, and is unchanged."""
 
 
 class ClearanceLedger:
@@ -71,7 +72,8 @@ class ClearanceLedger:
         self._folder = Folder(control_dir, disk)
 
     def read(self) -> list[OriginClearanceRow]:
-        data, path = self._folder.read(ORIGIN_CLEARANCES_FILE), self._folder.path / ORIGIN_CLEARANCES_FILE
+        data = self._folder.read(ORIGIN_CLEARANCES_FILE)
+        path = self._folder.path / ORIGIN_CLEARANCES_FILE
         if data is None:
             return []
         with decoding(path):
@@ -94,6 +96,7 @@ class ClearanceLedger:
 
     @contextmanager
     def _editing(self) -> Iterator[list[OriginClearanceRow]]:
+        """Yield the rows under the lock, and save them unless the caller raises."""
         self._folder.create()
         with self._folder.locked(f"{ORIGIN_CLEARANCES_FILE}.lock"):
             rows = self.read()
@@ -117,7 +120,7 @@ class ClearanceLedger:
 
     def mark_tombstoned(self, *, clearance_id: str, now: Callable[[], int]) -> None:
         with self._editing() as rows:
-            row = _known(rows, clearance_id)
+            row = _find_row(rows, clearance_id)
             if row["status"] == "pending" and "tombstonedAt" not in row:
                 row["tombstonedAt"] = now()
                 _require_fields(row, _ROW | {"tombstonedAt": _is_time})  # type: ignore[operator]
@@ -134,7 +137,7 @@ class ClearanceLedger:
         keep_pending: bool = False,
     ) -> None:
         with self._editing() as rows:
-            row = _known(rows, clearance_id)
+            row = _find_row(rows, clearance_id)
             if row["status"] != "pending":
                 return
             if any(event["eventId"] == event_id for event in row["events"]):
@@ -153,7 +156,7 @@ def _require_fields(record: object, fields: _Fields) -> None:
         raise ClearanceRefusedError(f"{key} is missing, blank or of the wrong type")
 
 
-def _known(rows: list[OriginClearanceRow], clearance_id: str) -> OriginClearanceRow:
+def _find_row(rows: list[OriginClearanceRow], clearance_id: str) -> OriginClearanceRow:
     for row in rows:
         if row["clearanceId"] == clearance_id:
             return row

@@ -1,4 +1,7 @@
-"""Clearing a note's origin marker, with the ledger keeping custody while the note is gone."""
+"""Removes a note's origin marker, by deleting the note and adding it again without the marker.
+
+The ledger gets a row with the note's text first. So a crash while the note is gone loses nothing.
+"""
 
 import json
 import uuid
@@ -55,7 +58,8 @@ def clear_entry_origin(
     note = next((note for note in store.list_notes() if note["id"] == entry_id), None)
     split = split_origin(note["text"]) if note else None
 
-    if pending := next((row for row in rows if row["status"] == "pending"), None):
+    pending = next((row for row in rows if row["status"] == "pending"), None)
+    if pending:
         _Clearance(store, ledger, pending, request_id, admit, now).resume(note, is_marked=split is not None)
         return pending["clearanceId"]
     if note is None:
@@ -83,12 +87,15 @@ def clear_entry_origin(
 
 
 def _shadow(rows: list[OriginClearanceRow]) -> OriginClearanceShadow | None:
+    """Who last cleared this note and when, which explains why it has no marker now."""
     done = [row for row in rows if row["status"] == "done"]
     return {"requestId": done[-1]["requestId"], "settledAt": done[-1]["events"][-1]["at"]} if done else None
 
 
 @dataclass
 class _Clearance:
+    """The steps that are left once a clearance has its row in the ledger."""
+
     store: NoteStore
     ledger: ClearanceLedger
     row: OriginClearanceDraft
@@ -97,20 +104,22 @@ class _Clearance:
     now: Callable[[], int]
 
     def resume(self, note: Note | None, *, is_marked: bool) -> None:
-        was_ours = "tombstonedAt" in self.row
-        if note is None and was_ours:
+        """Work out from the row and the note how far an earlier attempt got, and go on from there."""
+        we_deleted_it = "tombstonedAt" in self.row
+        if note is None and we_deleted_it:
             self._record_again()
         elif note is None:
             self._fail(UNATTRIBUTED_CODE, "the note is gone, and nothing shows that this clearance deleted it")
         elif note["rev"] == self.row["baseRev"]:
             self.ledger.flush()
             self.tombstone()
-        elif was_ours and not is_marked:
+        elif we_deleted_it and not is_marked:
             self._settle("done", f"already recorded at {note['slug']}")
         else:
             self._fail(CONFLICT_CODE, "the note has changed since the clearance was opened")
 
     def tombstone(self) -> None:
+        """Delete the note, record that in the ledger, and add the note again."""
         patch = self._patch("delete")
         patch["baseRev"] = self.row["baseRev"]
         if self.store.apply_patches([patch], admit=self.admit)["conflicts"]:

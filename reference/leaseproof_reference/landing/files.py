@@ -27,14 +27,15 @@ from leaseproof_reference.landing.store import AdmittingNoteStore, Contents, Fil
 from leaseproof_spec.landing.records import Note
 
 FORMAT = 2
-_ACCOUNT, _JOURNAL = "account.json", "journal.json"
-_PLAIN = re.compile("[a-z0-9_-]{1,100}")
-_OURS = re.compile(r"[a-z0-9_.-]+\.note|account\.json")
+_ACCOUNT = "account.json"
+_JOURNAL = "journal.json"
+_PLAIN_NAME = re.compile("[a-z0-9_-]{1,100}")
+_OUR_FILE_NAME = re.compile(r"[a-z0-9_.-]+\.note|account\.json")
 
 
 def _file_name(place: Place) -> str:
     """Anything but a plain name is hashed, so that no name can leave the folder or meet another by case folding."""
-    if all(map(_PLAIN.fullmatch, place)):
+    if all(map(_PLAIN_NAME.fullmatch, place)):
         return f"{place[0]}.{place[1]}.note"
     return f"{hashlib.sha256(json.dumps(place).encode()).hexdigest()}.note"
 
@@ -65,9 +66,9 @@ class FileNoteStore(AdmittingNoteStore):
     def __init__(self, path: str | os.PathLike[str], *, disk: Disk | None = None) -> None:
         self._folder = Folder(path, disk)
         self._folder.create()
-        self._known = Contents()
+        self._cached = Contents()
         self._stamp: str | None = None
-        """While the account has this, the notes are as this instance knows them."""
+        """While the account file has this stamp, `_cached` is up to date. None forces the notes to be read again."""
         self._digest = 0
         self._needs_upgrade = False
 
@@ -80,7 +81,8 @@ class FileNoteStore(AdmittingNoteStore):
         return None if data is None else load_versioned(self._folder.path / name, data, name, FORMAT)
 
     def _load_note(self, name: str, *, is_sealed: bool = True) -> dict[str, Any] | None:
-        path, data = self._folder.path / name, self._folder.read(name)
+        path = self._folder.path / name
+        data = self._folder.read(name)
         if data is None:
             return None
         with decoding(path):
@@ -92,11 +94,12 @@ class FileNoteStore(AdmittingNoteStore):
 
     def _journal(self) -> dict[str, Any]:
         """The files of a commit that is not yet complete, if there is one."""
-        path, journal = self._folder.path / _JOURNAL, self._load_versioned(_JOURNAL)
+        path = self._folder.path / _JOURNAL
+        journal = self._load_versioned(_JOURNAL)
         if journal is None:
             return {}
         files = journal.get("files")
-        if not (isinstance(files, dict) and files.get(_ACCOUNT) and all(map(_OURS.fullmatch, files))):
+        if not (isinstance(files, dict) and files.get(_ACCOUNT) and all(map(_OUR_FILE_NAME.fullmatch, files))):
             raise StoredDataError(f"{path} is damaged: it does not list the files of a commit")
         with decoding(path):
             if files[_ACCOUNT]["format"] != journal["format"]:
@@ -104,12 +107,15 @@ class FileNoteStore(AdmittingNoteStore):
         return files
 
     def _read_all(self, account: dict[str, Any] | None, journal: dict[str, Any]) -> None:
-        """A file that the journal names may be torn, so it is not read."""
-        account_path, names = self._folder.path / _ACCOUNT, self._folder.names(".note")
+        """Load and check every note. A file that the journal names may be half written, so we use the journal's."""
+        account_path = self._folder.path / _ACCOUNT
+        names = self._folder.names(".note")
         if account is None:
             if names:
                 raise StoredDataError(f"{account_path} is missing, and without it revs would be used again")
-            self._known, self._digest, self._needs_upgrade = Contents(), 0, False
+            self._cached = Contents()
+            self._digest = 0
+            self._needs_upgrade = False
             return
         is_sealed = account["format"] == FORMAT
         with decoding(account_path):
@@ -126,7 +132,9 @@ class FileNoteStore(AdmittingNoteStore):
         digest = _digest(contents.files.values())
         if is_sealed and account.get("digest") != f"{digest:016x}":
             raise StoredDataError(f"{self._folder.path} is damaged: a note is missing, out of date or not its own")
-        self._known, self._digest, self._needs_upgrade = contents, digest, not is_sealed
+        self._cached = contents
+        self._digest = digest
+        self._needs_upgrade = not is_sealed
 
     @contextmanager
     def _locked(self) -> Iterator[Contents]:
@@ -138,17 +146,17 @@ class FileNoteStore(AdmittingNoteStore):
                 self._stamp = None
                 self._read_all(account, journal)
                 self._stamp = stamp
-            with suppress(OSError):  # a read can do without, and a commit tries again
+            with suppress(OSError):  # a read works without recovery, and a commit tries it again
                 self._recover(journal)
-            yield self._known
+            yield self._cached
 
     def _recover(self, journal: dict[str, Any]) -> None:
         """Leaves the files complete, and in today's format."""
         if self._needs_upgrade:
             # This commit takes the place of the journal's, so it must also remove the files that the journal removes.
             files: dict[str, Any] = dict.fromkeys(journal)
-            files |= {_file_name(place): note for place, note in self._known.files.items()}
-            self._write(files, self._known.last_rev, self._digest)
+            files |= {_file_name(place): note for place, note in self._cached.files.items()}
+            self._write(files, self._cached.last_rev, self._digest)
             self._needs_upgrade = False
         elif journal:
             # Its writer may have died before the journal's name was durable.
@@ -160,16 +168,19 @@ class FileNoteStore(AdmittingNoteStore):
         self._recover(self._journal())
         changes = dict(ops)
         for place in changes:
-            if self._load_note(name := _file_name(place)) != self._known.files.get(place):
+            name = _file_name(place)
+            if self._load_note(name) != self._cached.files.get(place):
                 raise StoredDataError(f"{self._folder.path / name} is damaged, or another program has changed it")
-        digest = self._digest ^ _digest(map(self._known.files.get, changes)) ^ _digest(changes.values())
+        digest = self._digest ^ _digest(map(self._cached.files.get, changes)) ^ _digest(changes.values())
         stamp = self._write({_file_name(place): note for place, note in changes.items()}, last_rev, digest)
-        self._known.commit(ops, last_rev)
-        self._stamp, self._digest = stamp, digest
+        self._cached.commit(ops, last_rev)
+        self._stamp = stamp
+        self._digest = digest
 
     def _write(self, notes: dict[str, Any], last_rev: int, digest: int) -> str:
         """Commits these files, and gives the new stamp. None stands for a file to remove."""
-        self._stamp, stamp = None, secrets.token_hex(8)
+        self._stamp = None
+        stamp = secrets.token_hex(8)
         account = {"format": FORMAT, "lastRev": last_rev, "digest": f"{digest:016x}", "stamp": stamp}
         files = notes | {_ACCOUNT: account}
         self._folder.replace(_JOURNAL, seal({"format": FORMAT, "files": files}, _JOURNAL))
@@ -177,7 +188,7 @@ class FileNoteStore(AdmittingNoteStore):
         return stamp
 
     def _complete(self, files: dict[str, Any]) -> None:
-        """Doing this twice is harmless, so the journal's removal need not be flushed."""
+        """Write out the journal's files and remove it. Doing this twice is harmless, so the removal is not flushed."""
         for name, content in files.items():
             if content is None:
                 self._folder.remove(name)

@@ -18,6 +18,8 @@ FileOp: TypeAlias = tuple[Place, Note | None]
 
 @dataclass
 class Contents:
+    """Every note of a store, indexed both by its place and by its id."""
+
     files: dict[Place, Note] = field(default_factory=dict)
     by_id: dict[str, Note] = field(default_factory=dict)
     last_rev: int = 0
@@ -33,9 +35,11 @@ class Contents:
                 self.files[place] = self.by_id[note["id"]] = note
 
 
-class _Plan:
+class _BatchPlan:
+    """Works out what a batch of patches would write, without writing it."""
+
     def __init__(self, contents: Contents) -> None:
-        # What the batch changes lies over the contents, which are neither copied nor touched.
+        # The changes go into an overlay, where None is a deleted note. The contents are neither copied nor touched.
         self._files = ChainMap[Place, Note | None]({}, cast(Any, contents.files))
         self._notes = ChainMap[str, Note | None]({}, cast(Any, contents.by_id))
         self.last_rev = contents.last_rev
@@ -53,7 +57,7 @@ class _Plan:
         if old:
             touched[old["scope"], old["slug"]] = self._notes[old["id"]] = None
             self._files.update(touched)
-        new = None if patch["op"] == "delete" else self._spell(patch, old)
+        new = None if patch["op"] == "delete" else self._new_note(patch, old)
         if new:
             touched[new["scope"], new["slug"]] = self._notes[new["id"]] = new
             self._files.update(touched)
@@ -62,8 +66,10 @@ class _Plan:
         self.shares.append({"opsEnd": len(self.ops), "evidenceEnd": 0, "landed": self.last_rev})
         self.report["applied"].append({"op": patch["op"], **self.landings[-1], **({"rev": new["rev"]} if new else {})})
 
-    def _spell(self, patch: NotePatch, old: Note | None) -> Note:
-        slug, suffix = patch["slug"], 1
+    def _new_note(self, patch: NotePatch, old: Note | None) -> Note:
+        """The note that the patch writes. If its slug is taken, it gets the first free one of slug-2, slug-3..."""
+        slug = patch["slug"]
+        suffix = 1
         while self._files.get((patch["scope"], slug)):
             suffix += 1
             slug = f"{patch['slug']}-{suffix}"
@@ -75,7 +81,11 @@ class _Plan:
 def _conflict(patch: NotePatch, old: Note | None) -> str | None:
     if patch["op"] == "add":
         return "exists" if old else None
-    return "missing" if old is None else "stale" if patch.get("baseRev", old["rev"]) != old["rev"] else None
+    if old is None:
+        return "missing"
+    if patch.get("baseRev", old["rev"]) != old["rev"]:
+        return "stale"
+    return None
 
 
 def _checked(patch: NotePatch) -> NotePatch:
@@ -88,19 +98,21 @@ def _checked(patch: NotePatch) -> NotePatch:
 
 
 class AdmittingNoteStore(ABC):
+    """The part that our note stores share. A subclass supplies the lock and the storage."""
+
     @abstractmethod
     def _locked(self) -> AbstractContextManager[Contents]: ...
 
     @abstractmethod
     def _commit(self, ops: list[FileOp], last_rev: int) -> None:
-        """Under the lock: all of these or none."""
+        """Apply all of these operations or none. The caller holds the lock."""
 
     def apply_patches(self, patches: Sequence[NotePatch], *, admit: AdmitLandings | None = None) -> PatchReport:
         batch = [_checked(patch) for patch in patches]
 
         def attempt(admitted: Set[str] | None) -> PatchReport:
             with self._locked() as contents:
-                plan = _Plan(contents)
+                plan = _BatchPlan(contents)
                 for patch in batch:
                     plan.add(patch)
                 if admitted is not None:

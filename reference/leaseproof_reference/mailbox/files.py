@@ -39,15 +39,18 @@ _LOCKS = 32
 
 
 @dataclass
-class _Head:
+class _FileHead:
     last_seq: int = 0
     count: int = 0
+    """How many messages the box holds."""
     log: str | None = None
+    """The name of the log file. The messages are its bytes from `start` to `end`."""
     start: int = 0
     end: int = 0
     owner: str | None = None
     expires_at: int = 0
     leased_through: int = 0
+    """The last seq that the lease covers."""
 
     @property
     def first_seq(self) -> int:
@@ -64,16 +67,21 @@ class _Head:
         )
 
 
-class _Box:
+class _FileBox:
+    """The files of one box. It reads and checks the head, and is good only while the box's lock is held."""
+
     def __init__(self, root: Folder, name: str) -> None:
-        self.root, self.name, self.marker = root, name, _MARKER_PREFIX + name
-        self.folder = folder = Folder(root.path / name, root.disk)
+        folder = Folder(root.path / name, root.disk)
+        self.root = root
+        self.name = name
+        self.marker = _MARKER_PREFIX + name
+        self.folder = folder
         self.is_committed = False
         self.format = FORMAT
         data = folder.read(_HEAD)
         self.exists = data is not None
         self.is_marked = root.read(self.marker) is not None
-        self.head = _Head() if data is None else self._decode(data)
+        self.head = _FileHead() if data is None else self._decode(data)
         if not self.exists and self._logs():
             raise StoredDataError(f"{folder.path} is damaged: it has a log but no {_HEAD}")
         if not self.exists and self.is_marked:
@@ -81,12 +89,12 @@ class _Box:
         if self.head.log:
             self._check_ends()
 
-    def _decode(self, data: bytes) -> _Head:
+    def _decode(self, data: bytes) -> _FileHead:
         path = self.folder.path / _HEAD
         with decoding(path):
             stored = load_versioned(path, data, self.name, FORMAT)
             self.format = stored["format"]
-            head = _Head(**{field.name: stored[field.name] for field in fields(_Head)})
+            head = _FileHead(**{field.name: stored[field.name] for field in fields(_FileHead)})
             if not head.is_coherent():
                 raise StoredDataError(f"{path} is damaged: its fields do not fit together")
         return head
@@ -105,6 +113,7 @@ class _Box:
         return StoredDataError(f"{self.folder.path / str(self.head.log)} is damaged: {why}")
 
     def _check_ends(self) -> None:
+        """Check that the log starts and ends where the head says, without reading the middle."""
         head = self.head
         opening = b'{"seq": %d,' % head.first_seq
         found = self._read(head.start, len(opening))
@@ -115,19 +124,24 @@ class _Box:
         return self.first_lines(self.head.count)
 
     def first_lines(self, count: int) -> list[bytes]:
-        """It reads little more than those."""
-        head, size = self.head, (self.head.end - self.head.start) * count // max(self.head.count, 1) + _BLOCK
-        while count:
-            lines = self._read(head.start, min(size, head.end - head.start)).splitlines(keepends=True)
-            if size >= head.end - head.start and len(lines) != head.count:
+        """The lines of the first `count` messages. It guesses their size, and reads more only if that falls short."""
+        if not count:
+            return []
+        head = self.head
+        total = head.end - head.start
+        size = total * count // max(head.count, 1) + _BLOCK
+        while True:
+            lines = self._read(head.start, min(size, total)).splitlines(keepends=True)
+            has_read_all = size >= total
+            if has_read_all and len(lines) != head.count:
                 raise self._damaged(f"it should hold {head.count} messages")
-            if len(lines) > count or size >= head.end - head.start:
+            if len(lines) > count or has_read_all:  # the last line of a partial read may be cut off
                 return lines[:count]
             size *= 2
-        return []
 
     def last_message(self) -> MailboxMessage:
-        head, size = self.head, _BLOCK
+        head = self.head
+        size = _BLOCK
         while True:
             start = max(head.start, head.end - size)
             lines = self._read(start, head.end - start).splitlines()
@@ -136,7 +150,7 @@ class _Box:
             size *= 2
 
     def messages(self, lines: list[bytes]) -> list[MailboxMessage]:
-        """Those on some of the first lines."""
+        """Parse and check lines that begin with the box's first message."""
         return self._load(lines, self.head.first_seq)
 
     def _load(self, lines: list[bytes], first_seq: int) -> list[MailboxMessage]:
@@ -171,18 +185,23 @@ class _Box:
         head.last_seq += 1
         line = self._line({"seq": head.last_seq, **message})
         if head.log is None:
-            return self.rewrite([line])
+            self.rewrite([line])
+            return
         with self.folder.opened(head.log, os.O_WRONLY) as log:
             self.folder.disk.write(log, head.end, line)
             self.folder.disk.fsync(log)
-        head.end, head.count = head.end + len(line), head.count + 1
-        return self.commit()
+        head.end += len(line)
+        head.count += 1
+        self.commit()
 
     def rewrite(self, lines: list[bytes]) -> None:
-        """Into a log of a new name, since the old head must stay good until the new one is durable."""
-        head, data = self.head, b"".join(lines)
+        """Make these the box's messages. They go into a new log, since the old one is needed until the commit."""
+        head = self.head
+        data = b"".join(lines)
         head.log = f"{secrets.token_hex(8)}.log"
-        head.start, head.end, head.count = 0, len(data), len(lines)
+        head.start = 0
+        head.end = len(data)
+        head.count = len(lines)
         self.folder.overwrite(head.log, data)
         self.folder.flush()  # orders the names
         self.commit()
@@ -212,9 +231,9 @@ class FileMailboxStore:
         self._root.create()
 
     @contextmanager
-    def _locked(self, name: str, *, upgrade: bool = True) -> Iterator[_Box]:
+    def _locked(self, name: str, *, upgrade: bool = True) -> Iterator[_FileBox]:
         with self._root.locked(f"{_lock_number(name)}.lock"):
-            box = _Box(self._root, name)
+            box = _FileBox(self._root, name)
             if upgrade:
                 box.upgrade()
             yield box
@@ -240,11 +259,14 @@ class FileMailboxStore:
         self, scope: str, handle: str, owner: str, ttl_ms: int, now: int | None = None
     ) -> MailboxLease | None:
         with self._locked(self._name(scope, handle)) as box:
-            head, now = box.head, self._clock() if now is None else now
+            head = box.head
+            now = self._clock() if now is None else now
             if not head.count or (head.owner not in (None, owner) and now < head.expires_at):
                 return None
             messages = box.messages(box.lines())
-            head.owner, head.expires_at, head.leased_through = owner, now + ttl_ms, head.last_seq
+            head.expires_at = now + ttl_ms
+            head.owner = owner
+            head.leased_through = head.last_seq
             box.commit()
             return {"messages": messages, "maxSeq": head.last_seq}
 
@@ -255,10 +277,11 @@ class FileMailboxStore:
                 return {"acked": False}
             acked = box.first_lines(min(head.count, max(0, up_to_seq - head.first_seq + 1)))
             box.messages(acked)  # to delete a damaged message would hide the damage
-            head.start, head.count = head.start + sum(map(len, acked)), head.count - len(acked)
+            head.start += sum(map(len, acked))
+            head.count -= len(acked)
             if up_to_seq >= head.leased_through:
                 head.owner = None
-            if 2 * head.start > head.end:
+            if 2 * head.start > head.end:  # more than half of the log is acked mail
                 box.rewrite(box.lines())
             else:
                 box.commit()
@@ -284,7 +307,7 @@ class FileMailboxStore:
             if not box.exists:
                 return
             with suppress(FileNotFoundError):
-                trash.destroy()  # what a drop that was cut short left
+                trash.destroy()  # an earlier drop may have crashed before emptying it
             self._root.remove(box.marker)
             self._root.flush()  # orders the names
             # The box goes in one step, since a part of it would look damaged.
@@ -296,7 +319,8 @@ class FileMailboxStore:
     def reap(self, scope: str, now: int, *, max_age_ms: int | None = None) -> int:
         if max_age_ms is None:
             return 0
-        cleared, prefix = 0, f"{_hashed(scope)}."
+        cleared = 0
+        prefix = f"{_hashed(scope)}."
         names = {name.removeprefix(_MARKER_PREFIX) for name in self._root.names()}
         for name in sorted(name for name in names if name.startswith(prefix)):
             with self._locked(name) as box:

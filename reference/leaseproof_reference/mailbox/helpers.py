@@ -32,6 +32,7 @@ class MailboxStoreError(Exception):
 
 
 _Rule = tuple[str, Callable[[Any], bool]]
+"""What a field must be, in words and as a test."""
 _TEXT: _Rule = ("a non-empty string", lambda value: isinstance(value, str) and value != "")
 _COUNT: _Rule = (
     "a whole number, 0 or more",
@@ -128,7 +129,7 @@ def accept_message(msg: MailboxAppendMessage) -> MailboxAppendMessage:
 
 
 def load_messages(where: object, records: Iterable[str | bytes], first_seq: int) -> list[MailboxMessage]:
-    """A box's stored JSON. Its seqs have no gaps, since mail only ever leaves from the front."""
+    """Parse and check a box's stored messages. Their seqs have no gaps, since mail only leaves from the front."""
     messages: list[MailboxMessage] = []
     with decoding(where):
         for seq, data in enumerate(records, first_seq):
@@ -162,6 +163,6 @@ def mailbox_cross_process_mount_verdict(store: object) -> MailboxCrossProcessVer
 
 
 def is_stale(messages: Sequence[MailboxMessage], now: int, max_age_ms: int) -> bool:
-    """From the back, where the first look most often settles it."""
+    """Whether there is mail, and all of it is too old. We look at the newest first, which usually decides it."""
     times = (message["sentAt"] for message in reversed(messages))
     return bool(messages) and all(math.isfinite(time) and now - time > max_age_ms for time in times)

@@ -11,12 +11,13 @@ from leaseproof_spec.mailbox.records import MailboxAckResult, MailboxAppendMessa
 
 
 @dataclass
-class _Box:
+class _MemoryBox:
     messages: deque[MailboxMessage] = field(default_factory=deque)
     last_seq: int = 0
     owner: str | None = None
     expires_at: int = 0
     leased_through: int = 0
+    """The last seq that the lease covers."""
 
 
 class InMemoryMailboxStore:
@@ -27,9 +28,9 @@ class InMemoryMailboxStore:
     def __init__(self, *, clock: Callable[[], int] = wall_clock_ms) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._scopes: dict[str, dict[str, _Box]] = {}
+        self._scopes: dict[str, dict[str, _MemoryBox]] = {}
 
-    def _find(self, scope: str, handle: str) -> _Box | None:
+    def _find(self, scope: str, handle: str) -> _MemoryBox | None:
         return self._scopes.get(scope, {}).get(handle)
 
     def append(self, scope: str, handle: str, msg: MailboxAppendMessage) -> int:
@@ -37,7 +38,7 @@ class InMemoryMailboxStore:
         with self._lock:
             box = self._find(scope, handle)
             if box is None:
-                box = self._scopes.setdefault(scope, {})[handle] = _Box()
+                box = self._scopes.setdefault(scope, {})[handle] = _MemoryBox()
             box.last_seq += 1
             box.messages.append({"seq": box.last_seq, **message})
             return box.last_seq
@@ -50,7 +51,9 @@ class InMemoryMailboxStore:
             box = self._find(scope, handle)
             if box is None or not box.messages or (box.owner not in (None, owner) and now < box.expires_at):
                 return None
-            box.expires_at, box.owner, box.leased_through = now + ttl_ms, owner, box.last_seq
+            box.expires_at = now + ttl_ms
+            box.owner = owner
+            box.leased_through = box.last_seq
             return {"messages": [detach_mailbox_message(message) for message in box.messages], "maxSeq": box.last_seq}
 
     def ack(self, scope: str, handle: str, owner: str, up_to_seq: int) -> MailboxAckResult:

@@ -11,7 +11,7 @@ from psycopg import errors, sql
 
 from leaseproof_reference.clock import wall_clock_ms
 from leaseproof_reference.formats import StoredDataError, require_format
-from leaseproof_reference.mailbox.sql import SqlMailboxStore, bounded
+from leaseproof_reference.mailbox.sql import SqlMailboxStore, clamp_timeout
 from leaseproof_reference.mailbox.sql_directory import Directory, Query
 from leaseproof_reference.mailbox.sql_upgrade import upgrade_from_format_1
 
@@ -41,7 +41,7 @@ SELECT set_config('search_path', quote_ident(%s), false), set_config('lock_timeo
     set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),
     -- With stale statistics, the planner would read a whole box to find one end of it.
     set_config('enable_bitmapscan', 'off', false), set_config('enable_seqscan', 'off', false),
-    -- That makes a scan of the one-row table look so dear that it would be compiled, in a tenth of a second.
+    -- That makes a scan of the one-row table look so costly that JIT would compile it, which takes 0.1 s.
     set_config('jit', 'off', false)
 """
 
@@ -65,8 +65,9 @@ class PostgresMailboxStore(SqlMailboxStore):
         if not 0 < len(schema.encode()) < 64:
             raise ValueError("PostgreSQL cuts a schema's name at 63 bytes, so it must have 1 to 63")
         super().__init__(clock)
-        self._conninfo, self._schema = conninfo, schema
-        self._wait_ms = max(1, int(bounded(timeout) * 1000))  # to PostgreSQL, 0 means for ever
+        self._conninfo = conninfo
+        self._schema = schema
+        self._wait_ms = max(1, int(clamp_timeout(timeout) * 1000))  # to PostgreSQL, 0 means for ever
         self._lock = threading.Lock()
         self._db = self._connect()
         try:

@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Self
 
 from leaseproof_reference.mailbox.helpers import MailboxStoreError, accept_message, is_stale
-from leaseproof_reference.mailbox.sql_box import Box, Head, Key, decode_head
+from leaseproof_reference.mailbox.sql_box import Key, SqlBox, SqlHead, decode_head
 from leaseproof_reference.mailbox.sql_directory import Directory, Query, box_name
 from leaseproof_spec.mailbox.records import (
     MAILBOX_TOMBSTONED_RECIPIENT_CODE,
@@ -37,8 +37,8 @@ def _stored_owner(owner: str) -> str:
     return _bytes(owner).hex()
 
 
-def bounded(timeout: float) -> float:
-    """Both databases count a wait in milliseconds, in 32 bits."""
+def clamp_timeout(timeout: float) -> float:
+    """Clamp a timeout in seconds to what both databases can hold: milliseconds in 32 bits."""
     return min(max(timeout, 0), 2_000_000)
 
 
@@ -60,11 +60,11 @@ class SqlMailboxStore(ABC):
     def close(self) -> None: ...
 
     @contextmanager
-    def _locked(self, key: Key) -> Iterator[Box]:
+    def _locked(self, key: Key) -> Iterator[SqlBox]:
         with self._transaction(key) as query:
-            yield Box(query, key)
+            yield SqlBox(query, key)
 
-    def _save(self, box: Box) -> None:
+    def _save(self, box: SqlBox) -> None:
         if not box.exists:
             self._locked_directory().add(box_name(*box.key))
         box.save_head()
@@ -89,11 +89,14 @@ class SqlMailboxStore(ABC):
     ) -> MailboxLease | None:
         claimant = _stored_owner(owner)
         with self._locked(_key(scope, handle)) as box:
-            head, now = box.head, self._clock() if now is None else now
+            head = box.head
+            now = self._clock() if now is None else now
             if not head.count or (head.owner not in (None, claimant) and now < head.expires_at):
                 return None
             messages = box.messages_through(head.last_seq)
-            head.owner, head.expires_at, head.leased_through = claimant, now + ttl_ms, head.last_seq
+            head.expires_at = now + ttl_ms
+            head.owner = claimant
+            head.leased_through = head.last_seq
             self._save(box)
         return {"messages": messages, "maxSeq": head.last_seq}
 
@@ -119,7 +122,7 @@ class SqlMailboxStore(ABC):
 
     def peek_count(self, scope: str, handle: str) -> int:
         with self._transaction(None) as query:
-            head = Box(query, _key(scope, handle)).head
+            head = SqlBox(query, _key(scope, handle)).head
             is_leased = head.owner is not None and self._clock() < head.expires_at
         return min(head.count, head.last_seq - head.leased_through) if is_leased else head.count
 
@@ -129,7 +132,7 @@ class SqlMailboxStore(ABC):
                 return
             box.delete_through(box.head.last_seq)
             if box.head.is_tombstoned:
-                box.head = Head(is_tombstoned=True)
+                box.head = SqlHead(is_tombstoned=True)
                 self._save(box)
             else:
                 box.delete_head()
@@ -150,7 +153,7 @@ class SqlMailboxStore(ABC):
                     cleared += 1
         return cleared
 
-    def _heads(self, scope: bytes) -> dict[Key, Head]:
+    def _heads(self, scope: bytes) -> dict[Key, SqlHead]:
         rows = defaultdict(list)
         with self._transaction(None) as query:
             handles = Directory(query).handles(scope)
@@ -159,7 +162,7 @@ class SqlMailboxStore(ABC):
         return {(scope, handle): decode_head((scope, handle), rows[handle]) for handle in handles}
 
     def tombstone_recipient(self, scope: str, handle: str) -> None:
-        """From now on, refuse mail for this recipient. What is parked stays, and `drop` does not lift the tombstone."""
+        """From now on, refuse mail for this recipient. Stored mail stays, and `drop` does not lift the tombstone."""
         with self._locked(_key(scope, handle)) as box:
             box.head.is_tombstoned = True
             self._save(box)

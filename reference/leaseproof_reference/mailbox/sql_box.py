@@ -22,7 +22,7 @@ _SEQS = f"SELECT seq FROM mail WHERE {_BOX} ORDER BY seq"
 
 
 @dataclass
-class Head:
+class SqlHead:
     """The box holds every seq from `first_seq` to `last_seq`, since mail only ever leaves from the front."""
 
     first_seq: int = 1
@@ -32,6 +32,7 @@ class Head:
     owner: str | None = None
     expires_at: float = 0
     leased_through: int = 0
+    """The last seq that the lease covers."""
     is_tombstoned: bool = False
 
     @property
@@ -44,7 +45,7 @@ def describe(key: Key) -> str:
     return f"the box {handle!r} in {scope!r}"
 
 
-def head_row(key: Key, head: Head) -> tuple[object, ...]:
+def head_row(key: Key, head: SqlHead) -> tuple[object, ...]:
     body = json.dumps(vars(head)).encode()
     return (*key, body, checksum(*key, body))
 
@@ -53,26 +54,28 @@ def mail_row(key: Key, seq: int, body: bytes) -> tuple[object, ...]:
     return (*key, seq, body, checksum(*key, b"%d" % seq, body))
 
 
-def decode_head(key: Key, rows: list[Any]) -> Head:
+def decode_head(key: Key, rows: list[Any]) -> SqlHead:
     """`rows` has the body and checksum of each row that was found under the key. There must be exactly one."""
     match rows:
         case [(bytes(body), stored)] if stored == checksum(*key, body):
             with decoding(describe(key)):
-                return Head(**json.loads(body))
+                return SqlHead(**json.loads(body))
     raise StoredDataError(f"{describe(key)} is damaged: its head is missing or has been changed")
 
 
-class Box:
-    """Reads and checks the head. It is good for one transaction."""
+class SqlBox:
+    """One box, for the length of one transaction. Making one reads and checks its head."""
 
     def __init__(self, query: Query, key: Key) -> None:
-        self._query, self.key = query, key
+        self._query = query
+        self.key = key
         rows = query(f"SELECT body, checksum FROM heads WHERE {_BOX}", key)
         self.exists = bool(rows) or Directory(query).has(box_name(*key))
-        self.head = decode_head(key, rows) if self.exists else Head()
+        self.head = decode_head(key, rows) if self.exists else SqlHead()
         self._check_ends()
 
     def _check_ends(self) -> None:
+        """Check that the first and last stored seqs are those that the head names."""
         head = self.head
         expected = (head.first_seq, head.last_seq) if head.count else (None, None)
         if self._query(f"SELECT ({_SEQS} LIMIT 1), ({_SEQS} DESC LIMIT 1)", self.key * 2) != [expected]:

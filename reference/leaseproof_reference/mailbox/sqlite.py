@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from leaseproof_reference.clock import wall_clock_ms
 from leaseproof_reference.formats import StoredDataError, require_format
-from leaseproof_reference.mailbox.sql import SqlMailboxStore, bounded
+from leaseproof_reference.mailbox.sql import SqlMailboxStore, clamp_timeout
 from leaseproof_reference.mailbox.sql_directory import Directory, Query
 from leaseproof_reference.mailbox.sql_upgrade import upgrade_from_format_1
 
@@ -53,9 +53,10 @@ class SqliteMailboxStore(SqlMailboxStore):
                 f"the SQLite mailbox needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}"
             )
         super().__init__(clock)
-        self._path, self._timeout = os.fspath(path), bounded(timeout)
+        self._path = os.fspath(path)
+        self._timeout = clamp_timeout(timeout)
         self._lock = threading.Lock()
-        self._is_suspect = False
+        self._needs_reconnect = False
         self._connect()
 
     def _connect(self) -> None:
@@ -63,14 +64,14 @@ class SqliteMailboxStore(SqlMailboxStore):
         self._db.text_factory = bytes  # we decode it ourselves, so that bad UTF-8 counts as damage
         try:
             # Openers take turns, so that only one creates or upgrades the tables.
-            with FileLock(f"{self._path}.lock", timeout=self._timeout), self._noticing_damage():
+            with FileLock(f"{self._path}.lock", timeout=self._timeout), self._reporting_damage():
                 self._prepare()
         except BaseException:
             self._db.close()
             raise
 
     @contextmanager
-    def _noticing_damage(self) -> Iterator[None]:
+    def _reporting_damage(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.DatabaseError as error:
@@ -150,18 +151,18 @@ class SqliteMailboxStore(SqlMailboxStore):
     @contextmanager
     def _transaction(self, box: tuple[bytes, ...] | None) -> Iterator[Query]:
         with self._lock:
-            if self._is_suspect:
+            if self._needs_reconnect:
                 self._db.close()
                 self._connect()
-                self._is_suspect = False
+                self._needs_reconnect = False
             try:
-                with self._noticing_damage(), self._db:
+                with self._reporting_damage(), self._db:
                     # A deferred transaction that reads and then writes can fail at once, without waiting its turn.
                     self._db.execute("BEGIN" if box is None else "BEGIN IMMEDIATE")
                     yield self._query
             except sqlite3.OperationalError as error:
-                # After one failed open, SQLite settles for reading, and stays so until it connects again.
-                self._is_suspect = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_READONLY
+                # If it once fails to open the file for writing, SQLite stays read-only until it connects again.
+                self._needs_reconnect = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_READONLY
                 raise
 
     def _locked_directory(self) -> Directory:
@@ -169,5 +170,5 @@ class SqliteMailboxStore(SqlMailboxStore):
 
     def close(self) -> None:
         with self._lock:
-            self._is_suspect = False
+            self._needs_reconnect = False
             self._db.close()
