@@ -35,7 +35,7 @@ from leaseproof.reports.render.terminal import plain_text
 from leaseproof.reports.report import Report
 from leaseproof.targets.contracts import choose_contracts
 from leaseproof.targets.embedded import EmbeddedTarget
-from leaseproof.targets.given import Backend, Given
+from leaseproof.targets.given import Backend, TargetArguments
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT
 from leaseproof_fuzz.checks import advice_after, check_trace
 from leaseproof_fuzz.failure import Failure
@@ -214,7 +214,7 @@ def state_machine(
     **exports: Any,
 ) -> type[ContractMachine]:
     """A `RuleBasedStateMachine` to run or to subclass. It takes the same backends and exports as `suite`."""
-    given = Given(contract, backend, exports, timeout)
+    given = TargetArguments(contract, backend, exports, timeout)
 
     @cache
     def runner() -> Runner:

@@ -18,7 +18,7 @@ from leaseproof.reports.lines import block, line
 from leaseproof.reports.render.terminal import plain_text
 from leaseproof.reports.report import FAILURES, Report
 from leaseproof.targets.contracts import choose_contracts
-from leaseproof.targets.given import Backend, Given
+from leaseproof.targets.given import Backend, TargetArguments
 from leaseproof.targets.postgres import without_password
 from leaseproof.targets.resolve import DEFAULT_TIMEOUT
 from leaseproof_engines.formats.files import BadFileError, CautionWarning, caution
@@ -61,7 +61,7 @@ def suite(
     if isinstance(skip, str):
         raise TypeError(f"skip takes a list of phases, such as skip=[{skip!r}]")
     selection = select_phases(None, list(skip), PHASES)
-    given = Given(contract, backend, exports, timeout)
+    given = TargetArguments(contract, backend, exports, timeout)
     generators = generators_for(given.contract)
 
     def play(

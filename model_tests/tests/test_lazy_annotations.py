@@ -53,12 +53,12 @@ def test_a_store(leaseproof, write, python):
 
 def test_a_factory_that_is_given_to_the_suite(run):
     script = """
-        from leaseproof.targets.given import Given
+        from leaseproof.targets.given import TargetArguments
 
         def factory(dir: Missing, extra: tuple[*Missing]) -> Missing:
             return Store()
 
-        target = Given("mailbox", factory, {}, 10).open(lambda fixture: print(fixture))
+        target = TargetArguments("mailbox", factory, {}, 10).open(lambda fixture: print(fixture))
         print(*target.contracts())
         target.close()
     """

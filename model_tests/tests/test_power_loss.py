@@ -109,7 +109,7 @@ class Failing(Disk):
 @contextmanager
 def wreck(root, lives, crashes, without):
     """Gives the folder that the lives left, and whether the last was cut short. Each crash is an Nth and a kind."""
-    with tempfile.TemporaryDirectory(dir=root) as folder, closing(power.Disk(folder)) as model:
+    with tempfile.TemporaryDirectory(dir=root) as folder, closing(power.DiskModel(folder)) as model:
         for live, (nth, kind) in zip(lives, crashes, strict=False):
             with suppress(Crash):
                 live(Path(folder), disk := Failing(model, nth, without))

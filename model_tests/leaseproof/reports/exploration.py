@@ -154,7 +154,8 @@ def _status(explorer: Explorer, rule: Rule) -> str:
 
 def _context(explorer: Explorer) -> dict[str, Any]:
     """What was explored, and under which options, for the JSON."""
-    design, setup = explorer.design, explorer.setup
+    design = explorer.design
+    setup = explorer.setup
     return {
         "model": design.name,
         "variants": list(design.variants.names),

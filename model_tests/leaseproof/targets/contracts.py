@@ -9,7 +9,7 @@ from leaseproof_spec.review.variants import Variants
 
 
 def choose_contracts(target: Target, wanted: Sequence[str], variants: Variants | None = None) -> list[AnyContract]:
-    """Those that are wanted, or by default all that it implements."""
+    """The contracts that the user asks for, or by default all that the target implements."""
     offered = [name for name in checkable() if name in target.contracts()]
     if missing := [name for name in wanted if name not in offered]:
         raise TargetError(f"it does not implement {missing[0]}; it implements {', '.join(offered) or 'no contract'}")

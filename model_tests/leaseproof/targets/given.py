@@ -23,7 +23,7 @@ def _no_fixtures(name: str) -> object:
     raise TypeError(f"a state machine has no fixtures, so give the factory's parameter {name} a default")
 
 
-class Given:
+class TargetArguments:
     """The arguments are checked at once, and the target is opened later, when a test runs."""
 
     def __init__(

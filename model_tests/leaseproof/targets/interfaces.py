@@ -24,7 +24,8 @@ def _signature(operation: Operation) -> Signature:
 
 @cache
 def _interface(contract: AnyContract) -> Interface:
-    exports, operations = contract.exports, contract.operations.values()
+    exports = contract.exports
+    operations = contract.operations.values()
     return {
         "factory": exports.factory,
         "fallback": exports.fallback,

@@ -1,47 +1,51 @@
-"""Calls that are under way together: start them, hold one at its pause while the others run, and collect answers.
+"""Sends the calls that one process makes together, and collects their answers.
 
-A call's span runs from just before its request is written to just after its answer is read. That can only be wider
-than the truth, so it can hide a fault but never invent one.
+A call's interval runs from just before its request is written to just after its answer is read. That can only be wider
+than the truth, so it can hide a violation but never invent one.
 """
 
 import os
-import select
 import signal
 import time
-from collections.abc import Container, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from leaseproof.targets.channel import NoAnswerError
-from leaseproof.tracing import procfs
-from leaseproof.tracing.processes import Process
-from leaseproof.tracing.tracer import Watch
+from leaseproof.tracing.processes import TargetProcess
+from leaseproof.tracing.tracer import CallWatch
 from leaseproof_fuzz.faults.scheduler import FaultPoint
-from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped
+from leaseproof_spec.core.calls import Call, Fault, Outcome, Raised, Stopped
 from leaseproof_spec.core.faults import CLOSE, KILL, MOMENT, MOMENTS, PAUSE, REOPEN
-
-_LONGEST_PAUSE = 0.5
-"""Far shorter than any rule for a stale lock."""
 
 
 class Answer(NamedTuple):
     outcome: Outcome
     time: float
+    """When it was read, by `time.monotonic`."""
     turns: int | None = None
+    """How many turns the call took, if the host counts them. Another call can be started at any of its turns."""
     during_pause: bool = False
+    """Whether another call was paused when it came."""
 
 
-class Batch:
-    """The calls that one process makes together. Only a lone call has a fault."""
+class CallBatch:
+    """The calls that one process makes together. A fault is injected only into a batch of one call."""
 
-    def __init__(self, process: Process, contract: str, calls: dict[int, Call], watch: Watch, seconds: float) -> None:
-        """`calls` are by step."""
-        self.process, self.calls, self.watch, self.seconds = process, calls, watch, seconds
+    def __init__(
+        self, process: TargetProcess, contract: str, calls: dict[int, Call], watch: CallWatch, seconds: float
+    ) -> None:
+        """The keys of `calls` are their indices in the trace. `seconds` is how long to wait for each answer."""
+        self.process = process
+        self.calls = calls
+        self.watch = watch
+        self.seconds = seconds
         self.first = next(iter(calls.values()))
         self.answers: dict[int, Answer] = {}
-        self.start = self.deadline = 0.0
+        self.start = 0.0
+        self.deadline = 0.0
         self._is_stopped = False
+        """Whether we have paused the process with SIGSTOP, and not through the tracer."""
         self._requests: list[dict[str, Any]] = []
+        """A reopen or a close is no call of the protocol. These are its requests that have no answer yet."""
         if self.first.op in (REOPEN, CLOSE) and process.is_open:
             self._requests.append({"close": contract, "dir": watch.folder, "keep": True})
         if self.first.op == REOPEN:
@@ -58,31 +62,38 @@ class Batch:
 
     @property
     def progress(self) -> int:
-        """A call that polls a lock reaches no new kind of point."""
+        """A number that grows as the calls get further.
+
+        Points on a file count once for each kind, so polling a lock adds none.
+        """
         return len({point.kind if point.where else point for point in list(self.watch.points)})
 
-    def send(self, usual: float) -> None:
-        """`usual` is how long such a call takes."""
-        peer, fault = self.process.peer, self.watch.fault
+    def send(self, usual_seconds: float) -> None:
+        """Start the calls. `usual_seconds` is how long such a call usually takes."""
         self.process.watch(self.watch)
         self.start = time.monotonic()
         self.deadline = self.start + self.seconds
         if self._requests:
-            peer.request(self._requests[0])
+            self.process.peer.request(self._requests[0])
+        elif len(self.calls) == 1:
+            self.process.peer.send_together([self.first.plain])
         else:
-            is_lone = len(self.calls) == 1
-            peer.send_together(
-                [c.plain if is_lone else c.plain._replace(overlap=c.overlap) for c in self.calls.values()]
-            )
-        if fault and fault.at == MOMENT:
-            while time.monotonic() < self.start + usual * fault.nth / MOMENTS:
-                os.sched_yield()  # a sleep overshoots by more than a whole write can take
-            if not peer.is_readable():
-                self.watch.struck, self._is_stopped = FaultPoint(MOMENT, fault.nth), fault.kind == PAUSE
-                if fault.kind == KILL:
-                    self.process.kill()
-                else:
-                    peer.signal(signal.SIGSTOP)
+            self.process.peer.send_together([call.plain._replace(overlap=call.overlap) for call in self.calls.values()])
+        if self.watch.fault and self.watch.fault.at == MOMENT:
+            self._strike_by_time(self.watch.fault, usual_seconds)
+
+    def _strike_by_time(self, fault: Fault, usual_seconds: float) -> None:
+        """Kill or pause the process after a fraction of the call's usual time. This needs no tracer."""
+        while time.monotonic() < self.start + usual_seconds * fault.nth / MOMENTS:
+            os.sched_yield()  # a sleep overshoots by more than a whole write can take
+        if self.process.peer.is_readable():
+            return  # the call has already returned
+        self.watch.struck = FaultPoint(MOMENT, fault.nth)
+        self._is_stopped = fault.kind == PAUSE
+        if fault.kind == KILL:
+            self.process.kill()
+        else:
+            self.process.peer.signal(signal.SIGSTOP)
 
     def resume(self) -> None:
         if self._is_stopped:
@@ -93,94 +104,49 @@ class Batch:
         self.deadline = time.monotonic() + self.seconds
 
     def poll(self, *, during_pause: bool) -> None:
-        peer, steps = self.process.peer, list(self.calls)
-        while len(self.answers) < len(steps) and (
-            (is_readable := peer.is_readable()) or time.monotonic() > self.deadline
-        ):
+        """Take the answers that have come. If the process has hung or died, that answers every call that is left."""
+        peer = self.process.peer
+        steps = list(self.calls)
+        while len(self.answers) < len(steps):
+            is_readable = peer.is_readable()
+            if not is_readable and time.monotonic() <= self.deadline:
+                return
             try:
                 answer = peer.answer(1 if is_readable else 0)
             except NoAnswerError as error:
+                # The peer was given no time, since the waiting was done here. Name the real limit.
                 stop = Stopped(error.hung, str(error).replace("within 0 s", f"within {self.seconds:g} s", 1))
                 self.answers = dict.fromkeys(steps, Answer(stop, time.monotonic(), None, during_pause)) | self.answers
                 return
             self.deadline = time.monotonic() + self.seconds
             if self._requests:
-                self._take_opening(answer, steps[0], during_pause)
+                self._take_open_or_close(answer, steps[0], during_pause)
                 continue
-            index = answer.get("index") if steps[1:] else 0
+            index = answer.get("index") if len(steps) > 1 else 0
             if type(index) is not int or index not in range(len(steps)) or steps[index] in self.answers:
                 raise peer.protocol_error('each answer to "together" has the "index" of its call, from 0')
             turns = answer["turns"] if type(answer.get("turns")) is int else None
             self.answers[steps[index]] = Answer(peer.parse_outcome(answer), time.monotonic(), turns, during_pause)
 
-    def _take_opening(self, answer: dict[str, Any], step: int, during_pause: bool) -> None:
-        """The contracts say nothing of a `close()` that throws, so only an opening can fail."""
-        trouble = answer.get("error") if "open" in self._requests.pop(0) else None
-        self.process.is_open = self.first.op == REOPEN and not self._requests and trouble is None
+    def _take_open_or_close(self, answer: dict[str, Any], step: int, during_pause: bool) -> None:
+        """Take the answer to a request to close or to open, and send the next request if there is one.
+
+        The contracts say nothing of a `close()` that throws, so only an opening can fail.
+        """
+        request = self._requests.pop(0)
+        error_text = answer.get("error") if "open" in request else None
+        self.process.is_open = self.first.op == REOPEN and not self._requests and error_text is None
         if self._requests:
             self.watch.has_replied = False  # that was only the closing half of a reopen
             if self.process.tracer and not self.watch.struck:
                 self.process.tracer.resume()
             self.process.peer.request(self._requests[0])
         else:
-            outcome = None if trouble is None else Raised(None, _gist(str(trouble)))
+            outcome = None if error_text is None else Raised(None, _error_line(str(error_text)))
             self.answers[step] = Answer(outcome, time.monotonic(), None, during_pause)
 
 
-def _gist(trouble: str) -> str:
-    """Our hosts give a heading and a traceback. The line that is not indented is the error."""
-    lines = [line for line in trouble.splitlines()[1:] if line[:1].strip()]
-    return lines[0] if lines else trouble
-
-
-class Dispatcher:
-    """Runs batches. A tracer's thread wakes it when a pause begins."""
-
-    def __init__(self) -> None:
-        self._alarm, self._bell = os.pipe()
-        self._usual: dict[str, float] = {}
-
-    def wake(self) -> None:
-        with suppress(OSError):
-            os.write(self._bell, b".")
-
-    def run(self, batches: Sequence[Batch], care: float, lock_free: Container[str]) -> None:
-        """Paused calls go on in the order of their steps, each once the rest have returned or seem blocked."""
-        for count, batch in enumerate(batches, 1):
-            if batch.first.overlap == "return":
-                self._wait(batches[: count - 1], care, lock_free)
-            batch.send(self._usual.get(batch.first.op, 0.001))
-            if batch.watch.fault and batch.watch.fault.kind == PAUSE:
-                self._wait(batches[:count], care, lock_free)
-        self._wait(batches, care, lock_free)
-        while paused := [batch for batch in batches if batch.is_paused]:
-            paused[0].resume()
-            self._wait(batches, care, lock_free)
-        if len(batches) == len(batches[0].calls) == 1 and not batches[0].watch.fault:
-            op, took = batches[0].first.op, time.monotonic() - batches[0].start
-            usual = self._usual.get(op, took)
-            self._usual[op] = usual + (min(took, 2 * usual) - usual) / 4
-
-    def _wait(self, batches: Sequence[Batch], care: float, lock_free: Container[str]) -> None:
-        began = moved = time.monotonic()
-        progress = 0
-        while running := [batch for batch in batches if batch.is_running]:
-            is_paused = any(batch.is_paused for batch in batches)
-            waited = [self._alarm, *(batch.process.peer.fileno() for batch in running)]
-            if self._alarm in select.select(waited, [], [], 0.001 if is_paused else 0.02)[0]:
-                os.read(self._alarm, 64)
-            for batch in running:
-                batch.poll(during_pause=is_paused)
-            if not is_paused or any(batch.first.op in lock_free for batch in running):
-                began = moved = time.monotonic()
-                continue
-            now, before, progress = time.monotonic(), progress, sum(batch.progress for batch in running)
-            moved = moved if progress == before else now
-            quiet = care * (0.003 + max(self._usual.get(batch.first.op, 0.005) for batch in running))
-            is_blocked = now > moved + quiet and not any(procfs.is_running(batch.process.pid) for batch in running)
-            if is_blocked or now > min(moved + 10 * quiet, began + _LONGEST_PAUSE):
-                return
-
-    def close(self) -> None:
-        os.close(self._alarm)
-        os.close(self._bell)
+def _error_line(error_text: str) -> str:
+    """Our hosts give a heading and a traceback. After the heading, the first line that is not indented is the error."""
+    lines = [line for line in error_text.splitlines()[1:] if line[:1].strip()]
+    return lines[0] if lines else error_text

@@ -7,7 +7,7 @@ from contextlib import suppress
 from leaseproof.targets.peer import Peer, Spawn
 from leaseproof.targets.process_tree import ProcessTree, kill_trees
 from leaseproof.tracing import seccomp
-from leaseproof.tracing.tracer import Tracer, Watch
+from leaseproof.tracing.tracer import CallWatch, Tracer
 from leaseproof_fuzz.target import TargetError
 
 
@@ -15,7 +15,9 @@ class StartError(TargetError):
     """A process did not load the target, or did not open its folder."""
 
 
-class Process:
+class TargetProcess:
+    """One process of the target, with its tracer if it has one."""
+
     def __init__(self, spawn: Spawn, on_pause: Callable[[], None], *, is_traced: bool) -> None:
         self.tracer = Tracer(on_pause) if is_traced and not seccomp.why_unavailable() else None
         try:
@@ -24,75 +26,89 @@ class Process:
             if self.tracer:
                 self.tracer.started()
         if self.tracer:
-            self.tracer.pid, self.tracer.kill = self.peer.pid, self.peer.tree.kill
+            self.tracer.pid = self.peer.pid
+            self.tracer.kill = self.peer.tree.kill
             self.tracer.replies = f"pipe:[{os.fstat(self.peer.fileno()).st_ino}]"
-        self.is_used = self.is_open = False
-        self.is_shaken = False
-        """Its instance has met an injected error."""
-        self.is_scarred = False
-        """Some instance in it has."""
+        self.is_used = False
+        """Whether a trace has ever run in it."""
+        self.is_open = False
+        """Whether it has an instance of the store open."""
+        self.instance_met_fault = False
+        """Whether that instance has met an injected error or a lost connection. A reopen resets this."""
+        self.has_met_fault = False
+        """Whether any instance in this process has. State that instances share, such as a pool, may be affected."""
 
     @property
     def pid(self) -> int:
         return self.tracer.pid if self.tracer else self.peer.pid
 
-    def watch(self, watch: Watch | None) -> None:
+    def note_fault(self) -> None:
+        self.instance_met_fault = True
+        self.has_met_fault = True
+
+    def watch(self, watch: CallWatch | None) -> None:
         if self.tracer:
             self.tracer.begin(watch)
 
-    def require_sound_tracer(self) -> None:
+    def raise_if_tracer_failed(self) -> None:
         if self.tracer:
-            self.tracer.require_sound()
+            self.tracer.raise_if_failed()
 
     def kill(self) -> None:
-        """With all that it has started."""
+        """Kill the process, and all that it has started."""
         if self.tracer:
             self.tracer.expect_kill()
         self.peer.tree.kill()
 
 
-class Processes:
+class ProcessPool:
+    """Keeps idle processes for the next trace."""
+
     def __init__(self, spawn: Spawn, on_pause: Callable[[], None], *, is_traced: bool = True) -> None:
-        self._spawn, self._on_pause, self._is_traced = spawn, on_pause, is_traced
-        self._idle: list[Process] = []
+        self._spawn = spawn
+        self._on_pause = on_pause
+        self._is_traced = is_traced
+        self._idle: list[TargetProcess] = []
         self._trees: list[ProcessTree] = []
 
     def prepare(self, count: int) -> None:
-        """They load while other work goes on."""
+        """Start processes until this many are idle. They load the target while other work goes on."""
         while len(self._idle) < count:
-            self._idle.append(Process(self._spawn, self._on_pause, is_traced=self._is_traced))
+            self._idle.append(TargetProcess(self._spawn, self._on_pause, is_traced=self._is_traced))
             self._trees.append(self._idle[-1].peer.tree)
 
-    def take(self, timeout: float) -> Process:
+    def take(self, timeout: float) -> TargetProcess:
+        # An idle process has nothing to say, so one that is readable has died or broken the protocol.
         self._drop(lambda process: process.is_used and process.peer.is_readable())
         self.prepare(1)
         process = self._idle[0]
         try:
             process.peer.handshake(timeout)
-            process.require_sound_tracer()
+            process.raise_if_tracer_failed()
         except TargetError as error:
             self._drop(lambda each: each is process)
-            process.require_sound_tracer()
+            process.raise_if_tracer_failed()
             raise StartError(str(error)) from error
         process.is_used = True
         return self._idle.pop(0)
 
-    def give_back(self, process: Process) -> None:
+    def give_back(self, process: TargetProcess) -> None:
         if process.peer.pending_replies or process.is_open:
             process.peer.close()
         else:
             self._idle.insert(0, process)
 
-    def _drop(self, is_unfit: Callable[[Process], bool], grace: float = 0) -> None:
-        for process in list(filter(is_unfit, self._idle)):
+    def _drop(self, should_drop: Callable[[TargetProcess], bool], grace: float = 0) -> None:
+        for process in list(filter(should_drop, self._idle)):
             self._idle.remove(process)
             with suppress(OSError):
                 process.peer.close(grace if process.is_used else 0)
 
-    def drop_scarred(self) -> None:
-        self._drop(lambda process: process.is_scarred)
+    def drop_those_that_met_faults(self) -> None:
+        self._drop(lambda process: process.has_met_fault)
 
     def restart(self) -> None:
+        """Make sure that the next trace gets processes that no trace has run in."""
         self._drop(lambda process: process.is_used)
 
     def drop_all(self) -> None:

@@ -1,5 +1,6 @@
 """What /proc says about another process."""
 
+import ctypes
 import errno
 import os
 import struct
@@ -26,7 +27,7 @@ def is_bad_argument(error: Exception, call: Notification) -> bool:
 
 
 def memory(thread: int, address: int, size: int) -> bytes:
-    """It ends early where the process's memory does."""
+    """Read from the process's memory. The result is short if the readable memory ends first."""
     descriptor = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
     try:
         return os.pread(descriptor, size, address)
@@ -42,7 +43,9 @@ def memory(thread: int, address: int, size: int) -> bytes:
 
 def descriptor_of(call: Notification) -> int:
     position = SYSCALLS[call.syscall].descriptor
-    return _AT_FDCWD if position is None else int(struct.unpack("i", struct.pack("I", call.args[position] % 2**32))[0])
+    if position is None:
+        return _AT_FDCWD
+    return ctypes.c_int(call.args[position]).value  # the argument is a signed int, in a 64-bit register
 
 
 def link_of(call: Notification) -> str:
@@ -52,7 +55,7 @@ def link_of(call: Notification) -> str:
 
 
 def subject_of(call: Notification) -> str:
-    """An absolute path, or a name such as `socket:[7]`."""
+    """What the system call acts on: an absolute path, or a name such as `socket:[7]`."""
     position = SYSCALLS[call.syscall].path
     if position is None:
         return os.readlink(link_of(call))
@@ -64,15 +67,15 @@ def is_on_a_file(call: Notification) -> bool:
     return os.path.isfile(link_of(call))
 
 
-def open_file(call: Notification) -> tuple[int, int]:
+def offset_and_flags(call: Notification) -> tuple[int, int]:
     """The offset and the flags of the call's descriptor."""
     words = Path(f"/proc/{call.thread}/fdinfo/{descriptor_of(call)}").read_text().split()
     return int(words[1]), int(words[3], 8)
 
 
-def extent(write: Notification) -> range:
+def written_range(write: Notification) -> range:
     """The bytes of the file that a write is about to fill. Empty for a call such as `fallocate`."""
-    offset, flags = open_file(write)
+    offset, flags = offset_and_flags(write)
     if flags & os.O_APPEND:
         offset = os.stat(link_of(write)).st_size
     elif write.syscall.startswith("pwrite") and write.args[3] < 2**63:
@@ -86,6 +89,7 @@ def extent(write: Notification) -> range:
 
 
 def descriptors(pid: int) -> dict[int, str]:
+    """What each of the process's descriptors has open. It is empty if the process has ended."""
     found = {}
     with suppress(*_ENDED):
         for name in os.listdir(f"/proc/{pid}/fd"):
@@ -102,7 +106,8 @@ def is_running(pid: int) -> bool:
     """Whether a thread has the processor, or waits for it, for the disk or for our tracer, as opposed to sleeping."""
     with suppress(*_ENDED):
         for thread in Path(f"/proc/{pid}/task").iterdir():
-            if (thread / "stat").read_bytes().rpartition(b") ")[2][:1] in b"RD":
+            state = (thread / "stat").read_bytes().rpartition(b") ")[2][:1]
+            if state in b"RD":  # running, or waiting for the disk
                 return True
             waits_in = (thread / "wchan").read_text()
             if "seccomp" in waits_in or waits_in == "0":  # "0" if it has been woken since

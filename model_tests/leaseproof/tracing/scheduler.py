@@ -12,11 +12,11 @@ from leaseproof.targets.peer import Peer, Spawn
 from leaseproof.targets.process_tree import ProcessTree, kill_trees
 from leaseproof.targets.scratch import Scratch
 from leaseproof.tracing import seccomp
-from leaseproof.tracing.batches import Dispatcher
-from leaseproof.tracing.case import Case, Means
-from leaseproof.tracing.controls import Controls, Played
-from leaseproof.tracing.processes import Processes, StartError
-from leaseproof.tracing.wording import WAYS_OUT
+from leaseproof.tracing.controls import Controls, Playback
+from leaseproof.tracing.dispatcher import Dispatcher
+from leaseproof.tracing.player import PlayerResources, TracePlayer
+from leaseproof.tracing.processes import ProcessPool, StartError
+from leaseproof.tracing.wording import TRACER_ADVICE
 from leaseproof_fuzz.faults.scheduler import FaultRun, Timeouts
 from leaseproof_fuzz.target import Target, TargetError, add_remark
 from leaseproof_spec.core.calls import Call, Fault, Raised
@@ -25,16 +25,21 @@ from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, MOMENT, OLD, POWER_C
 from leaseproof_spec.core.model import AnyModel
 
 _RESTART_SECONDS = 120
-_LEAST_TRIES, _MOST_TRIES, _TRYING_SECONDS = 3, 30, 20
-"""For a trace that fails while signals interrupt its system calls."""
+# How often, and for how long, to retry a trace that fails while signals interrupt its system calls.
+_LEAST_TRIES = 3
+_MOST_TRIES = 30
+_TRYING_SECONDS = 20
 
 
 class _Pools(NamedTuple):
-    new: Processes
-    old: Processes | None
+    new: ProcessPool
+    old: ProcessPool | None
+    """These run the earlier version of the backend, if `--from` names one."""
 
 
 class ProcessScheduler:
+    """The `Scheduler` of any target that can be started as a process."""
+
     def __init__(
         self,
         target: Target,
@@ -45,17 +50,20 @@ class ProcessScheduler:
         log: Callable[[str], None] | None = None,
     ) -> None:
         self.timeouts = Timeouts(timeout, recovery)
-        self._target, self._spawn, self._log = target, spawn, log
+        self._target = target
+        self._spawn = spawn
+        self._log = log
         self._dispatcher = Dispatcher()
-        self._traced, self._untraced = self._pools(old, is_traced=True), self._pools(old, is_traced=False)
+        self._traced = self._pools(old, is_traced=True)
+        self._untraced = self._pools(old, is_traced=False)
         self._controls = Controls()
-        self._operators: list[ProcessTree] = []
-        self._operator: Peer | None = None
-        """Calls `restartServer`. It is not traced, since a server that it starts would inherit the filter."""
+        self._restarter_trees: list[ProcessTree] = []
+        self._restarter: Peer | None = None
+        """The process that calls `restartServer`. It is not traced, or the server would inherit the filter."""
         self._scratch = Scratch()
 
     def _pools(self, old: Spawn | None, *, is_traced: bool) -> _Pools:
-        pool = partial(Processes, on_pause=self._dispatcher.wake, is_traced=is_traced)
+        pool = partial(ProcessPool, on_pause=self._dispatcher.wake, is_traced=is_traced)
         return _Pools(pool(self._spawn), pool(old) if old else None)
 
     @property
@@ -80,19 +88,19 @@ class ProcessScheduler:
             raise UnfitTraceError(why)
         played = self._play_uninterrupted(model, calls, timeouts, explains)
 
-        def play_control(steps: Sequence[Call], *, is_traced: bool) -> Played:
+        def play_control(steps: Sequence[Call], *, is_traced: bool) -> Playback:
             self.restart()
             return self._play(model, steps, timeouts, explains, is_traced=is_traced, log=None)
 
         if not self.why_blind:
-            self._controls.require_tracer_innocent(calls, played, play_control, explains)
+            self._controls.raise_if_caused_by_tracer(calls, played, play_control, explains)
         if played.start_error:
             raise played.start_error
         return played.run
 
     def _play_uninterrupted(
         self, model: AnyModel, calls: Sequence[Call], timeouts: Timeouts, explains: Callable[[FaultRun], bool]
-    ) -> Played:
+    ) -> Playback:
         """A run that fails is discarded if a signal interrupted a system call which was waiting for the tracer.
 
         The store may have hidden the EINTR: `os.path.exists` turns it into False. A run that passes is still a pass.
@@ -108,7 +116,8 @@ class ProcessScheduler:
         raise TargetError(
             f"a trace failed {tries} times, but each time a signal had interrupted a system call that was waiting for "
             "leaseproof's tracer. That can give the store an EINTR which it would never see otherwise, so this is no "
-            f"verdict. Stop the store's timer signal or profiler, or install its handler with SA_RESTART. {WAYS_OUT}"
+            "verdict. Stop the store's timer signal or profiler, or install its handler with SA_RESTART. "
+            + TRACER_ADVICE
         )
 
     def _play(
@@ -120,89 +129,90 @@ class ProcessScheduler:
         *,
         is_traced: bool,
         log: Callable[[str], None] | None,
-    ) -> Played:
+    ) -> Playback:
         new, old = self._traced if is_traced else self._untraced
         faults = [call.fault for call in calls if call.fault]
         if not any(each.kind in (*ERRORS, *CUTS) for each in faults):
-            new.drop_scarred()
+            new.drop_those_that_met_faults()
         if any(call.op == RESTART for call in calls):
-            self._start_operator()
-        is_deadly = any(each.kind in (KILL, *POWER_CUTS) for each in faults)
-        new.prepare(len({call.by for call in calls} - {OLD}) + 2 * is_deadly)
+            self._start_restarter()
+        kills_a_process = any(each.kind in (KILL, *POWER_CUTS) for each in faults)
+        spare_processes = 2 if kills_a_process else 0
+        new.prepare(len({call.by for call in calls} - {OLD}) + spare_processes)
         with self._scratch.folder() as folder:
-            means = Means(self._dispatcher, new, old, self._restart_server, log)
-            case = Case(means, model, calls, folder, timeouts, explains)
+            resources = PlayerResources(self._dispatcher, new, old, self._restart_server, log)
+            player = TracePlayer(resources, model, calls, folder, timeouts, explains)
             try:
-                run = case.play()
+                run = player.play()
                 run.leaves_files = any(files for _, _, files in os.walk(folder))
                 # After an ENOSPC of our own making, the store's errors say nothing about the real disk.
                 is_injected = any(each.kind in ("ENOSPC", "short-write") for each in faults)
                 self._scratch.disk_space.require(
-                    op.outcome for op in (case.before_faults if is_injected else run.history)
+                    op.outcome for op in (player.before_faults if is_injected else run.history)
                 )
-                return Played(run, case.before_faults, case.was_interrupted)
+                return Playback(run, player.before_faults, player.was_interrupted)
             except StartError as error:
                 self._scratch.disk_space.require([Raised(None, str(error))])
-                return Played(FaultRun(), [], case.was_interrupted, error)
+                return Playback(FaultRun(), [], player.was_interrupted, error)
             finally:
-                case.vacate()
-                if case.has_spoilt_processes:
+                player.release()
+                if player.needs_fresh_processes:
                     self.restart()
                     self._target.restart()
                 self._destroy(new, model.contract.name, folder)
 
-    def _destroy(self, processes: Processes, contract: str, folder: str) -> None:
-        """A process that has met a fault may be unable to, so a fresh one gets a turn."""
-        trouble = None
+    def _destroy(self, processes: ProcessPool, contract: str, folder: str) -> None:
+        """Have the target delete the trace's data. If a used process fails to, try once more in a fresh one."""
+        problem = None
         for _ in range(2):
             with suppress(TargetError):
                 process = processes.take(self.timeouts.timeout)
                 try:
                     request = {"close": contract, "dir": folder, "keep": False}
-                    trouble = process.peer.ask(request, self.timeouts.timeout).get("error")
+                    problem = process.peer.ask(request, self.timeouts.timeout).get("error")
                 except NoAnswerError as error:
-                    trouble = str(error)
+                    problem = str(error)
                 finally:
                     processes.give_back(process)
-            if not trouble:
+            if not problem:
                 return
             processes.restart()
-        add_remark(self._target.remarks, f"Closing an instance failed: {trouble}")
+        add_remark(self._target.remarks, f"Closing an instance failed: {problem}")
 
-    def _start_operator(self) -> None:
-        """Ahead of the trace, so that the restart comes before a server has flushed of its own accord."""
-        self._target.restart()  # what it keeps connected would fail the next plain trace
-        if self._operator is None or self._operator.is_readable():
-            self._close_operator()
-            self._operator = self._spawn()
-            self._operators.append(self._operator.tree)
-        self._operator.handshake(self.timeouts.timeout)
-        self._operator.tree.disown_later_children()  # the server must stay
+    def _start_restarter(self) -> None:
+        """Start it before the trace. Loading takes time, in which the server might flush the data that is at stake."""
+        self._target.restart()  # its connections would not survive, and would fail the next trace without faults
+        if self._restarter is None or self._restarter.is_readable():
+            self._close_restarter()
+            self._restarter = self._spawn()
+            self._restarter_trees.append(self._restarter.tree)
+        self._restarter.handshake(self.timeouts.timeout)
+        self._restarter.tree.disown_later_children()  # the server must stay
 
     def _restart_server(self) -> None:
-        assert self._operator
+        assert self._restarter
         try:
-            trouble = self._operator.ask({RESTART: True}, _RESTART_SECONDS).get("error")
+            problem = self._restarter.ask({RESTART: True}, _RESTART_SECONDS).get("error")
         except NoAnswerError as error:
-            trouble = str(error)
+            problem = str(error)
         self._traced.new.restart()
-        if trouble:
-            raise TargetError(f"{RESTART} failed: {trouble}")
+        if problem:
+            raise TargetError(f"{RESTART} failed: {problem}")
 
-    def _close_operator(self) -> None:
-        operator, self._operator = self._operator, None
-        if operator:
-            operator.close()
+    def _close_restarter(self) -> None:
+        restarter, self._restarter = self._restarter, None
+        if restarter:
+            restarter.close()
 
     def restart(self) -> None:
         for processes in filter(None, (*self._traced, *self._untraced)):
             processes.restart()
 
     def close(self) -> None:
-        with ExitStack() as stack:  # last to first, and each even if another is interrupted
+        with ExitStack() as stack:  # these run from last to first, and all run even if one is interrupted
             stack.callback(self._scratch.close)
             stack.callback(self._dispatcher.close)
-            stack.callback(kill_trees, self._operators)
-            stack.callback(self._close_operator)
+            stack.callback(kill_trees, self._restarter_trees)
+            stack.callback(self._close_restarter)
             for processes in filter(None, (*self._traced, *self._untraced)):
                 stack.callback(processes.close)

@@ -16,52 +16,65 @@ from typing import NamedTuple
 
 
 class Syscall(NamedTuple):
+    """How to read one kind of system call."""
+
     point: str
+    """The name of its points, which similar system calls share: `pwrite64` is a "write"."""
     descriptor: int | None = None
-    """The position of the argument that has it. Beside a path, that is the folder which the path starts from."""
+    """The index of the argument that is a descriptor. If there is a path too, it is relative to this descriptor."""
     path: int | None = None
+    """The index of the argument that is a path."""
 
 
-def _each(names: str, *how: str | int | None) -> dict[str, Syscall]:
-    return dict.fromkeys(names.split(), Syscall._make((*how, None, None)[:3]))
+def _each(names: str, point: str, *, descriptor: int | None = None, path: int | None = None) -> dict[str, Syscall]:
+    return dict.fromkeys(names.split(), Syscall(point, descriptor, path))
 
 
 SYSCALLS = {
-    **_each("open creat", "open", None, 0),
-    **_each("openat openat2", "open", 0, 1),
-    **_each("stat lstat access", "stat", None, 0),
-    **_each("newfstatat statx faccessat faccessat2", "stat", 0, 1),
-    **_each("read readv pread64 preadv preadv2 recvfrom recvmsg", "read", 0),
-    **_each("getdents64", "list", 0),
-    **_each("write writev pwrite64 pwritev pwritev2 sendto sendmsg sendfile fallocate", "write", 0),
-    **_each("copy_file_range", "write", 2),
-    **_each("fsync fdatasync syncfs", "sync", 0),
+    **_each("open creat", "open", path=0),
+    **_each("openat openat2", "open", descriptor=0, path=1),
+    **_each("stat lstat access", "stat", path=0),
+    **_each("newfstatat statx faccessat faccessat2", "stat", descriptor=0, path=1),
+    **_each("read readv pread64 preadv preadv2 recvfrom recvmsg", "read", descriptor=0),
+    **_each("getdents64", "list", descriptor=0),
+    **_each("write writev pwrite64 pwritev pwritev2 sendto sendmsg sendfile fallocate", "write", descriptor=0),
+    **_each("copy_file_range", "write", descriptor=2),
+    **_each("fsync fdatasync syncfs", "sync", descriptor=0),
     **_each("sync msync", "sync"),
-    **_each("ftruncate", "truncate", 0),
-    **_each("truncate", "truncate", None, 0),
-    **_each("rename", "rename", None, 1),
-    **_each("renameat renameat2", "rename", 2, 3),
-    **_each("link symlink", "link", None, 1),
-    **_each("linkat", "link", 2, 3),
-    **_each("symlinkat", "link", 1, 2),
-    **_each("unlink", "unlink", None, 0),
-    **_each("unlinkat", "unlink", 0, 1),
-    **_each("rmdir", "rmdir", None, 0),
-    **_each("mkdir", "mkdir", None, 0),
-    **_each("mkdirat", "mkdir", 0, 1),
-    **_each("flock fcntl", "lock", 0),
-    **_each("connect", "connect", 0),
+    **_each("ftruncate", "truncate", descriptor=0),
+    **_each("truncate", "truncate", path=0),
+    **_each("rename", "rename", path=1),
+    **_each("renameat renameat2", "rename", descriptor=2, path=3),
+    **_each("link symlink", "link", path=1),
+    **_each("linkat", "link", descriptor=2, path=3),
+    **_each("symlinkat", "link", descriptor=1, path=2),
+    **_each("unlink", "unlink", path=0),
+    **_each("unlinkat", "unlink", descriptor=0, path=1),
+    **_each("rmdir", "rmdir", path=0),
+    **_each("mkdir", "mkdir", path=0),
+    **_each("mkdirat", "mkdir", descriptor=0, path=1),
+    **_each("flock fcntl", "lock", descriptor=0),
+    **_each("connect", "connect", descriptor=0),
 }
 
-_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
-_NOTIFICATION, _RESPONSE = struct.Struct("=QIIiIQ6Q"), struct.Struct("=QqiI")
-_NO_NEW_PRIVS, _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 38, 1, 8, 32
+# From <linux/seccomp.h> and <linux/prctl.h>.
+_RECEIVE = 0xC0502100  # SECCOMP_IOCTL_NOTIF_RECV
+_SEND = 0xC0182101  # SECCOMP_IOCTL_NOTIF_SEND
+_SET_FLAGS = 0x40082104  # SECCOMP_IOCTL_NOTIF_SET_FLAGS
+_NOTIFICATION = struct.Struct("=QIIiIQ6Q")  # struct seccomp_notif
+_RESPONSE = struct.Struct("=QqiI")  # struct seccomp_notif_resp
+_NO_NEW_PRIVS = 38  # PR_SET_NO_NEW_PRIVS
+_SET_MODE_FILTER = 1  # SECCOMP_SET_MODE_FILTER
+_NEW_LISTENER = 8  # SECCOMP_FILTER_FLAG_NEW_LISTENER
+_WAIT_KILLABLE = 32  # SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, since Linux 5.19
 _AT_EMPTY_PATH = 0x1000
 _HANDOVER = socket.MSG_DONTROUTE
 """Marks the one `sendmsg` that must not wait for us, since it brings us the listener."""
 
 
 class Notification(NamedTuple):
+    """A system call that waits for our answer."""
+
     id: int
     thread: int
     syscall: str
@@ -72,7 +85,10 @@ class Notification(NamedTuple):
 
 class _Filter(NamedTuple):
     program: bytes
+    """The compiled BPF program."""
     names: dict[int, str]
+    """The name of each intercepted system call, by its number on this architecture."""
+    # The numbers of two system calls that libc has no function for.
     seccomp: int
     pidfd_getfd: int
 
@@ -85,6 +101,7 @@ def _filter() -> _Filter:
         return int(seccomp.resolve_syscall(seccomp.Arch.NATIVE, name))
 
     locks = (fcntl.F_SETLK, fcntl.F_SETLKW, fcntl.F_OFD_SETLK, fcntl.F_OFD_SETLKW)
+    # These are intercepted only with certain arguments: to take a lock, to stat a path, or to send ordinary data.
     conditions = {
         "fcntl": [[seccomp.Arg(1, seccomp.EQ, command)] for command in locks],
         "newfstatat": [[seccomp.Arg(3, seccomp.MASKED_EQ, _AT_EMPTY_PATH, 0)]],
@@ -110,27 +127,34 @@ def _libc() -> ctypes.CDLL:
 
 
 def installer(handover: socket.socket) -> Callable[[], None]:
-    """What a child runs between fork and exec. It must import nothing, as nobody answers yet."""
-    made, libc = _filter(), _libc()
-    code = ctypes.create_string_buffer(made.program)
-    program = struct.pack("HP", len(made.program) // 8, ctypes.addressof(code))
+    """Return the function that a child runs between fork and exec, to install the filter and send us its listener.
 
-    def install(keep: object = code) -> None:
+    That function must import nothing, since nobody answers its system calls yet.
+    """
+    compiled = _filter()
+    libc = _libc()
+    code = ctypes.create_string_buffer(compiled.program)
+    program = struct.pack("HP", len(compiled.program) // 8, ctypes.addressof(code))
+
+    def install(keep_alive: object = code) -> None:  # `program` has only the address of `code`
         libc.prctl(_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
         for flags in (_NEW_LISTENER | _WAIT_KILLABLE, _NEW_LISTENER):
-            if (listener := libc.syscall(made.seccomp, _SET_MODE_FILTER, flags, program)) >= 0:
+            listener = libc.syscall(compiled.seccomp, _SET_MODE_FILTER, flags, program)
+            if listener >= 0:
                 rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))
                 handover.sendmsg([b"."], [rights], _HANDOVER)
                 os.close(listener)  # if ours is lost, its system calls must fail, and not wait for ever
                 return
         refusal = ctypes.get_errno()
-        handover.send(bytes([refusal]))  # the parent learns nothing of an exception but that there was one
+        handover.send(bytes([refusal]))  # subprocess does not pass an exception's details to the parent
         raise OSError(refusal, "seccomp")
 
     return install
 
 
 class Listener:
+    """Our end of one filter, from which we read system calls and answer them."""
+
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._last_id: int | None = None
@@ -138,8 +162,9 @@ class Listener:
             fcntl.ioctl(descriptor, _SET_FLAGS, 1)
 
     def __iter__(self) -> Iterator[Notification]:
-        """Until the last process under the filter has ended."""
-        poll, names = select.poll(), _filter().names
+        """Yield each intercepted system call, until the last process under the filter has ended."""
+        names = _filter().names
+        poll = select.poll()
         poll.register(self._descriptor, select.POLLIN)
         while poll.poll()[0][1] & select.POLLIN:
             buffer = bytearray(_NOTIFICATION.size)
@@ -154,7 +179,7 @@ class Listener:
             yield Notification(key, thread, names[number], tuple(args), follows_a_gap)
 
     def answer(self, notification: Notification, error: int | None = None) -> bool:
-        """With None the system call goes ahead. With 0 it succeeds without being made.
+        """With None the system call goes ahead. With 0 it succeeds without being made. With an errno it fails.
 
         Gives False if the caller no longer waits, because it was interrupted or killed.
         """
@@ -187,6 +212,7 @@ def shut_down(pid: int, descriptor: int) -> bool:
 
 @cache
 def why_unavailable() -> str | None:
+    """Why system calls cannot be intercepted here, or None if they can."""
     if os.environ.get("LEASEPROOF_NO_SECCOMP"):
         return "LEASEPROOF_NO_SECCOMP is set"
     if sys.platform != "linux":

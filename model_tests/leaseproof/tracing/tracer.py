@@ -1,6 +1,7 @@
-"""Watches one process of a target from a thread of ours: lists the points of a call, and strikes at one of them.
+"""Intercepts the system calls of one process of a target, from a thread of ours, and injects a fault at one of them.
 
-A system call on anything but the case's folder, or a socket that the process connected, always goes ahead untouched.
+A "point" is a system call on the trace's folder, or on a socket that the process has connected. The tracer lists the
+points that each call reaches. Any other system call always goes ahead untouched.
 """
 
 import errno
@@ -17,20 +18,21 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from leaseproof.tracing import procfs, seccomp
-from leaseproof.tracing.power import Disk
+from leaseproof.tracing.power import DiskModel
 from leaseproof.tracing.seccomp import SYSCALLS, Listener, Notification
-from leaseproof.tracing.wording import WAYS_OUT
+from leaseproof.tracing.wording import TRACER_ADVICE
 from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Fault
-from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, PAUSE, POWER_CUTS
+from leaseproof_spec.core.faults import ERRORS, KILL, PAUSE, POWER_CUTS
 
 _LASTING_SECONDS = 1
 """A store that retries until it succeeds is not hanging, so even a lasting error is lifted in the end."""
 _MOST_POINTS = 2_000
 _AT_REMOVEDIR = 0x200
-_RWF_SYNCS = 0x6
+_RWF_SYNCS = 0x6  # RWF_DSYNC | RWF_SYNC
 _LATER = -1
+"""In place of an answer: the system call is left waiting."""
 
 
 class _Visit(NamedTuple):
@@ -41,25 +43,37 @@ class _Visit(NamedTuple):
     answer: int | None
 
 
+class _ShortWrite(NamedTuple):
+    """A write that is being cut short by a lowered limit on the size of files."""
+
+    thread: int
+    pid: int
+    original_limit: tuple[int, int]
+
+
 @dataclass(eq=False)
-class Watch:
-    """One call, or several that one process makes together."""
+class CallWatch:
+    """The fault to inject into one call of the store, or one batch of calls, and what the tracer has seen of it."""
 
     folder: str
     fault: Fault | None = None
-    disk: Disk | None = None
+    disk: DiskModel | None = None
     points: list[FaultPoint] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+    """How many points of each name it has reached."""
     struck: FaultPoint | None = None
+    """Where the fault struck, once it has."""
     struck_at: float = 0
     held: list[Notification] = field(default_factory=list)
-    left_behind: list[str] = field(default_factory=list)
+    """The system calls that we are leaving to wait."""
+    undeleted: list[str] = field(default_factory=list)
     """The files that an error kept it from removing."""
     has_replied: bool = False
+    """Whether the process has begun to write its answer to us."""
     unwritten: int = 0
-    """The rest of a write that was cut short. Offered again, it fails, or a library's own retry would hide it all."""
+    """How many bytes a short write left. We fail the write of those, or a library's retry would hide the fault."""
     latest: dict[int, _Visit] = field(default_factory=dict)
-    """By thread."""
+    """The last point of each thread."""
     withdrawn: set[int] = field(default_factory=set)
     """The ids of the system calls that no longer waited when we answered them."""
     was_interrupted: bool = False
@@ -68,34 +82,36 @@ class Watch:
 
 class Tracer:
     def __init__(self, on_pause: Callable[[], None]) -> None:
-        self.watch: Watch | None = None
+        self.watch: CallWatch | None = None
         self.kill: Callable[[], None] = lambda: None
         """Ends the process and all that it has started."""
         self.pid = 0
-        """Of the process that last reached a point. Behind a wrapper script, that is not the group's leader."""
+        """The process that last reached a point. Behind a wrapper script, it is not the one that we started."""
         self.replies = ""
-        """The name of the pipe that it answers on."""
+        """The name in /proc of the pipe on which the process answers us."""
         self._on_pause = on_pause
         self._handover, self._theirs = socket.socketpair()
         self.install = seccomp.installer(self._theirs)
+        """The child must run this between fork and exec."""
         self._sockets: set[str] = set()
+        """The sockets that the process has connected, by their names in /proc."""
         self._used: set[str] = set()
-        """The sockets that have served this case."""
+        """The sockets that it has used during this trace."""
         self._cut: set[str] = set()
-        self._doomed: set[str] = set()
+        """The sockets whose connection we have cut. Every later use of one fails."""
+        self._losing_reply: set[str] = set()
         """The sockets whose next reply is to be lost."""
-        self._limit: tuple[int, int, tuple[int, int]] | None = None
-        """The thread whose write is being cut short, its process, and the limit to give back."""
+        self._short_write: _ShortWrite | None = None
         self._failure: Exception | None = None
         self._is_killed = False
         self._lock = threading.Lock()
         threading.Thread(target=self._serve, daemon=True).start()
 
     def started(self) -> None:
-        """The child has been made, or could not be."""
+        """Call this after trying to start the child, whether or not that worked."""
         self._theirs.close()
 
-    def require_sound(self) -> None:
+    def raise_if_failed(self) -> None:
         """Raises `TargetError` if we have failed to follow a system call. What the process did then proves nothing."""
         with self._lock:
             error = self._failure
@@ -105,7 +121,7 @@ class Tracer:
                 hint = " A process that is setuid, or not dumpable, cannot be traced."
             raise TargetError(
                 f"leaseproof's tracer of system calls failed, which is no fault of the store: "
-                f"{type(error).__name__}: {error}.{hint} {WAYS_OUT}"
+                f"{type(error).__name__}: {error}.{hint} {TRACER_ADVICE}"
             ) from error
 
     def _serve(self) -> None:
@@ -149,7 +165,7 @@ class Tracer:
                 self._answer(call, answer)
 
     def _answer(self, call: Notification, answer: int | None = None) -> bool:
-        """Before Linux 5.19, a signal can withdraw even a system call that we have read."""
+        """Return False if the call no longer waits. Before Linux 5.19, a signal can withdraw one that we have read."""
         if self._listener.answer(call, answer):
             return True
         self._note_interruption()
@@ -162,13 +178,14 @@ class Tracer:
             self.watch.was_interrupted = True
 
     def expect_kill(self) -> None:
-        """A kill withdraws system calls too, but nobody lives to see an error."""
+        """Call this before a kill, which withdraws system calls but must not count as an interruption."""
         self._is_killed = True
 
-    def begin(self, watch: Watch | None) -> None:
+    def begin(self, watch: CallWatch | None) -> None:
+        """Start to watch another call, or with None end the trace. Whatever is still held goes ahead."""
         with self._lock:
             self._release()
-            self._doomed.clear()
+            self._losing_reply.clear()
             self.watch = watch
             if not watch:
                 self._used.clear()
@@ -182,7 +199,10 @@ class Tracer:
             self._answer(self.watch.held.pop(0))
 
     def cut_all(self) -> int:
-        """How many connections it had. One that cannot be ended from outside fails when it is next used."""
+        """Cut each connection that this trace has used, and return how many there were.
+
+        One that cannot be ended from outside fails when it is next used.
+        """
         with self._lock:
             found = {fd: name for fd, name in procfs.descriptors(self.pid).items() if name in self._used}
             for descriptor, name in found.items():
@@ -191,11 +211,10 @@ class Tracer:
             return len(found)
 
     def _decide(self, call: Notification) -> int | None:
-        """An errno, 0 for success, None to go ahead, or `_LATER`."""
-        name, watch = SYSCALLS[call.syscall].point, self.watch
-        if self._limit and (call.thread == self._limit[0] or (name == "write" and procfs.is_on_a_file(call))):
-            (_, pid, limit), self._limit = self._limit, None
-            resource.prlimit(pid, resource.RLIMIT_FSIZE, limit)
+        """How to answer: an errno to fail with, 0 to succeed without making the call, None to make it, or `_LATER`."""
+        name = SYSCALLS[call.syscall].point
+        watch = self.watch
+        self._end_short_write(call, name)
         if not (watch or self._cut or name == "connect"):
             return None
         if call.syscall in ("sync", "msync", "syncfs") and watch and watch.disk:
@@ -211,32 +230,42 @@ class Tracer:
         watch.has_replied |= subject == self.replies
         if not f"{subject}/".startswith(f"{watch.folder}/"):
             return None
-        answer = self._at_point(watch, call, _refined(call, name, subject), subject[len(watch.folder) + 1 :] or ".")
+        relative_path = subject[len(watch.folder) + 1 :] or "."
+        answer = self._at_point(watch, call, _point_name(call, name, subject), relative_path)
         return self._on_disk(watch, call, name) if answer is None else answer
 
+    def _end_short_write(self, call: Notification, name: str) -> None:
+        """Put the limit back once the short write is over, or before another thread's write could run into it."""
+        short = self._short_write
+        if short and (call.thread == short.thread or (name == "write" and procfs.is_on_a_file(call))):
+            self._short_write = None
+            resource.prlimit(short.pid, resource.RLIMIT_FSIZE, short.original_limit)
+
     def _on_socket(self, call: Notification, name: str, subject: str) -> int | None:
-        if subject in self._cut or (name == "read" and subject in self._doomed):
-            return self._sever(call)
+        if subject in self._cut or (name == "read" and subject in self._losing_reply):
+            return self._cut_connection(call)
         if name == "read" or not self.watch:
             return None
         self._used.add(subject)
         return self._at_point(self.watch, call, "connect" if name == "connect" else "send", "")
 
-    def _sever(self, call: Notification) -> int:
+    def _cut_connection(self, call: Notification) -> int:
         self._cut.add(procfs.subject_of(call))
         seccomp.shut_down(procfs.process_of(call.thread), procfs.descriptor_of(call))
         return errno.ECONNREFUSED if call.syscall == "connect" else errno.ECONNRESET
 
-    def _on_disk(self, watch: Watch, call: Notification, name: str) -> int | None:
+    def _on_disk(self, watch: CallWatch, call: Notification, name: str) -> int | None:
+        """Tell the model of the disk what this system call makes durable."""
         if watch.disk and name == "write":
             is_flagged = call.syscall == "pwritev2" and call.args[5] & _RWF_SYNCS
-            if is_flagged or procfs.open_file(call)[1] & os.O_DSYNC:
+            if is_flagged or procfs.offset_and_flags(call)[1] & os.O_DSYNC:
                 watch.disk.write_through(procfs.link_of(call))
         if watch.disk and name == "sync":
             watch.disk.flush(procfs.link_of(call))
-        return 0 if name == "sync" else None  # nothing here can tell a real flush from none, and it is slow
+        # A real flush is slow, and changes nothing that a trace can observe. So it only seems to succeed.
+        return 0 if name == "sync" else None
 
-    def _at_point(self, watch: Watch, call: Notification, name: str, where: str) -> int | None:
+    def _at_point(self, watch: CallWatch, call: Notification, name: str, where: str) -> int | None:
         """A system call that is made again after a signal is the same point, and gets the same answer."""
         before = watch.latest.get(call.thread)
         is_alike = before is not None and (before.call.syscall, before.where) == (call.syscall, where)
@@ -251,9 +280,10 @@ class Tracer:
         watch.latest[call.thread] = _Visit(call, where, answer)
         return answer
 
-    def _at_new_point(self, watch: Watch, call: Notification, name: str, where: str) -> int | None:
+    def _at_new_point(self, watch: CallWatch, call: Notification, name: str, where: str) -> int | None:
         watch.counts[name] += 1
-        point, fault = FaultPoint(name, watch.counts[name], where), watch.fault
+        point = FaultPoint(name, watch.counts[name], where)
+        fault = watch.fault
         if not watch.points:
             self.pid = procfs.process_of(call.thread)
         if len(watch.points) < _MOST_POINTS:
@@ -261,9 +291,11 @@ class Tracer:
         if not fault:
             return None
         if watch.held or (watch.has_replied and fault.at is None and fault.kind in (KILL, *POWER_CUTS)):
-            watch.held.append(call)  # the whole process stands still, and no write slips in behind its answer
+            # A pause stops every thread. And if the process is to be killed as soon as it has answered, no later write
+            # may get through first.
+            watch.held.append(call)
             return _LATER
-        if watch.unwritten and name == "write" and len(procfs.extent(call)) == watch.unwritten:
+        if watch.unwritten and name == "write" and len(procfs.written_range(call)) == watch.unwritten:
             watch.unwritten = 0
             return errno.ENOSPC
         if watch.struck:
@@ -272,18 +304,19 @@ class Tracer:
             return self._fail(watch, kind, point) if lasts and name in ERRORS[kind] else None
         if (name, point.nth) != (fault.at, fault.nth):
             return None
-        watch.struck, watch.struck_at = point, time.monotonic()
+        watch.struck = point
+        watch.struck_at = time.monotonic()
         return self._strike(watch, call, fault.kind, point)
 
-    def _strike(self, watch: Watch, call: Notification, kind: str, point: FaultPoint) -> int | None:
+    def _strike(self, watch: CallWatch, call: Notification, kind: str, point: FaultPoint) -> int | None:
         if kind == PAUSE:
             watch.held.append(call)
             self._on_pause()
             return _LATER
-        if kind == CUTS[0]:
-            return self._sever(call)
-        if kind == CUTS[1]:
-            self._doomed.add(procfs.subject_of(call))
+        if kind == "cut":
+            return self._cut_connection(call)
+        if kind == "cut-reply":
+            self._losing_reply.add(procfs.subject_of(call))
             return None
         if kind == "short-write":
             return self._shorten(watch, call)
@@ -295,26 +328,34 @@ class Tracer:
             os.kill(call.thread, signal.SIGKILL)  # it gets no answer, so it must end even if it has lost its tag
         return _LATER
 
-    def _fail(self, watch: Watch, kind: str, point: FaultPoint) -> int:
+    def _fail(self, watch: CallWatch, kind: str, point: FaultPoint) -> int:
         if point.name in ("unlink", "rmdir"):
-            watch.left_behind.append(os.path.join(watch.folder, point.where))
+            watch.undeleted.append(os.path.join(watch.folder, point.where))
         return int(getattr(errno, kind))
 
-    def _shorten(self, watch: Watch, write: Notification) -> int | None:
-        """The kernel itself cuts a write short at a process's limit. That is lifted before any other write."""
-        extent = procfs.extent(write)
+    def _shorten(self, watch: CallWatch, write: Notification) -> int | None:
+        """Lower the process's limit on the size of files, so that the kernel itself writes only half of the bytes."""
+        extent = procfs.written_range(write)
         if len(extent) < 2:
             return errno.ENOSPC
         pid = procfs.process_of(write.thread)
         before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
         resource.prlimit(pid, resource.RLIMIT_FSIZE, (extent[len(extent) // 2], before[1]))
-        self._limit, watch.unwritten = (write.thread, pid, before), len(extent) - len(extent) // 2
+        self._short_write = _ShortWrite(write.thread, pid, before)
+        watch.unwritten = len(extent) - len(extent) // 2
         return None
 
 
-def _refined(call: Notification, name: str, path: str) -> str:
-    """To open a file that is there already needs no space, and changes nothing."""
-    flags = call.args[1 + (call.syscall == "openat")] if call.syscall in ("open", "openat") else 0
+def _point_name(call: Notification, name: str, path: str) -> str:
+    """The name of the point, told more exactly from the arguments.
+
+    An open that creates a file is a "create". Unlike opening one that is there, it needs space and changes the disk.
+    """
+    flags = 0
+    if call.syscall == "open":
+        flags = call.args[1]
+    elif call.syscall == "openat":
+        flags = call.args[2]
     if flags & (os.O_TRUNC | os.O_EXCL) or (flags & os.O_CREAT and not os.path.lexists(path)):
         return "create"
     if call.syscall == "unlinkat" and call.args[2] & _AT_REMOVEDIR:

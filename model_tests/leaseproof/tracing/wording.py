@@ -1,11 +1,12 @@
-"""What was done to a call, for a person."""
+"""Describes an injected fault, for the line under a call in a report."""
 
 from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_spec.core.calls import Fault
 
-WAYS_OUT = (
+TRACER_ADVICE = (
     "Leave out the phase that fails with --skip PHASE, or set LEASEPROOF_NO_SECCOMP=1 to check without the tracer."
 )
+"""The advice that ends each error which is the tracer's fault."""
 
 _AT_A_POINT = {
     "pause": "paused before {}, while the others ran",
@@ -20,6 +21,7 @@ _AT_A_POINT = {
 
 
 def describe(fault: Fault, point: FaultPoint | None, has_struck: bool) -> str:
+    """`point` is where the fault struck, or None if it struck after the call had returned."""
     if not has_struck:
         return f"the {fault.kind} did not strike: the call never reached its point"
     text = _AT_A_POINT.get(fault.kind, f"{{}} failed with {fault.kind}")

@@ -52,7 +52,8 @@ def _blocks(report: Comparison) -> Iterator[Block]:
 
 
 def _difference_section(entry: SavedDifference) -> Section:
-    difference, term = entry.difference, entry.difference.term
+    difference = entry.difference
+    term = entry.difference.term
     tone = Tone.BAD if entry.kind == "violation" else Tone.WARNING
     if difference.broken_by:
         title = f"{term.name}: a violation by {' and '.join(SIDES[side] for side in difference.broken_by)}"

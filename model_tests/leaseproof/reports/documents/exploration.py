@@ -80,7 +80,8 @@ def _summary(report: Exploration, explorer: Explorer) -> str:
 
 def _setup(explorer: Explorer) -> Iterator[Block]:
     """The bounds, assumptions, fairness and readings under which the design was explored."""
-    design, setup = explorer.design, explorer.setup
+    design = explorer.design
+    setup = explorer.setup
     bounds = [DataRow([f"{name}={setup[bound]}", bound.meaning]) for name, bound in design.bounds.items()]
     yield _glossary("Bounds", "Bound", bounds)
 

@@ -15,7 +15,8 @@ _MOST_CHARACTERS = 300
 def state_changes(failure: Failure, indices: range) -> list[str]:
     """A line for each part of the state that the steps with these indices changed."""
     assert failure.diagnosis
-    mismatch, contract = failure.diagnosis.mismatch, failure.model.contract
+    mismatch = failure.diagnosis.mismatch
+    contract = failure.model.contract
     # The spec has no state after the last call, which it does not allow.
     if indices.stop == len(mismatch.calls) or len(mismatch.calls) > LONG_TRACE:
         return []

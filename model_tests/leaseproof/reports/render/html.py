@@ -162,7 +162,8 @@ def _timeline(block: Steps | Timeline, order: Sequence[int], tone: Tone) -> Iter
 
     rows = []
     for number, index in enumerate(shown, first + 1):
-        step, timing = block.steps[index], block.timings[index]
+        step = block.steps[index]
+        timing = block.timings[index]
         is_marked = index == block.marked
         label = f"{number} unexplained" if is_marked and tone is Tone.BAD else str(number)
         end = f"{timing.end:.2f}" if timing.end < math.inf else "?"
@@ -179,7 +180,8 @@ def _chart(timings: Sequence[Timing], tones: Sequence[Tone], first_number: int) 
     unit = 100 / max(len(moments) - 0.5, 1)
     lanes = defaultdict(list)
     for number, (timing, tone) in enumerate(zip(timings, tones, strict=True), first_number):
-        start, end = moments.index(timing.start), moments.index(timing.end)
+        start = moments.index(timing.start)
+        end = moments.index(timing.end)
         left = round(start * unit, 2)
         width = round((end - start + 0.5) * unit, 2)
         lanes[timing.process].append(Bar(number, timing.label, left, width, tone))

@@ -197,7 +197,8 @@ def _timeline(timeline: Timeline, tone: Tone) -> Iterator[Text]:
     if first:
         yield line(f"  ... {first:,} earlier calls, in the saved history ...", "dim")
     for index in range(first, len(timeline.steps)):
-        step, timing = timeline.steps[index], timeline.timings[index]
+        step = timeline.steps[index]
+        timing = timeline.timings[index]
         end = f"{timing.end:.2f} ms" if timing.end < math.inf else "?"
         interval = f"{timing.start:9.2f} .. {end}"
         call = f"{timing.process:>4} {interval:26} {step.action} -> {step.outcomes[0]}"

@@ -1,23 +1,27 @@
-"""One trace with faults, played on one folder. This decides which outcomes are unknown, and when a store is stuck."""
+"""Plays one trace with faults on one folder, and records the history of its calls.
+
+A call that a fault struck may or may not have taken effect. The history says so by giving it no end, which is written
+`end=math.inf`. This module decides which calls those are, which to retry, and when a store counts as stuck.
+"""
 
 import math
 import os
 import re
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from leaseproof.targets.channel import NoAnswerError
 from leaseproof.targets.process_tree import living_processes
 from leaseproof.tracing import procfs
-from leaseproof.tracing.batches import Answer, Batch, Dispatcher
-from leaseproof.tracing.power import Disk
-from leaseproof.tracing.processes import Process, Processes, StartError
-from leaseproof.tracing.tracer import Watch
-from leaseproof.tracing.wording import WAYS_OUT, describe
+from leaseproof.tracing.batches import Answer, CallBatch
+from leaseproof.tracing.dispatcher import Dispatcher
+from leaseproof.tracing.leaks import LeakDetector
+from leaseproof.tracing.power import DiskModel
+from leaseproof.tracing.processes import ProcessPool, StartError, TargetProcess
+from leaseproof.tracing.tracer import CallWatch
+from leaseproof.tracing.wording import TRACER_ADVICE, describe
 from leaseproof_fuzz.faults.scheduler import FaultRun, Timeouts
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import (
@@ -35,64 +39,71 @@ from leaseproof_spec.core.calls import (
 from leaseproof_spec.core.faults import CLOSE, CUTS, ERRORS, KILL, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, groups
 from leaseproof_spec.core.model import AnyModel
 
-_HEALING_SECONDS = 1.5
+_RECONNECT_SECONDS = 1.5
 """An instance that has met an error gets this long to reconnect, before it is reopened."""
 _NOTICING_SECONDS = 0.05
-_LEAKED = 24
-"""So many more descriptors than at the first step are no pool or cache."""
+"""How long a store gets to notice that its idle connections were cut."""
 _EINTR = re.compile(r"EINTR|interrupted", re.IGNORECASE)
 
 
-class Means(NamedTuple):
+class PlayerResources(NamedTuple):
+    """What the scheduler lends to each trace."""
+
     dispatcher: Dispatcher
-    new: Processes
-    old: Processes | None
+    new: ProcessPool
+    old: ProcessPool | None
+    """These run the earlier version of the backend, in a test of an upgrade."""
     restart_server: Callable[[], None]
     log: Callable[[str], None] | None
 
 
-class _EndedError(Exception):
+class _TraceEndedError(Exception):
     """Nothing more can be learnt from this trace."""
 
 
-class Case:
+class TracePlayer:
     def __init__(
         self,
-        means: Means,
+        resources: PlayerResources,
         model: AnyModel,
         calls: Sequence[Call],
         folder: str,
         timeouts: Timeouts,
         explains: Callable[[FaultRun], bool],
     ) -> None:
-        self._means, self._model, self._calls, self._folder = means, model, calls, folder
-        self._timeouts, self._explains = timeouts, explains
+        """`explains` says whether the spec permits a run."""
+        self._resources = resources
+        self._model = model
+        self._calls = calls
+        self._folder = folder
+        self._timeouts = timeouts
+        self._explains = explains
         self._cautions = model.contract.terms.cautions
         self._run = FaultRun()
-        self._processes: dict[str, Process] = {}
-        self._participants: set[Process] = set()
-        """Also those that have closed or ended, since a daemon that one of them started may still use the folder."""
-        self._watches: list[Watch] = []
+        self._processes: dict[str, TargetProcess] = {}
+        """The live processes, by their names in the trace."""
+        self._participants: set[TargetProcess] = set()
+        """Every process of this trace, even one that has ended: a daemon that it started may still use the folder."""
+        self._watches: list[CallWatch] = []
         self.before_faults: list[Invocation] = []
         """The part of the history that no fault but a pause can have touched."""
-        self.has_spoilt_processes = False
+        self.needs_fresh_processes = False
         """A daemon was killed or a call threw EINTR, so a process that lives on may fail the next trace for that."""
         self._seen: list[Outcome] = [None] * (len(calls) + 1)
+        """The outcome of each step, for later calls whose arguments refer to it."""
         self._began = time.monotonic()
-        self._is_troubled = False
-        """A fault has struck, so a store may wait or throw for a while."""
-        self._errors: dict[int, str] = {}
+        self._has_fault_struck = False
+        """Whether a fault has struck. From then on, a store may wait or throw for a while."""
+        self._last_errors: dict[int, str] = {}
         """By step, what its last attempt threw."""
-        self._seeks_leaks = calls[-1].op == CLOSE
-        self._descriptors: dict[Process, int] = {}
-        self._growth: Counter[str] = Counter()
-        self._keeping_alive: Counter[str] = Counter()
+        # A trace that ends by closing its instance is a test for leaks.
+        self._leaks = LeakDetector(model, timeouts) if calls[-1].op == CLOSE else None
         for name in model.contract.exports.folders:
             Path(folder, name).mkdir()
-        self._disk = Disk(folder) if any(call.fault and call.fault.kind in POWER_CUTS for call in calls) else None
+        self._disk = DiskModel(folder) if any(call.fault and call.fault.kind in POWER_CUTS for call in calls) else None
 
     def play(self) -> FaultRun:
-        with suppress(_EndedError):
+        with suppress(_TraceEndedError):
             for group in groups(self._calls):
                 calls = {step: self._resolved(step) for step in group}
                 if OLD in self._processes and calls[group[0]].by != OLD:
@@ -103,14 +114,15 @@ class Case:
                     self._play_together(calls)
             for name in list(self._processes):
                 self._close(len(self._calls), name)
-        self._require_sound_tracers()
+        self._raise_if_a_tracer_failed()
         return self._run
 
     @property
     def was_interrupted(self) -> bool:
         return any(watch.was_interrupted for watch in self._watches)
 
-    def vacate(self) -> None:
+    def release(self) -> None:
+        """Give the processes back. Call this however `play` ends."""
         for process in self._participants:
             process.watch(None)
         for name in list(self._processes):
@@ -118,35 +130,36 @@ class Case:
         if self._disk:
             self._disk.close()
 
-    def _watch(self, fault: Fault | None = None) -> Watch:
-        self._watches.append(Watch(self._folder, fault, self._disk))
+    def _watch(self, fault: Fault | None = None) -> CallWatch:
+        self._watches.append(CallWatch(self._folder, fault, self._disk))
         return self._watches[-1]
 
-    def _require_sound_tracers(self) -> None:
+    def _raise_if_a_tracer_failed(self) -> None:
         for process in self._participants:
-            process.require_sound_tracer()
+            process.raise_if_tracer_failed()
 
     def _resolved(self, step: int) -> Call:
         return self._calls[step]._replace(args=resolve(self._calls[step], self._seen).args)
 
-    def _pool(self, name: str) -> Processes:
-        return self._means.old if name == OLD and self._means.old else self._means.new
+    def _pool(self, name: str) -> ProcessPool:
+        return self._resources.old if name == OLD and self._resources.old else self._resources.new
 
-    def _process(self, name: str) -> Process:
+    def _process(self, name: str) -> TargetProcess:
         if name not in self._processes:
-            process = self._processes[name] = self._pool(name).take(self._timeouts.timeout)
+            process = self._pool(name).take(self._timeouts.timeout)
+            self._processes[name] = process
             self._participants.add(process)
-            self._run.is_tainted |= process.is_scarred
-            if self._seeks_leaks:
-                self._keeping_alive = self._lingering(process)
+            self._run.is_tainted |= process.has_met_fault
+            if self._leaks:
+                self._leaks.before_opening(process)
         return self._processes[name]
 
     def _ms(self, moment: float) -> float:
         return round((moment - self._began) * 1000, 4)
 
     def _log(self, text: str) -> None:
-        if self._means.log:
-            self._means.log(text)
+        if self._resources.log:
+            self._resources.log(text)
 
     # Steps.
 
@@ -154,12 +167,15 @@ class Case:
         if call.op in (WAIT, RESTART):
             self._log(f"{step + 1:3}  {show_call(call)}")
             start = self._ms(time.monotonic())
-            time.sleep(call.args[0] / 1000) if call.op == WAIT else self._restart()
+            if call.op == WAIT:
+                time.sleep(call.args[0] / 1000)
+            else:
+                self._restart()
             self._run.history.append(Invocation(call.by, call.plain, None, start, self._ms(time.monotonic()), step))
         elif call.op == CLOSE:
             self._close(step, call.by, is_asked=True)
         else:
-            self._persist(step, call)
+            self._call_until_served(step, call)
 
     def _play_together(self, calls: dict[int, Call]) -> None:
         for step, call in calls.items():
@@ -169,30 +185,35 @@ class Case:
         self._attempt(calls)
 
     def _restart(self) -> None:
-        self._means.restart_server()
+        self._resources.restart_server()
         self._lose_server()
 
     def _lose_server(self) -> None:
         """The live instances may have lost their connections, so they get time to reconnect, and then a reopen."""
-        self._is_troubled = True
+        self._has_fault_struck = True
         for process in self._processes.values():
-            process.is_shaken = process.is_scarred = True
+            process.note_fault()
 
     def _open(self, step: int, name: str) -> None:
         if not self._process(name).is_open:
-            self._persist(step, Call(REOPEN, by=name), is_implied=True)
+            self._call_until_served(step, Call(REOPEN, by=name), is_implied=True)
 
     def _close(self, step: int, name: str, *, is_asked: bool = False) -> None:
         if name in self._processes and self._processes[name].is_open:
             self._attempt({step: Call(CLOSE, by=name)}, is_implied=not is_asked)
         if process := self._processes.get(name):
-            if is_asked and self._seeks_leaks:
-                self._look_for_leaks(process)
+            if is_asked and self._leaks:
+                self._leaks.after_closing(process, self._run)
             self._pool(name).give_back(self._processes.pop(name))
 
-    def _persist(self, step: int, call: Call, *, is_implied: bool = False) -> None:
-        """After a fault, a call that throws is made again until it is served."""
-        began, delay, refusal = time.monotonic(), 0.01, None
+    def _call_until_served(self, step: int, call: Call, *, is_implied: bool = False) -> None:
+        """Make a call. If it throws after a fault, make it again until it is served or the store counts as stuck.
+
+        `is_implied` marks an open or a close that the trace needs and does not list.
+        """
+        began = time.monotonic()
+        delay = 0.01
+        refusal = None  # the failed attempt after which we last reopened the instance
         while True:
             if call.op != REOPEN:
                 self._open(step, call.by)
@@ -200,74 +221,86 @@ class Case:
                 if refusal:
                     self._run.cautions.setdefault(self._cautions.fail_stop, refusal)
                 return
-            call, refusal, waited = call._replace(fault=None), None, time.monotonic() - began
+            call = call._replace(fault=None)
+            refusal = None
+            waited = time.monotonic() - began
             if call.by not in self._processes:
-                continue
-            if self._processes[call.by].is_shaken and waited > min(_HEALING_SECONDS, self._timeouts.recovery / 2):
+                continue  # its process has ended, so the next attempt gets a new one
+            if self._processes[call.by].instance_met_fault and waited > min(
+                _RECONNECT_SECONDS, self._timeouts.recovery / 2
+            ):
                 refusal = self._run.history[-1]._replace(note="it threw again and again, until it was reopened")
                 self._give_up_unless_durable(refusal)
-                self._persist(step, Call(REOPEN, by=call.by), is_implied=True)
+                self._call_until_served(step, Call(REOPEN, by=call.by), is_implied=True)
             elif waited > self._timeouts.recovery:
-                self._stick(self._run.history[-1])
+                self._end_as_stuck(self._run.history[-1])
             else:
                 time.sleep(delay)
                 delay = min(2 * delay, 1)
 
     def _give_up_unless_durable(self, refusal: Invocation) -> None:
+        """A store that is not durable loses its data with its instance, so the trace cannot go on in a new one."""
         if not self._model.has("durable"):
             self._run.cautions.setdefault(self._cautions.fail_stop, refusal)
-            raise _EndedError
+            raise _TraceEndedError
 
-    def _stick(self, op: Invocation) -> None:
+    def _end_as_stuck(self, op: Invocation) -> None:
         self._run.stuck = op
-        raise _EndedError
+        raise _TraceEndedError
 
     def _attempt(self, calls: dict[int, Call], *, is_implied: bool = False) -> bool:
-        """False if a call should be made again."""
-        timeout, recovery, care = self._timeouts
-        seconds = max(recovery, min(timeout, 2)) if self._is_troubled or _injects(calls) else timeout
+        """Make these calls together, once, and record them. Return False if a call should be made again."""
+        timeout, recovery, pause_factor = self._timeouts
+        # After a fault, a call may wait out the recovery time, for example for a stale lock.
+        seconds = max(recovery, min(timeout, 2)) if self._has_fault_struck or _injects(calls) else timeout
         batches = []
         for step, call in calls.items():
             self._log(f"{'' if is_implied else step + 1:>3}  {call.by}: {show_call(call)}")
         for name in dict.fromkeys(call.by for call in calls.values()):
             own = {step: call for step, call in calls.items() if call.by == name}
             watch = self._watch(next(iter(own.values())).fault)
-            batches.append(Batch(self._process(name), self._model.contract.name, own, watch, seconds))
-        self._means.dispatcher.run(batches, care, self._model.contract.lock_free)
-        self._require_sound_tracers()
-        first, is_served = len(self._run.history), True
+            batches.append(CallBatch(self._process(name), self._model.contract.name, own, watch, seconds))
+        self._resources.dispatcher.run(batches, pause_factor, self._model.contract.lock_free)
+        self._raise_if_a_tracer_failed()
+        first = len(self._run.history)
+        is_served = True
         has_struck = any(batch.watch.struck and _injects(batch.calls) for batch in batches)
-        is_before_faults = not (self._is_troubled or has_struck)
+        is_before_faults = not (self._has_fault_struck or has_struck)
         for batch in batches:
-            self._finish(batch)
+            self._finish_fault(batch)
         for batch in batches:
             for step, answer in sorted(batch.answers.items()):
                 is_served &= self._record(batch, step, answer, is_implied=is_implied, is_alone=len(calls) == 1)
         if is_before_faults:
-            # As they were answered, although a kill that followed makes a call that threw count as unknown.
+            # A kill that came right after these calls has made any that threw count as unknown. Here they keep the
+            # time of their answer, since the kill cannot have caused their errors.
             ends = {step: self._ms(answer.time) for batch in batches for step, answer in batch.answers.items()}
             for op in self._run.history[first:]:
-                is_followed = self._is_troubled and op.step is not None
+                is_followed = self._has_fault_struck and op.step is not None
                 self.before_faults.append(op._replace(end=ends[op.step or 0]) if is_followed else op)
         for op in self._run.history[first:]:
             if op.end < math.inf and (isinstance(op.outcome, Stopped) or (op.call.op == REOPEN and op.outcome)):
-                self._stick(op)
+                self._end_as_stuck(op)
         return is_served
 
     # Faults.
 
-    def _finish(self, batch: Batch) -> None:
-        """A kill or a power cut whose point did not come strikes now."""
-        process, watch, fault = batch.process, batch.watch, batch.watch.fault
+    def _finish_fault(self, batch: CallBatch) -> None:
+        """Carry out the rest of the batch's fault. A kill or a power cut whose point did not come strikes now."""
+        process = batch.process
+        watch = batch.watch
+        fault = watch.fault
         has_stopped = any(isinstance(answer.outcome, Stopped) for answer in batch.answers.values())
         if batch.first.op == REOPEN:
-            process.is_shaken = False
+            process.instance_met_fault = False
         if fault and fault.kind in (KILL, *POWER_CUTS) and (watch.struck or not has_stopped):
             self._crash(batch.first.by, fault.kind)
         elif fault and fault.kind in (*ERRORS, *CUTS) and (watch.struck or self._cut_idle(batch)):
-            process.is_shaken = process.is_scarred = self._is_troubled = True
-            self._age(watch.left_behind)
-            # A call that hides its error answers for what it left unflushed.
+            self._has_fault_struck = True
+            process.note_fault()
+            self._backdate(watch.undeleted)
+            # If the call reported the error, a later power cut takes nothing that it wrote. If it hid the error, it
+            # is to blame for whatever it left unflushed.
             if self._disk and any(isinstance(answer.outcome, Raised | Stopped) for answer in batch.answers.values()):
                 self._disk.flush_all()
         elif not watch.struck:
@@ -278,18 +311,25 @@ class Case:
         if has_stopped and self._processes.get(batch.first.by) is process:
             self._processes.pop(batch.first.by).peer.close()
 
-    def _cut_idle(self, batch: Batch) -> bool:
-        tracer, fault = batch.process.tracer, batch.watch.fault
+    def _cut_idle(self, batch: CallBatch) -> bool:
+        """If the fault has no point, cut the connections now, between calls. Return whether there were any."""
+        tracer = batch.process.tracer
+        fault = batch.watch.fault
         if not (tracer and fault and fault.at is None and tracer.cut_all()):
             return False
         time.sleep(_NOTICING_SECONDS)
         return True
 
     def _crash(self, name: str, kind: str) -> None:
-        self._is_troubled = True
-        victims = [self._processes.pop(each) for each in ([name] if kind == KILL else list(self._processes))]
-        others = [] if kind == KILL else [each for each in self._participants if each not in victims]
-        earlier = [process for process in others if process.peer.tree.daemons()]
+        """A kill ends the named process. A power cut ends them all, with the daemons that earlier ones left."""
+        self._has_fault_struck = True
+        if kind == KILL:
+            victims = [self._processes.pop(name)]
+            earlier = []
+        else:
+            victims = list(self._processes.values())
+            self._processes.clear()
+            earlier = [each for each in self._participants if each not in victims and each.peer.tree.daemons()]
         try:
             for process in (*victims, *earlier):
                 process.kill()
@@ -297,19 +337,19 @@ class Case:
             for process in victims:
                 process.peer.close()
         if any(process.peer.tree.has_killed_a_daemon for process in (*victims, *earlier)):
-            self.has_spoilt_processes = True
+            self.needs_fresh_processes = True
             self._lose_server()
-            self._means.new.drop_all()
+            self._resources.new.drop_all()
         if self._disk and kind == KILL:
             self._disk.flush_all()
         elif self._disk:
-            self._require_no_outsider()
+            self._require_no_untraced_user()
             self._disk.cut(kind)
         if not any(process.is_open or process.peer.pending_replies for process in self._processes.values()):
-            self._age([str(path) for path in Path(self._folder).rglob("*")])
-        self._means.new.prepare(2)
+            self._backdate([str(path) for path in Path(self._folder).rglob("*")])
+        self._resources.new.prepare(2)
 
-    def _require_no_outsider(self) -> None:
+    def _require_no_untraced_user(self) -> None:
         """A daemon from before this trace is not watched, so the model of the disk has missed its flushes."""
         watched = {process.peer.pid for process in self._participants}
         for pid, group in living_processes().items():
@@ -317,11 +357,11 @@ class Case:
             if any(path.startswith(f"{self._folder}/") and not path.endswith(" (deleted)") for path in paths):
                 raise TargetError(
                     f"a power cut cannot be simulated, because the store's files are open in process {pid}, "
-                    f"which the target started before this trace. {WAYS_OUT}"
+                    f"which the target started before this trace. {TRACER_ADVICE}"
                 )
 
-    def _age(self, paths: Sequence[str]) -> None:
-        """As if the recovery bound had passed. That spares the wait for a lock that goes stale by its file's time."""
+    def _backdate(self, paths: Sequence[str]) -> None:
+        """Make the files look older by the recovery time, so that we need not wait for a lock file to go stale."""
         for path in paths:
             with suppress(OSError):
                 then = os.lstat(path).st_mtime - self._timeouts.recovery
@@ -329,9 +369,14 @@ class Case:
 
     # Outcomes.
 
-    def _record(self, batch: Batch, step: int, answer: Answer, *, is_implied: bool, is_alone: bool) -> bool:
-        run, call, outcome, process = self._run, batch.calls[step], answer.outcome, batch.process
+    def _record(self, batch: CallBatch, step: int, answer: Answer, *, is_implied: bool, is_alone: bool) -> bool:
+        """Add a call to the history. Return False if it should be made again."""
+        run = self._run
+        call = batch.calls[step]
+        outcome = answer.outcome
+        process = batch.process
         is_struck = bool(call.fault and batch.watch.struck and _injects({step: call}))
+        # Calls that overlap within one process get a name each, such as P1 and P2.
         lane = call.by if len(batch.calls) == 1 else f"{call.by}{list(batch.calls).index(step) + 1}"
         note = describe(call.fault, batch.watch.struck, step in run.struck) if call.fault else ""
         op = Invocation(lane, call.plain, outcome, self._ms(batch.start), self._ms(answer.time), step, note)
@@ -339,72 +384,55 @@ class Case:
         if batch.watch.was_interrupted and isinstance(outcome, Raised) and _EINTR.search(outcome.message):
             # Tracing caused this error, so the call is made again, as it is after an injected one.
             run.history.append(op._replace(end=math.inf))
-            self.has_spoilt_processes = True
+            self.needs_fresh_processes = True
             return False
-        if is_implied and isinstance(outcome, Raised) and not self._is_troubled:
-            self._refuse_to_open(outcome)
+        if is_implied and isinstance(outcome, Raised) and not self._has_fault_struck:
+            self._on_failed_open(outcome)
         if not is_implied:
             self._seen[step] = outcome
             run.points.setdefault(step, batch.watch.points)
-            run.turns |= {step: answer.turns} if answer.turns else {}
-            self._count_descriptors(process, call.op)
+            if answer.turns:
+                run.turns[step] = answer.turns
+            if self._leaks and call.op != CLOSE:
+                self._leaks.after_call(process, call.op)
         run.history.append(op._replace(step=None) if is_implied and outcome is None else op)
         unknown = op._replace(end=math.inf)
         if isinstance(outcome, Stopped):
             if outcome.hung and answer.during_pause:
                 run.stuck_under = self._model.contract.lock_free.get(call.op)
             is_killed = is_struck and call.fault is not None and call.fault.kind in (KILL, *POWER_CUTS)
-            if is_killed or (process.is_scarred and not outcome.hung):
+            if is_killed or (process.has_met_fault and not outcome.hung):
                 run.history[-1] = unknown
-            if process.is_scarred and not (is_killed or outcome.hung):
+            if process.has_met_fault and not (is_killed or outcome.hung):
+                # To exit after an injected error is safe, so it gets only a caution.
                 run.cautions.setdefault(self._cautions.fail_stop, unknown)
                 self._give_up_unless_durable(unknown)
                 return is_struck
         elif isinstance(outcome, Raised):
+            # A call may time out on a lock that a paused call holds.
             gave_up = answer.during_pause and call.op not in self._model.contract.lock_free
-            if is_struck or gave_up or (self._is_troubled and not is_alone):
+            if is_struck or gave_up or (self._has_fault_struck and not is_alone):
                 run.history[-1] = unknown
-            elif self._is_troubled:
-                # An earlier attempt may have taken effect, so the spec can explain even a second error like the first.
-                is_repeat = self._errors.get(step) == outcome.gist
+            elif self._has_fault_struck:
+                # The error is either one that the contract asks for, or a sign that the store has yet to recover. We
+                # do not ask the spec about a repeated error: the earlier attempt may have taken effect, and that
+                # could make any error look right.
+                is_repeat = self._last_errors.get(step) == outcome.gist
                 is_refusal = call.op != REOPEN and not is_repeat and self._explains(run)
-                run.history[-1], self._errors[step] = unknown, outcome.gist
+                run.history[-1] = unknown
+                self._last_errors[step] = outcome.gist
                 return is_refusal
         return True
 
-    def _refuse_to_open(self, outcome: Raised) -> None:
-        """With no fault and no race, that is no verdict: a server may be down. A tainted process is blamed first."""
+    def _on_failed_open(self, outcome: Raised) -> None:
+        """An open has failed before any fault. That gives no verdict, since a server may simply be down.
+
+        But if the process met a fault in an earlier trace, that may be the cause, so the run goes on as a failure.
+        """
         if not self._run.is_tainted:
             raise StartError(f"a further process could not open its folder: {outcome.message}")
 
-    # Leaks.
-
-    def _count_descriptors(self, process: Process, op: str) -> None:
-        if self._seeks_leaks and op != CLOSE:
-            count = len(procfs.descriptors(process.pid))
-            self._growth[op] += count - self._descriptors.get(process, count)
-            self._descriptors[process] = count
-
-    def _lingering(self, process: Process) -> Counter[str]:
-        """What keeps one of our own hosts alive."""
-        with suppress(NoAnswerError):
-            if process.peer.hello.get("describes") is True:
-                return Counter(process.peer.ask({"lingering": True}, self._timeouts.timeout)["ok"])
-        return Counter()
-
-    def _look_for_leaks(self, process: Process) -> None:
-        history, self._run.descriptors = self._run.history, self._growth.total()
-        if self._growth.total() >= _LEAKED:
-            name = max(self._growth, key=lambda op: self._growth[op])
-            last = next(op for op in reversed(history) if op.call.op == name and op.step is not None)
-            note = f"{self._growth.total()} more descriptors were open in the end, most of them from {name}"
-            self._run.cautions[self._cautions.descriptors] = last._replace(note=note)
-        deadline = time.monotonic() + min(1, self._timeouts.recovery / 2)
-        while (left := self._lingering(process) - self._keeping_alive) and time.monotonic() < deadline:
-            time.sleep(0.02)
-        if left and history:
-            self._run.cautions[self._cautions.lingering] = history[-1]._replace(note=f"left active: {', '.join(left)}")
-
 
 def _injects(calls: dict[int, Call]) -> bool:
+    """Whether a call has a fault that can do harm. A pause only chooses the order of a race."""
     return any(call.fault and call.fault.kind != PAUSE for call in calls.values())
