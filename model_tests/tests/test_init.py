@@ -65,6 +65,7 @@ def node_that_says(write, program, monkeypatch):
     return install
 
 
+@pytest.mark.long
 def test_the_typescript_starter_loads_in_a_commonjs_package(leaseproof, write, node_that_says):
     node_that_says("v24.0.0")
     write("package.json", '{"type": "commonjs"}')

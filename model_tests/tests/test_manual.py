@@ -12,6 +12,7 @@ import pytest
 REPOSITORY = Path(__file__).parents[2]
 BLOCKS = re.compile(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = {page.stem: page for page in (REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md"))}
+FIRST_PAGES = ("README", "start", "own-contracts")
 STARTS_FROM_A_STORE = ("ci", "fuzzing", "regressions")
 TESTED_ELSEWHERE = ("findings", "explore", "variants", "architecture", "typescript")
 RUNNABLE = sorted(
@@ -78,7 +79,9 @@ def follow_page(shell, page):
         follow(shell, language, text)
 
 
-@pytest.mark.parametrize("page", RUNNABLE)
+@pytest.mark.parametrize(
+    "page", [page if page in FIRST_PAGES else pytest.param(page, marks=pytest.mark.long) for page in RUNNABLE]
+)
 def test_a_page_can_be_followed(shell, program, page):
     if page == "own-contracts":
         program("node")

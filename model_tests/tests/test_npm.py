@@ -380,6 +380,7 @@ def environments():
     return [path for path in Path("cache/leaseproof").iterdir() if not path.is_symlink()]
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("bare")
 def test_the_set_up_survives_failure_interruption_and_a_race():
     # This uv makes the venv at once, and its install lasts until the test lets it end.

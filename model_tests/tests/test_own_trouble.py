@@ -123,6 +123,7 @@ def test_a_stores_own_bad_arguments_are_left_to_the_kernel(replay):
     assert status == 0, text
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("method", "failure", "cause"),
     [
@@ -351,6 +352,7 @@ def test_a_power_cut_is_refused_while_an_unwatched_daemon_has_the_files(replay):
     assert (status, "started before this trace" in text) == (2, True), text
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize("calls", [[APPEND], [APPEND, CLOSE]], ids=["plain", "traced"])
 def test_no_daemon_outlives_an_interrupted_run(write, scratch_root, calls, ending):

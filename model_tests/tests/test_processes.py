@@ -64,6 +64,7 @@ def test_a_kill_or_a_pause_strikes_at_a_point(leaseproof, faulty, name, phase):
     assert " before " in result.text
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("traced")
 def test_a_race_shows_both_parties_and_the_pause(leaseproof, faulty):
     result = leaseproof(

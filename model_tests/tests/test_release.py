@@ -232,6 +232,7 @@ def exit_code(process):
     return process.exitcode
 
 
+@pytest.mark.long
 def test_an_upgrade_that_is_killed_at_any_step_loses_nothing(released):
     """A step is a statement, a commit, or a call that changes a file."""
 

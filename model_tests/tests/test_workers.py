@@ -32,6 +32,7 @@ def test_the_tour_is_shared_out_whole_and_no_process_is_left(leaseproof, python_
             os.kill(int(path.name[4:]), 0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("method", "status", "told"),
     [
