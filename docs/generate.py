@@ -11,7 +11,7 @@ from backends.everything import BROKEN
 from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.diagram import mermaid
 from leaseproof_engines.explore.explorer import Explorer
-from leaseproof_spec.core.model import AnyContract
+from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.terms import Point, Terms
 from leaseproof_spec.registry import installed
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from leaseproof_engines.oracle.oracle import AnyMismatch, AnySuccessor, Breach, Follower, Oracle
+from leaseproof_engines.oracle.frontier import AnyMismatch, AnySuccessor, Frontier, first_mismatch
+from leaseproof_engines.oracle.oracle import Breach, Oracle
 from leaseproof_fuzz.causes import signature_of
 from leaseproof_fuzz.failure import Diagnosis, Failure
 from leaseproof_fuzz.generation import AnyWalk
@@ -26,11 +27,10 @@ def allowed_steps(oracle: Oracle, walk: AnyWalk, seen: Sequence[Outcome]) -> tup
 
     This is the fast path. False is no verdict yet, since another reading may explain the trace.
     """
-    if seen == walk.predicted or walk.fits(seen):
+    if seen == walk.predicted or walk.is_as_predicted(seen):
         return walk.path, True
-    follower = Follower(oracle.model, oracle.reading)
-    mismatch = follower.follow(walk.calls, seen)
-    return follower.path(), mismatch is None
+    followed = Frontier.under(oracle.model, oracle.reading).follow(walk.calls, seen)
+    return followed.frontier.path(), followed.is_explained
 
 
 def advice_after(error: BaseException) -> str:
@@ -45,13 +45,13 @@ def describe(oracle: Oracle, calls: Sequence[Call], breach: Breach, *, minimal: 
 
     def explained_without(index: int) -> bool:
         seen = [outcome for position, outcome in enumerate(mismatch.seen) if position != index]
-        return Follower(model, mismatch.reading).follow(without(mismatch.calls, {index}), seen) is None
+        return first_mismatch(model, mismatch.reading, without(mismatch.calls, {index}), seen) is None
 
     is_clause = breach.symptom in model.contract.terms.clauses
     length = len(mismatch.calls)
     can_blame = minimal and is_clause and length <= LONG_TRACE
     clause = model.culprit(mismatch, explained_without) if can_blame else breach.symptom
-    follows_deviation = Follower(model, oracle.reading).follow(mismatch.calls[:-1], mismatch.seen) is not None
+    follows_deviation = first_mismatch(model, oracle.reading, mismatch.calls[:-1], mismatch.seen) is not None
     history = _as_history(mismatch)
     return Failure(
         model,

@@ -8,8 +8,8 @@ from pathlib import Path
 from leaseproof_engines.formats.files import BadFileError, caution
 from leaseproof_engines.formats.trace import Trace, dump_trace, read_trace
 from leaseproof_engines.formats.writing import replace_file
-from leaseproof_spec.core.contract import UnfitTraceError
 from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.terms import UnfitTraceError
 from leaseproof_spec.core.values import show
 from leaseproof_spec.registry import checkable, contract
 from leaseproof_spec.review.variants import Variants

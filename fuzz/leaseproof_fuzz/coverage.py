@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from heapq import heapify, heappop, heappush
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from leaseproof_engines.oracle.oracle import AnySuccessor
+from leaseproof_engines.oracle.frontier import AnySuccessor
 from leaseproof_spec.core.calls import Call, Outcome, resolve
 from leaseproof_spec.core.values import SURROGATE, Atom, Record
 

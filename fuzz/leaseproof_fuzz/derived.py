@@ -1,21 +1,36 @@
-"""A tour, a workload for faults and an alphabet, for a contract that has only its table of operations."""
+"""A tour, a workload for faults and random moves, for a contract that has only its table of operations."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import islice, product
 from random import Random
+from typing import Any
 
-from leaseproof_engines.explore.refinement import Alphabet
-from leaseproof_engines.oracle.oracle import AnySuccessor
-from leaseproof_fuzz.generation import AnyWalk, Generators, Scene, Walk, Workload, longest_wait, time_after
-from leaseproof_spec.core.calls import Call
-from leaseproof_spec.core.contract import Operation, UndefinedUseError
+from leaseproof_engines.oracle.frontier import AnySuccessor
+from leaseproof_fuzz.generation import (
+    AnyWalk,
+    Generator,
+    Generators,
+    Move,
+    Scene,
+    Walk,
+    Workload,
+    longest_wait,
+    time_after,
+)
+from leaseproof_spec.core.calls import WAIT, Call, waits
+from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.faults import REOPEN
-from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.terms import Reading, reference_reading
+from leaseproof_spec.core.language import place_of
+from leaseproof_spec.core.model import AnyModel, Model
+from leaseproof_spec.core.table import Operation
+from leaseproof_spec.core.terms import DesignError, Reading, UndefinedUseError, UnfitTraceError, reference_reading
+from leaseproof_spec.core.values import freeze
 
 _CALLS_AN_OPERATION = 24
 _STATES = 400
+_OWN = "own_"
 _EXAMPLES = 8
+_EXAMPLES_WITH_A_WAIT = 2
 
 
 def calls_of(operation: Operation, now: int) -> list[Call]:
@@ -38,18 +53,23 @@ def _calls(model: AnyModel, *times: int) -> list[Call]:
 
 def _step(model: AnyModel, state: Hashable, call: Call) -> AnySuccessor | None:
     try:
-        return model.successors(reference_reading(model.contract.terms.points), state, call, None)[0]
+        return model.predict(reference_reading(model.contract.terms.points), state, call)
     except UndefinedUseError:
         return None
 
 
-def _transitions(model: AnyModel) -> Iterator[tuple[tuple[Call, ...], Call, AnySuccessor, bool]]:
+def _transitions(
+    model: AnyModel, *, with_waits: bool = False
+) -> Iterator[tuple[tuple[Call, ...], Call, AnySuccessor, bool]]:
     """Breadth first: a way to a state, a call there, its step, and whether that changes the state."""
     ways: dict[Hashable, tuple[Call, ...]] = {model.contract.start: ()}
     states = [model.contract.start]
     for state in states:
         now = time_after(model, ways[state])
-        for call in _calls(model, now, now + 1, now + 2, now + longest_wait(model)):
+        calls = _calls(model, now, now + 1, now + 2, now + longest_wait(model))
+        if with_waits and model.offers(WAIT) and ways[state] and not waits(ways[state]):
+            calls += calls_of(model.contract.operations[WAIT], now)
+        for call in calls:
             if step := _step(model, state, call):
                 yield ways[state], call, step, step.state != state
                 if step.state not in ways and len(states) < _STATES:
@@ -71,11 +91,12 @@ def observe(walk: AnyWalk) -> None:
 def transitions(model: AnyModel) -> Iterator[Sequence[Call]]:
     """A few cases for each way that a call can go, after each way that the call before it can."""
     counts: dict[Hashable, int] = {}
-    for way, call, step, _ in _transitions(model):
-        kind = way[-1].op if way else None, call.op, step.clause, min(len(way), 3)
+    for way, call, step, _ in _transitions(model, with_waits=True):
+        takes_real_time = waits([*way, call])
+        kind = way[-1].op if way else None, call.op, step.clause, min(len(way), 3), takes_real_time
         counts[kind] = counts.get(kind, 0) + 1
-        if counts[kind] <= _EXAMPLES:
-            reopening = [Call(REOPEN)] * (model.offers(REOPEN) and counts[kind] % 2 == 1)
+        if counts[kind] <= (_EXAMPLES_WITH_A_WAIT if takes_real_time else _EXAMPLES):
+            reopening = [Call(REOPEN)] if model.offers(REOPEN) and counts[kind] % 2 == 1 else []
             observe(walk := Walk(model, reference_reading(model.contract.terms.points), [*way, call, *reopening]))
             yield walk.calls
 
@@ -136,8 +157,54 @@ class DerivedWorkload(Workload):
         return [call for call in calls if merit(call) == best]
 
 
-def alphabet(model: AnyModel) -> Alphabet:
-    return Alphabet([*_calls(model, 0, 1, longest_wait(model)), Call(REOPEN)])
+def _as_call(written: Sequence[Any]) -> Call:
+    return Call(written[0], tuple(map(freeze, written[1:])))
 
 
-GENERATORS = Generators(tour={"transitions": transitions}, observe=observe, workload=DerivedWorkload, alphabet=alphabet)
+def own_cases(model: AnyModel) -> Iterator[Sequence[Call]]:
+    """Those that the contract's author wrote with `@case`."""
+    for name, function in model.contract.cases.items():
+        calls = list(map(_as_call, function()))
+        try:
+            Model.fullest(model.contract).admit(calls)
+        except UnfitTraceError as error:
+            raise DesignError(f"{place_of(function)}: the case {name} cannot be run: {error}") from error
+        observe(walk := Walk(model, reference_reading(model.contract.terms.points), calls))
+        yield walk.calls
+
+
+class OwnMoves(Generator[Any]):
+    """Draws from the table, and also plays the moves that the contract's author wrote with `@move`."""
+
+    @property
+    def moves(self) -> Mapping[str, Move]:
+        first = next(iter(self.walk.model.contract.operations))
+        return {**super().moves, **{f"{_OWN}{name}": Move(first, 2) for name in self.walk.model.contract.moves}}
+
+    def offers(self, move: str) -> bool:
+        return move.startswith(_OWN) or super().offers(move)
+
+    def play(self, move: str) -> None:
+        if not move.startswith(_OWN):
+            super().play(move)
+            return
+        model, contract = self.walk.model, self.walk.model.contract
+        function = contract.moves[move.removeprefix(_OWN)]
+        key = [shape.draw(self.draw) for shape in contract.key.parameters.values()]
+        written = function(contract.key.get(self.walk.state, *key), self.draw)
+        if written is None:
+            return
+        call = _as_call([written[0], *key, *written[1:]])
+        try:
+            Model.fullest(contract).admit_each([call])
+        except UnfitTraceError as error:
+            raise DesignError(
+                f"{place_of(function)}: {function.__name__} made a call that is wrong: {error}"
+            ) from error
+        if model.offers(call.op):
+            self.play_call(call.op, list(call.args))
+
+
+def generators_from_table(contract: AnyContract) -> Generators:
+    tour = {"own_cases": own_cases, "transitions": transitions} if contract.cases else {"transitions": transitions}
+    return Generators(OwnMoves, tour=tour, observe=observe, workload=DerivedWorkload)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from leaseproof_engines.formats.trace import Trace
-from leaseproof_engines.oracle.oracle import Follower
+from leaseproof_engines.oracle.frontier import first_mismatch
 from leaseproof_fuzz.checks import describe
 from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.minimiser import SHRINK_SECONDS
@@ -128,12 +128,12 @@ class _Witness:
         runs = [_run(runner, calls) or [] for runner in self._pair]
         for side, runner in enumerate(self._pair):
             swapped = {**runner.oracle.reading, self._point: self._pair[1 - side].oracle.reading[self._point]}
-            if not (mismatch := Follower(runner.model, swapped).follow(calls, runs[side])):
+            if not (mismatch := first_mismatch(runner.model, swapped, calls, runs[side])):
                 continue
             length = len(mismatch.calls)
             seen = runs[0][:length], runs[1][:length]
             is_permitted = all(
-                len(run) == length and not Follower(each.model, each.oracle.reading).follow(calls, run)
+                len(run) == length and not first_mismatch(each.model, each.oracle.reading, calls, run)
                 for each, run in zip(self._pair, seen, strict=True)
             )
             if is_permitted and not _end_alike(runner, calls, *seen):

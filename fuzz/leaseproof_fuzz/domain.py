@@ -7,8 +7,9 @@ within them: outside, the author has not thought about the spec, and a sound sto
 from collections.abc import Iterator, Sequence
 
 from leaseproof_spec.core.calls import Call
+from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.faults import groups
-from leaseproof_spec.core.model import AnyContract, AnyModel
+from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.shapes import Shape
 from leaseproof_spec.core.values import Value
 
@@ -18,7 +19,7 @@ class Domain:
 
     def __init__(self, model: AnyModel, original: Sequence[Call]) -> None:
         self._model, contract = model, model.contract
-        self._real_times = contract.real_times(original)
+        self._real_times = contract.scope.real_times(original)
         # A trace that was written by hand may be outside already. It may then stay as far outside as it is.
         self._undeclared = _undeclared_values(contract, original)
         self._clock_rises = _clock_rises(contract, original)
@@ -27,7 +28,7 @@ class Domain:
         contract = self._model.contract
         return (
             self._model.admits(calls)
-            and contract.real_times(calls) <= self._real_times
+            and contract.scope.real_times(calls) <= self._real_times
             and _undeclared_values(contract, calls) <= self._undeclared
             and (not self._clock_rises or _clock_rises(contract, calls))
         )

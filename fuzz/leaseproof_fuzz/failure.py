@@ -8,7 +8,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from leaseproof_engines.oracle.oracle import AnyMismatch
+from leaseproof_engines.oracle.frontier import AnyMismatch
 from leaseproof_fuzz.causes import FailureSignature
 from leaseproof_spec.core.calls import WAIT, Call, Invocation
 from leaseproof_spec.core.model import AnyModel

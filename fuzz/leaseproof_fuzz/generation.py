@@ -5,20 +5,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from importlib import import_module
 from itertools import count
-from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias
 
-from leaseproof_engines.explore.refinement import Alphabet
 from leaseproof_fuzz.coverage import Abstraction
+from leaseproof_spec.core.aspects import Successor
 from leaseproof_spec.core.calls import Call, Outcome, resolve
-from leaseproof_spec.core.contract import Successor, UndefinedUseError, UnfitTraceError
+from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.faults import REOPEN
-from leaseproof_spec.core.model import LONG_TRACE, AnyContract, AnyModel, Model
+from leaseproof_spec.core.model import LONG_TRACE, AnyModel, Model
 from leaseproof_spec.core.shapes import Shape
-from leaseproof_spec.core.terms import Point, Reading, State, Step
+from leaseproof_spec.core.terms import Point, Reading, State, Step, UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, UNDEFINED, Opaque, Record, Value
 
 UNPREDICTABLE = Opaque("the contract says nothing")
@@ -59,7 +58,7 @@ class Walk(Generic[State]):
         if self.complete:
             call = self.complete(call)
         try:
-            step = self.model.successors(self.reading, self.state, resolve(call, self.predicted), None)[0]
+            step = self.model.predict(self.reading, self.state, resolve(call, self.predicted))
         except UndefinedUseError:
             step = Step(self.state, UNPREDICTABLE, self.model.contract.terms.returns)
         self.state = step.state
@@ -78,27 +77,14 @@ class Walk(Generic[State]):
             return False
         return True
 
-    def fits(self, seen: Sequence[Outcome]) -> bool:
-        """Whether these outcomes keep to the predicted states. Only a surprising one needs the spec again."""
+    def is_as_predicted(self, seen: Sequence[Outcome]) -> bool:
+        """Whether each outcome is the plainest that the spec allows. If so, there is no need to ask the spec again."""
         if len(seen) != len(self.calls):
             return False
-        before = self.model.contract.start
-        for call, step, outcome in zip(self.calls, self.path, seen, strict=True):
-            if (made := resolve(call, seen)) is not call and made != resolve(call, self.predicted):
-                return False
-            if step.outcome != outcome and step.outcome != self.model.view(call, outcome):
-                if before is None or step.outcome is UNPREDICTABLE:
-                    return False
-                try:
-                    allowed = self.model.matching(self.reading, before, made, outcome)
-                except UndefinedUseError:
-                    return False
-                if not any(
-                    (each.state, each.clause, each.also) == (step.state, step.clause, step.also) for each in allowed
-                ):
-                    return False
-            before = step.state
-        return True
+        steps = zip(self.calls, self.predicted, seen, strict=True)
+        return all(
+            predicted == outcome or predicted == self.model.view(call, outcome) for call, predicted, outcome in steps
+        )
 
     def accepts(self, limits: Iterable[Point]) -> bool:
         return all(self.reading[limit] == "accepted" for limit in limits)
@@ -119,7 +105,7 @@ def time_after(model: AnyModel, calls: Sequence[Call]) -> int:
 def longest_wait(model: AnyModel) -> int:
     """Longer than any duration that a call is likely to name."""
     shapes = (shape for operation in model.contract.operations.values() for shape in operation.parameters.values())
-    return 1 + min(max((shape.span[1] for shape in shapes if shape.span and shape.echoes), default=100), 10**9)
+    return 1 + min(max((shape.span[1] for shape in shapes if shape.span and shape.reuses_results), default=100), 10**9)
 
 
 class Move(NamedTuple):
@@ -158,7 +144,7 @@ class Generator(Generic[State]):
         if shape.is_clock:
             leap = draw.pick((0, 0, 0, 1, 1, 2, draw.below(12), longest_wait(self.walk.model)))
             return min(time_after(self.walk.model, self.walk.calls) + leap, MAX_SAFE_INTEGER)
-        if shape.echoes and not draw.one_in(3):
+        if shape.reuses_results and not draw.one_in(3):
             results = (each.get(name) if isinstance(each, Record) else each for each in self.walk.predicted[-40:])
             if fitting := [each for each in results if type(each) is int and shape.fits(each)]:
                 return draw.pick(fitting[-draw.pick((1, 1, 3)) :])
@@ -184,21 +170,26 @@ class Generator(Generic[State]):
         if subjects := self._subjects(move):
             subject = self.draw.pick(subjects)
             args[: len(subject)] = subject
+        self.play_call(move, args)
+
+    def play_call(self, op: str, args: list[Any]) -> None:
+        """Adds the call, unless the contract does not define it here."""
         while args and args[-1] is UNDEFINED:
             args.pop()
-        model, call = self.walk.model, Call(move, tuple(args))
+        model, call = self.walk.model, Call(op, tuple(args))
         with suppress(UnfitTraceError):
-            model.contract.admit(model.capabilities, [*self.walk.calls, call])
+            model.contract.scope.admit(model.capabilities, [*self.walk.calls, call])
             self.walk.do_if_defined(call)
 
     def _subjects(self, op: str) -> list[tuple[Any, ...]]:
-        """Those that recent calls were about, such as boxes, if this operation is about one."""
+        """The keys that recent calls were about, such as boxes, if this operation takes one. Now and then, none."""
         contract = self.walk.model.contract
-        names = list(contract.focus.parameters)
-        fitting = [name for name, each in contract.operations.items() if list(each.parameters)[: len(names)] == names]
-        if not (names and op in fitting):
+        if contract.has_independent_parts and self.draw.one_in(4):
             return []
-        return [contract.focus.subject(call) for call in self.walk.calls[-9:] if call.op in fitting]
+        keyed = [name for name, each in contract.operations.items() if each.key is contract.key]
+        if not (contract.key.parameters and op in keyed):
+            return []
+        return [contract.key.of(call) for call in self.walk.calls[-9:] if call.op in keyed]
 
     def burst(self, size: int) -> None:
         """Do one thing `size` times or more, to get past page sizes, digit counts and compaction thresholds."""
@@ -293,16 +284,13 @@ class Generators(NamedTuple):
     long_case: Callable[[AnyModel], Sequence[Call]] | None = None
     """One that only a fast target has time for."""
     size_probes: Callable[[AnyModel], Iterable[SizeProbe]] = lambda model: ()
-    alphabet: Callable[[AnyModel], Alphabet] = lambda model: Alphabet(())
-    """The few calls from which `explore --refines` builds every trace."""
 
 
 def generators_for(contract: AnyContract) -> Generators:
-    """A contract's tuned ones are in the folder that has its name. Any other gets those that are derived."""
-    is_tuned = Path(__file__).with_name(contract.name).joinpath("generators.py").is_file()
-    found: Generators = import_module(
-        f"{__package__}.{f'{contract.name}.generators' if is_tuned else 'derived'}"
-    ).GENERATORS
+    """Those that the contract names, or else those that are derived from its table."""
+    named = contract.generators or f"{__package__}.derived:generators_from_table"
+    given: Any = resolve_name(named) if isinstance(named, str) else named
+    found: Generators = given(contract) if callable(given) else given
     if not contract.terms.sharing:
         return found._replace(workload=None)
     return found

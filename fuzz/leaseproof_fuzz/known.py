@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import chain
 from typing import NamedTuple
 
-from leaseproof_engines.oracle.oracle import AnyMismatch, Breach
+from leaseproof_engines.oracle.frontier import AnyMismatch
+from leaseproof_engines.oracle.oracle import Breach
 from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.oddities import ODDITIES, calmed, oddities_in
 from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped

@@ -15,10 +15,10 @@ from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_engines.oracle.shrinking import smallest
 from leaseproof_fuzz.checks import check_trace
 from leaseproof_fuzz.failure import Failure
+from leaseproof_spec.core.aspects import Mismatch
 from leaseproof_spec.core.calls import ANY_TIME, UNKNOWN, Call, Invocation, Outcome, Raised
-from leaseproof_spec.core.contract import Mismatch, UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.model import LONG_TRACE, AnyModel, Model
-from leaseproof_spec.core.terms import Clause, Reading, Step
+from leaseproof_spec.core.terms import Clause, Reading, Step, UndefinedUseError, UnfitTraceError
 
 _MOST_CALLS, _FEW_SUBJECTS, _MOST_COPYING = 300_000, 200, 4_000_000
 """A log with no overlap is checked as one trace up to these sizes. Each call then copies a state with all the boxes."""
@@ -85,7 +85,7 @@ class LogChecker:
         self._show_progress(f"reading {len(operations):,} calls")
         calls = [op.call for op in operations]
         model.admit(calls)
-        if calls[0].span == ANY_TIME and model.contract.real_times(calls):
+        if calls[0].span == ANY_TIME and model.contract.scope.real_times(calls):
             verdict.cautions.append(
                 'Expiry by real time was not checked: the calls need a "start" and an "end", or a now.'
             )
@@ -142,8 +142,8 @@ class LogChecker:
             self._unexplainable = part._replace(clause=failure.clause, expected=failure.expected)
             return
         self.verdict.failure = failure
-        subjects = list(map(self._model.contract.focus.subject, failure.trace))
-        if self._model.contract.splitting and subjects.count(subjects[-1]) == 1:
+        subjects = list(map(self._model.contract.key.of, failure.trace))
+        if self._model.contract.concurrency.splitting and subjects.count(subjects[-1]) == 1:
             self.verdict.cautions.append("If the store was not empty when the log began, pass --start unknown.")
 
     def _passes_in_order(self) -> bool:
@@ -157,7 +157,7 @@ class LogChecker:
         return True
 
     def _check_every_order(self, saved_as: Clause | None) -> None:
-        log, splitting, verdict = self._log, self._model.contract.splitting, self.verdict
+        log, splitting, verdict = self._log, self._model.contract.concurrency.splitting, self.verdict
         if part := self._search(log.operations, is_midlife=log.is_midlife):
             clause, expected = (saved_as, "") if saved_as else _blame(self._oracle, part.found, log)
             self._unexplainable = part._replace(clause=clause, expected=expected)
@@ -184,9 +184,9 @@ class LogChecker:
 
 
 def _fits_in_one_trace(model: AnyModel, operations: Sequence[Invocation]) -> bool:
-    if not model.contract.splitting:
+    if not model.contract.concurrency.splitting:
         return True
-    subjects = len({model.contract.focus.subject(op.call) for op in operations})
+    subjects = len({model.contract.key.of(op.call) for op in operations})
     return len(operations) <= _MOST_CALLS and (subjects <= _FEW_SUBJECTS or len(operations) * subjects <= _MOST_COPYING)
 
 
@@ -215,7 +215,7 @@ def _blame(oracle: Oracle, found: Unexplained, log: History) -> tuple[Clause | N
         return None, ""
     (reading, state), call, seen = met[0], culprit.call, culprit.outcome
     path = [Step(state, None, model.contract.terms.returns)]
-    allowed = model.successors(reading, state, call, seen)
+    allowed = model.candidates(reading, state, call, seen)
     mismatch = Mismatch[object]([call], [seen], reading, path, allowed, model.view(call, seen))
     return model.symptom(mismatch), model.expectation(mismatch)
 

@@ -7,10 +7,9 @@ from leaseproof_fuzz.generation import AnyWalk, Generators, Walk
 from leaseproof_fuzz.parts import parts, replaced
 from leaseproof_fuzz.walker import swarm
 from leaseproof_spec.core.calls import Call, Ref
-from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.terms import Reading
+from leaseproof_spec.core.terms import Reading, UndefinedUseError, UnfitTraceError
 
 
 def mutant(

@@ -10,7 +10,8 @@ from statistics import median
 from typing import NamedTuple
 
 from leaseproof_engines.formats.trace import Trace
-from leaseproof_engines.oracle.oracle import AnySuccessor, Oracle
+from leaseproof_engines.oracle.frontier import AnySuccessor
+from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_fuzz.checks import allowed_steps, check_trace, describe
 from leaseproof_fuzz.domain import Domain, with_rising_clock
 from leaseproof_fuzz.failure import Failure
@@ -23,9 +24,10 @@ from leaseproof_fuzz.shrink import supported, without
 from leaseproof_fuzz.target import Target, run_trace
 from leaseproof_fuzz.triage import Symptoms, Triage
 from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped, waits
-from leaseproof_spec.core.contract import UnfitTraceError
+from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.faults import is_scheduled
-from leaseproof_spec.core.model import AnyContract, AnyModel, Model
+from leaseproof_spec.core.model import AnyModel, Model
+from leaseproof_spec.core.terms import UnfitTraceError
 
 MOST_STOPS = 20
 """Each hang costs a timeout and each death a restart, so checking ends after this many."""

@@ -8,8 +8,8 @@ from leaseproof_fuzz.faults.running import replay_scheduled
 from leaseproof_fuzz.gaps import Gap, Reason
 from leaseproof_fuzz.phases import Phase
 from leaseproof_fuzz.runner import Runner
-from leaseproof_spec.core.contract import UnfitTraceError
 from leaseproof_spec.core.faults import is_scheduled
+from leaseproof_spec.core.terms import UnfitTraceError
 
 SAVED = "saved"
 

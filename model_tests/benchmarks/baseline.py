@@ -15,7 +15,7 @@ from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
 from hypothesis.errors import Flaky
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
-from leaseproof_engines.oracle.oracle import Follower
+from leaseproof_engines.oracle.frontier import Frontier
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.core.calls import Call, Outcome, show_call, show_outcome
 from leaseproof_spec.core.model import Model
@@ -131,7 +131,7 @@ class MailboxMachine(RuleBasedStateMachine):
         trial.check_time()
         self.trial = trial
         self.model = trial.model
-        self.follower = Follower(trial.model, trial.reading)
+        self.frontier = Frontier.under(trial.model, trial.reading)
         self.calls: list[Call] = []
         self.claimed: list[Record] = []
         self.deadlines: dict[tuple[str, str], int] = {}
@@ -149,7 +149,8 @@ class MailboxMachine(RuleBasedStateMachine):
         self.calls.append(call)
         [outcome] = self.session.run([call])
         self.trial.checked += 1
-        if self.follower.follow([call], [outcome]):
+        self.frontier = self.frontier.advance(call, outcome)
+        if not self.frontier:
             self.trial.failed(len(self.calls))
             raise _MismatchError(f"{show_call(call)} -> {show_outcome(outcome)}")
         return outcome

@@ -45,10 +45,9 @@ from leaseproof_fuzz.phases import Phase
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.search import Observation
 from leaseproof_fuzz.target import Session, TargetError
-from leaseproof_spec.authoring import Contract
 from leaseproof_spec.core.calls import Call, Outcome, Stopped, resolve, show_call
+from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.draw import Draw
-from leaseproof_spec.core.model import AnyContract
 
 T = TypeVar("T")
 _BURSTS = (11, 301, 301, 1_001, 301, 101, 301, 11)
@@ -205,7 +204,7 @@ def _machine(contract: AnyContract, runner: Callable[[], Runner]) -> type[Contra
 
 
 def state_machine(
-    contract: str | Contract,
+    contract: str | AnyContract,
     backend: Backend,
     /,
     *,

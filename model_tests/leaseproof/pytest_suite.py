@@ -29,7 +29,7 @@ from leaseproof_fuzz.phases import Phase, run_phases
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.saved import SAVED, saved
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.authoring import Contract
+from leaseproof_spec.core.contract import AnyContract
 
 _FAULTS = {
     "durable": ("io", "power", "kills"),
@@ -41,7 +41,7 @@ _FAULTS = {
 
 
 def suite(
-    contract: str | Contract,
+    contract: str | AnyContract,
     backend: Backend,
     /,
     *,

@@ -139,7 +139,7 @@ def test_a_reading_with_consequences_gets_a_caution(leaseproof):
     Path("queue_store.py").write_text("\n".join(line.strip() for line in source.splitlines()))
     result = leaseproof("check", "queue_store.py", "--phase", "fixed")
     [caution] = [each for each in result.json["contracts"]["holds"]["cautions"] if "explore" in each]
-    assert "drain.released-once" in caution
+    assert "deliver its record again" in caution
     assert caution.endswith("leaseproof explore drain --reading holds.decision-on-delivery=not-recorded")
 
 
@@ -166,10 +166,11 @@ def test_a_change_that_breaks_one_of_our_obligations_still_gets_its_own_proved(l
     assert "proved    bounded-redelivery" in result.text
 
 
-@pytest.mark.parametrize(("capacity", "status"), [(1, 1), (20, 3)])
+@pytest.mark.parametrize(("capacity", "status"), [(1, 1), (20, 1), (100_000, 3)])
 def test_a_refusal_that_no_trace_reaches_is_no_refinement(leaseproof, write, capacity, status):
     body = """
-        ROOM, FULL = Bound("room", 1, "messages in a box"), clause("mailbox.full", "A full box refuses mail.")
+        ROOM = Bound("room", 1, "messages in a box", most=100_000)
+        FULL = clause("mailbox.full", "A full box refuses mail.")
         @replaces(spec.append)
         def append(original, reading, box, *rest):
             return Step(box, Raised("full"), FULL) if len(box.messages) >= ROOM.value else original(reading, box, *rest)

@@ -7,8 +7,8 @@ import pytest
 from benchmarks.spin import run_explorer, run_spin
 from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.explorer import Explorer
+from leaseproof_spec.core.language import Each
 from leaseproof_spec.registry import contract, installed
-from leaseproof_spec.review.language import Each
 from leaseproof_spec.review.variants import SHIPPED, Variants
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -10,8 +10,8 @@ from backends.players import PLAYERS
 from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.explorer import Explorer
 from leaseproof_reference.holds import queue
+from leaseproof_spec.core.showing import show_event
 from leaseproof_spec.registry import contract
-from leaseproof_spec.review.changes import tell
 from leaseproof_spec.review.variants import Variants
 
 PAGE = (Path(__file__).parents[2] / "docs/findings.md").read_text()
@@ -43,7 +43,7 @@ def test_a_hazard_happens_on_the_reference(command, tmp_path, monkeypatch):
     explorer = explored(command)
     model, setup = explorer.design.name, explorer.setup
     (strides,) = explorer.found.values()
-    assert [f"{n:2}  {tell(each.event)}" for n, each in enumerate(strides, 1)] == TRACES[command].splitlines()
+    assert [f"{n:2}  {show_event(each.event)}" for n, each in enumerate(strides, 1)] == TRACES[command].splitlines()
 
     if "no-overflow" in setup.dropped:
         monkeypatch.setattr(queue, "PEER_HELD_DECISION_MEMORY", setup.bounds["memory"])
@@ -51,7 +51,7 @@ def test_a_hazard_happens_on_the_reference(command, tmp_path, monkeypatch):
     player.reconciles_null = "null-is-ignored" in setup.dropped
     for event, _, after in strides:
         assert player.play(event) == event
-        assert player.matches(after), tell(event)
+        assert player.matches(after), show_event(event)
 
 
 @pytest.mark.long

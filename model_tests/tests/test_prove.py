@@ -1,15 +1,13 @@
-from itertools import islice
-
 import pytest
 
 from leaseproof.commands import prover
 from leaseproof.commands.prover import Prover
-from leaseproof.commands.solver import solve
 from leaseproof.reports.proofs import Proofs
+from leaseproof_engines.prove.solver import solve
+from leaseproof_engines.prove.system import System
 from leaseproof_spec.core.contract import Contract
-from leaseproof_spec.core.terms import Terms
+from leaseproof_spec.core.induction import Machine, SmallSteps
 from leaseproof_spec.registry import installed
-from leaseproof_spec.review.induction import Machine
 from leaseproof_spec.review.variants import Variants
 
 HEAD = "from leaseproof_spec.mailbox import spec\nfrom leaseproof_spec.review import replaces\n"
@@ -25,14 +23,19 @@ def test_a_whole_proof(leaseproof):
 @pytest.mark.parametrize("model", ["mailbox", "holds", "clearance"])
 def test_a_sample_of_shapes_is_confirmed_and_every_foil_refuted(model, monkeypatch):
     """Suspects come first, so a break that plain guesses can show is in the sample. `leaseproof prove` takes all."""
-    whole = Machine.suspects_first
-    monkeypatch.setattr(Machine, "suspects_first", lambda *args: sample(whole(*args)))
+    whole = System.suspects_first
+
+    def fewer(system, goals):
+        is_a_foil = bool(system.contract.variants)
+        return whole(system, goals) if is_a_foil else sample(whole(system, goals))
+
+    monkeypatch.setattr(System, "suspects_first", fewer)
     Prover(report := Proofs([]), 600, print).run([model], Variants())
     assert report.verdict.name == "holds", report
 
 
 def sample(shapes):
-    return (shape for number, shape in enumerate(shapes) if number < 5 or number % 11 == 0)
+    return [shape for number, shape in enumerate(shapes) if number < 5 or number % 11 == 0]
 
 
 def test_a_fault_at_one_large_number_is_found(leaseproof, write):
@@ -47,8 +50,7 @@ def test_a_fault_at_one_large_number_is_found(leaseproof, write):
 
 
 def test_a_proof_whose_foil_stands_is_inconclusive(monkeypatch):
-    machines = [toy(lambda reading, state, command: (state, None))]
-    monkeypatch.setitem(installed(), "toy", Contract(Terms("toy"), None, machines=machines))
+    monkeypatch.setitem(installed(), "toy", toy(lambda reading, state, command: (state, None)))
     Prover(report := Proofs([]), 60, print).run(["toy"], Variants())
     assert report.verdict.name == "inconclusive"
     assert "open-twice was not refuted" in report.doubts[0]
@@ -61,14 +63,19 @@ def test_a_spent_budget_is_inconclusive(leaseproof):
 
 
 def toy(step, allows=lambda state, command: True):
-    machine = Machine("m", {}, "", 0, lambda draw: (draw.number(), None), step, allows)
+    machine = Machine(
+        "m", {}, "", 0, None, small_steps=SmallSteps(lambda draw: (draw.number(), None), step), allows=allows
+    )
     machine.every_step("It never falls.", foil="open-twice")(lambda before, command, outcome, after: after >= before)
-    return machine
+    contract = Contract("toy", start=0)
+    contract.machines = [machine]
+    return contract
 
 
 def solved(step, **more):
-    machine = toy(step, **more)
-    return solve(machine, machine.obligations, machine.shapes()[0], 1)
+    contract = toy(step, **more)
+    system = System(contract, contract.machines[0])
+    return solve(system, system.machine.obligations, system.skeletons()[0], 1)
 
 
 def countdown(reading, state, command):
@@ -90,8 +97,8 @@ def test_a_step_that_python_takes_otherwise_is_not_proved():
 
 
 def test_a_variants_properties_are_obligations(write, monkeypatch):
-    whole = Machine.suspects_first
-    monkeypatch.setattr(Machine, "suspects_first", lambda *args: islice(whole(*args), 5))
+    whole = System.suspects_first
+    monkeypatch.setattr(System, "suspects_first", lambda *args: whole(*args)[:5])
     body = """
         from leaseproof_spec.review import action, always
         ack = replaces(spec.ack)(lambda original, *args: original(*args))

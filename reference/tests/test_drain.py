@@ -11,11 +11,12 @@ from leaseproof.drivers.holds import VirtualClock
 from leaseproof_reference.drain import drain
 from leaseproof_reference.holds import create_peer_held_queue
 from leaseproof_reference.mailbox import InMemoryMailboxStore, SqliteMailboxStore
+from leaseproof_spec.authoring import Command
 from leaseproof_spec.core.values import freeze
 from leaseproof_spec.drain import spec
 from leaseproof_spec.holds import spec as holds
 from leaseproof_spec.holds.records import CAUSES
-from leaseproof_spec.holds.terms import terms as holds_terms
+from leaseproof_spec.holds.spec import terms as holds_terms
 from leaseproof_spec.mailbox import spec as mailbox
 
 OTHER_READINGS = {"numbering": "rising", "lease-after-ack": "stays", "ack-past-lease": "only-leased"}
@@ -83,12 +84,11 @@ class Pair:
         self.scene = spec.Scene(mailbox.Box(), holds.Queue(2, 400, holds.Bind("A", 100, True)))
         self.effects, self.unreadable = [], ()
 
-    def on_box(self, command):
-        self.scene = self.scene._replace(box=mailbox.step_box(self.reading, self.scene.box, command).state)
+    def on_box(self, function, *args):
+        self.scene = self.scene._replace(box=function(self.reading, self.scene.box, *args).state)
 
     def on_queue(self, command):
-        queue, outcome, *_ = holds.step(self.reading, self.scene.queue, command, self.clock.now())
-        self.scene = self.scene._replace(queue=queue)
+        self.scene, outcome = spec.review(self.reading, self.scene, command, self.clock.now())
         self.effects += outcome.effects
 
     def seq_at(self, place):
@@ -107,7 +107,7 @@ class Pair:
             message = {"content": content, "sentAt": 0} | ({} if meta is None else {"peerMeta": meta})
             message |= {"hopChain": ["hop"]} if chain else {}
             seq = self.store.append("s", "h", message)
-            self.on_box(mailbox.Append(("s", "h"), 0, freeze(message), gap=seq - self.scene.box.high - 1))
+            self.on_box(mailbox.append, 0, freeze(message), True, seq - self.scene.box.high - 1)
             if is_unreadable:
                 self.unreadable += (seq,)
 
@@ -134,7 +134,7 @@ class Pair:
             return
         self.scene, sifted = spec.sift(self.reading, self.scene, batch, answers, now)
         if overtaken and spec.settled_prefix(self.scene, batch):
-            self.on_box(mailbox.Claim(("s", "h"), "rival", 50, now + 11))
+            self.on_box(mailbox.claim, "rival", 50, now + 11)
             self.routes.add("overtaken")
         self.scene, acked = spec.acknowledge(self.reading, self.scene, batch, "me")
         self.effects += sifted.effects
@@ -150,16 +150,16 @@ class Pair:
 
     def rival_acks(self, place):
         self.store.ack("s", "h", "rival", self.seq_at(place))
-        self.on_box(mailbox.Ack(("s", "h"), "rival", self.seq_at(place)))
+        self.on_box(mailbox.ack, "rival", self.seq_at(place), False)
 
     def review(self, place, decision):
         self.session.answers = spec.Answers()
         self.queue.settle(self.seq_at(place), decision)
-        self.on_queue(holds.Settle(self.seq_at(place), decision))
+        self.on_queue(Command("settle", (self.seq_at(place), decision, holds.Script())))
 
     def wait(self, ms):
         self.clock.advance(ms, lambda _: None)
-        self.on_queue(holds.Tick())
+        self.on_queue(Command("tick"))
 
     def agree(self):
         told = [(call, entry.seq, *args) for call, entry, args in self.effects if call in ("inject", "receipt")]

@@ -1,19 +1,29 @@
 """The contracts: each entry point of the group `leaseproof.contracts`, and those that were loaded from files."""
 
+import copyreg
 import importlib.util
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
-from leaseproof_spec import authoring
-from leaseproof_spec.core.model import AnyContract
-from leaseproof_spec.review.language import DesignError
+from leaseproof_spec.core.contract import AnyContract, Contract
+from leaseproof_spec.core.defaults import complete
+from leaseproof_spec.core.terms import DesignError
+from leaseproof_spec.core.trial import try_out
 from leaseproof_spec.review.variants import Variants, blaming, loaded
 
 _files: dict[str, list[str]] = {}
+_shipped: set[str] = set()
+
+
+def _ready(contract: AnyContract) -> AnyContract:
+    if not contract.is_complete:
+        complete(contract)
+        try_out(contract)
+    return contract
 
 
 @cache
@@ -27,7 +37,9 @@ def _contracts() -> dict[str, AnyContract]:
             raise DesignError(
                 f"the installed contract {each.name}, from {each.value}, does not load: {error}"
             ) from error
-        found.append(contract.built if isinstance(contract, authoring.Contract) else contract)
+        found.append(_ready(contract))
+        if each.module.startswith(f"{__package__}."):
+            _shipped.add(contract.name)
     return {each.name: each for each in sorted(found, key=lambda each: -len(each.terms.clauses))}
 
 
@@ -35,11 +47,12 @@ def installed() -> Mapping[str, AnyContract]:
     return _contracts()
 
 
-def add(own: authoring.Contract, file: str | None = None) -> str:
+def add(own: AnyContract, file: str | None = None) -> str:
     """A file takes the place of an installed copy of itself, but not of a contract that we ship."""
-    if own.name in installed() and not isinstance(installed()[own.name].operations, authoring.Table):
+    if own.name in installed() and own.name in _shipped and own is not installed()[own.name]:
         raise DesignError(f"{own.place}: there is a contract {own.name} already. Give yours another name")
-    _contracts()[own.name] = replace(own.built, file=file)
+    _contracts()[own.name] = _ready(own)
+    own.file = file or own.file
     return own.name
 
 
@@ -58,7 +71,7 @@ def load(file: str) -> list[str]:
         with blaming([str(path)]):
             # Not from a cached file, which a quick edit can leave looking current.
             exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-            found = [each for each in vars(module).values() if isinstance(each, authoring.Contract)]
+            found = [each for each in vars(module).values() if isinstance(each, Contract)]
             if not found:
                 raise DesignError(f"{file} defines no Contract. `leaseproof init contract` writes one to start from")
             _files[str(path)] = [add(each, str(path)) for each in dict.fromkeys(found)]
@@ -74,6 +87,14 @@ def restored(name: str, file: str | None, variants: tuple[str, ...] | None) -> A
     if file:
         load(file)
     return contract(name, loaded(variants) if variants else None)
+
+
+def _by_name(contract: AnyContract) -> tuple[Any, ...]:
+    """A contract holds functions that cannot be pickled, so another process loads its own."""
+    return restored, (contract.name, contract.file, contract.variants.anywhere if contract.variants else None)
+
+
+copyreg.pickle(Contract, _by_name)
 
 
 def checkable(variants: Variants | None = None) -> dict[str, AnyContract]:

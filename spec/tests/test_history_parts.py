@@ -41,7 +41,7 @@ def erratic_history(model, random):
             reading = {point: random.choice(point.options) for point in MAILBOX.terms.points}
         moment += random.choice((2, 2, 2, 2 * TTL))
         call = random_call(random, epoch)._replace(span=(moment, moment + 1))
-        step = random.choice(model.successors(reading, state, call, None))
+        step = random.choice(model.successors(reading, state, call))
         if call.op not in ("releaseLease", "ack") or random.random() < 0.8:
             state = step.state
         history.append(Invocation("P", call, step.outcome, *call.span))
@@ -51,7 +51,7 @@ def erratic_history(model, random):
 @pytest.mark.parametrize("capabilities", [Record(), Record(crossProcessSafe=TRUE)], ids=["one process", "shared"])
 def test_the_parts_are_neither_laxer_nor_stricter_than_the_whole(capabilities):
     model, verdicts = Model.fullest(MAILBOX, capabilities), Counter()
-    for seed in range(100):
+    for seed in range(160):
         history, oracle = erratic_history(model, Random(seed)), Oracle(model)
         is_violated = oracle.breach([op.call for op in history], [op.outcome for op in history]) is not None
         found = HistoryOracle(model, oracle.reading).judge_as_one_store(lambda calls=history: model.parts(calls))

@@ -6,8 +6,8 @@ from leaseproof_engines.formats import files
 from leaseproof_engines.formats.files import BadFileError
 from leaseproof_engines.formats.trace import Trace, dump_trace, read_trace
 from leaseproof_spec.core.calls import Call, Ref
-from leaseproof_spec.core.contract import UnfitTraceError
 from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.terms import UnfitTraceError
 from leaseproof_spec.core.values import INFINITY, NAN, TRUE, UNDEFINED, Record, freeze
 from leaseproof_spec.registry import contract
 

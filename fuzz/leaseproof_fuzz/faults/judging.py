@@ -19,10 +19,9 @@ from leaseproof_engines.oracle.shrinking import smallest
 from leaseproof_fuzz.failure import Failure, Severity
 from leaseproof_fuzz.faults.scheduler import FaultRun, Scheduler, Timeouts
 from leaseproof_spec.core.calls import Call, Fault, Invocation, Stopped
-from leaseproof_spec.core.contract import UndefinedUseError
 from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, clause_of
 from leaseproof_spec.core.model import tell
-from leaseproof_spec.core.terms import Clause
+from leaseproof_spec.core.terms import Clause, UndefinedUseError
 
 _JUDGE_SECONDS = 3
 """A burst of writes that show nothing of their order can have too many orders to try. It must still return."""
@@ -75,8 +74,8 @@ class FaultChecker:
         struck = _struck(calls, run)
         found = {clause_of(self._sharing, struck, is_stuck=is_stuck) for is_stuck in (False, True)}
         found.add(self.model.contract.terms.returns)
-        if self.model.contract.commits and self._sharing.survives in found and not self.scheduler.why_blind:
-            found.add(self.model.contract.commits.clause)
+        if self.model.contract.concurrency.commits and self._sharing.survives in found and not self.scheduler.why_blind:
+            found.add(self.model.contract.concurrency.commits.clause)
         return set(filter(None, found))
 
     def is_old_alone_at_fault(self, found: Failure) -> bool:
@@ -149,7 +148,7 @@ class FaultChecker:
 
     def _two_parts_in_one_commit(self, calls: Sequence[Call], run: FaultRun) -> Failure | None:
         """Between two kills that one change to the folder separates, at most one more part of a call may appear."""
-        commits = self.model.contract.commits
+        commits = self.model.contract.concurrency.commits
         steps = [step for step in run.struck if (fault := calls[step].fault) and fault.kind == KILL]
         if not commits or len(steps) != 1 or len(run.struck) > 1 or self.scheduler.why_blind:
             return None

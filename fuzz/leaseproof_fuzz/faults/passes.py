@@ -14,8 +14,8 @@ from leaseproof_fuzz.minimiser import Minimiser
 from leaseproof_fuzz.shrink import SHORT, Calls
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Call, Fault, Raised, Stopped
-from leaseproof_spec.core.contract import UndefinedUseError
 from leaseproof_spec.core.faults import KILL, OLD, PAUSE, POWER_CUTS, groups, is_scheduled
+from leaseproof_spec.core.terms import UndefinedUseError
 
 _SECONDS_FOR_VALUES = 0.5
 """Each try may cost a new process, and the values in a workload are plain already."""

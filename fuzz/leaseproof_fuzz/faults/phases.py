@@ -119,7 +119,7 @@ class Faults:
 
     def _clauses(self, kind: FaultKind) -> tuple[Clause, ...]:
         contract = self._runner.contract
-        commits = [contract.commits.clause] if contract.commits and kind.name == "kills" else []
+        commits = [contract.concurrency.commits.clause] if contract.concurrency.commits and kind.name == "kills" else []
         return (*(getattr(contract.terms.sharing, name) for name in kind.clauses), *commits)
 
     def _phase(self, kind: FaultKind, play: Callable[[Runner, float | None], None], share: float) -> Phase:
@@ -175,8 +175,8 @@ class Faults:
         if dry_runs.why_blind and kind.name in ("kills", "races"):
             by_time = Gap(Reason.REDUCED, f"{dry_runs.why_blind}, so they went by time")
             runner.results.leave_out(f"{kind.title} at each system call", by_time)
-            if runner.contract.commits and kind.name == "kills":
-                runner.results.leave_out(runner.contract.commits.clause, by_time)
+            if runner.contract.concurrency.commits and kind.name == "kills":
+                runner.results.leave_out(runner.contract.concurrency.commits.clause, by_time)
         if kind.name == "leaks" and not Path("/proc/self/fd").is_dir():
             runner.results.leave_out("leaked descriptors", Gap(Reason.REDUCED, "this system has no /proc"))
         if kind.name == "turns":

@@ -16,7 +16,6 @@ from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import joined, supported, without
 from leaseproof_fuzz.target import CloseHungError, TargetError
 from leaseproof_spec.core.calls import Call
-from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.faults import (
     CLOSE,
     CUTS,
@@ -29,6 +28,7 @@ from leaseproof_spec.core.faults import (
     groups,
     unscheduled,
 )
+from leaseproof_spec.core.terms import UndefinedUseError, UnfitTraceError
 
 _PHASE_OF_FAULT = {
     PAUSE: "races",
@@ -118,7 +118,7 @@ def points_of(runner: Runner, calls: Sequence[Call]) -> dict[int, list[FaultPoin
 
 def blame_hung_close(runner: Runner, error: CloseHungError) -> None:
     """With `close` as a step of its own, the hang has a trace. Any later trace could hang too, so none runs."""
-    lone = {at for at, call in enumerate(error.calls) if call.op in runner.contract.unscheduled}
+    lone = {at for at, call in enumerate(error.calls) if call.op in runner.contract.concurrency.unscheduled}
     calls = (*without(error.calls, lone), Call(CLOSE))
     if not (runner.target.scheduler and runner.model.admits(calls)) or schedule(runner, calls):
         raise error

@@ -78,7 +78,7 @@ class FaultRun:
             if op.call.op not in model.contract.operations or op.call.op == WAIT:
                 continue
             has_returned = not isinstance(op.outcome, Raised | Stopped)
-            is_excused = has_returned and op.call.op in model.contract.best_effort and op.end >= first_fault
+            is_excused = has_returned and op.call.op in model.contract.concurrency.best_effort and op.end >= first_fault
             judged.append(op.forgotten()._replace(end=math.inf) if is_excused or op.end == math.inf else op)
         return judged
 

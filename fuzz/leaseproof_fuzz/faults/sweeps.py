@@ -81,7 +81,7 @@ def _walks(runner: Runner, keeps: Callable[[str], bool]) -> Iterator[Sequence[Ca
         calls = walk_number(runner.generators, runner.model, runner.oracle.reading, runner.options.seed, number).calls[
             :60
         ]
-        unfit = (WAIT, *runner.contract.unscheduled)
+        unfit = (WAIT, *runner.contract.concurrency.unscheduled)
         yield without(calls, {index for index, call in enumerate(calls) if call.op in unfit or not keeps(call.op)})
 
 

@@ -2,7 +2,7 @@ from collections.abc import Hashable
 
 from leaseproof_fuzz.coverage import Abstraction, few, near
 from leaseproof_spec.core.calls import Call
-from leaseproof_spec.holds.queues import World
+from leaseproof_spec.holds.choices import World
 
 
 def abstraction(world: World, call: Call) -> Abstraction:

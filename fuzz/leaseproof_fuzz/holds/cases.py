@@ -12,8 +12,8 @@ from leaseproof_fuzz.mailbox import metas
 from leaseproof_spec.core.calls import WAIT
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.values import Record
+from leaseproof_spec.holds.choices import MEMORY
 from leaseproof_spec.holds.contract import MOST_MEMORY
-from leaseproof_spec.holds.queues import MEMORY
 from leaseproof_spec.holds.records import CAUSES
 from leaseproof_spec.holds.table import LONGEST_DELAY
 

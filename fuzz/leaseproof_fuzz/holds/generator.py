@@ -8,7 +8,7 @@ from leaseproof_fuzz.mailbox import metas
 from leaseproof_spec.core.calls import WAIT
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Record
-from leaseproof_spec.holds.queues import UNBOUNDED, World
+from leaseproof_spec.holds.choices import UNBOUNDED, World
 from leaseproof_spec.holds.records import CAUSES
 from leaseproof_spec.holds.spec import Queue
 from leaseproof_spec.holds.table import LONGEST_DELAY

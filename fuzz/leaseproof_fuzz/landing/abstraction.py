@@ -1,13 +1,23 @@
 from collections.abc import Hashable
 
 from leaseproof_fuzz.coverage import Abstraction, few
-from leaseproof_spec.core.calls import WAIT, Call
+from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.values import Record
-from leaseproof_spec.landing.spec import Notes
+from leaseproof_spec.landing.spec import Notes, Store
+
+_WITH_A_LIST = (
+    "LandingsNeedAdmission",
+    "admittingLandings",
+    "cutPerLanding",
+    "applyEachAlone",
+    "applyPatches",
+    "commitPatches",
+)
 
 
-def abstraction(notes: Notes, call: Call) -> Abstraction:
-    if not call.args or call.op == WAIT:
+def abstraction(store: Store, call: Call) -> Abstraction:
+    notes = store.notes
+    if call.op not in _WITH_A_LIST:
         return Abstraction(None, few(len(notes)))
     items, script = call.args[0], (call.op != "cutPerLanding" and call.argument(1)) or {}
     boundaries: list[Hashable] = [(key, min(n, 6)) for key, n in script.items() if type(n) is int]

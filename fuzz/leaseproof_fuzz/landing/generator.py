@@ -7,7 +7,7 @@ from leaseproof_fuzz.generation import Generator, Move, Walk
 from leaseproof_spec.core.calls import WAIT
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.values import FALSE, Record, Value
-from leaseproof_spec.landing.spec import Note, Notes
+from leaseproof_spec.landing.spec import Note, Store
 
 ACCOUNTS: tuple[Value, ...] = (1, 2, 0, "", FALSE, Record(), (), Record(files=3))
 
@@ -27,7 +27,7 @@ def twins() -> list[tuple[Record, Record]]:
 _TWINS = twins()
 
 
-class LandingGenerator(Generator[Notes]):
+class LandingGenerator(Generator[Store]):
     refinements = {  # noqa: RUF012
         "loop": Move("admittingLandings", 2),
         "cut": Move("cutPerLanding"),
@@ -41,7 +41,7 @@ class LandingGenerator(Generator[Notes]):
     }
     essential = tuple(refinements)
 
-    def __init__(self, walk: Walk[Notes], draw: Draw) -> None:
+    def __init__(self, walk: Walk[Store], draw: Draw) -> None:
         super().__init__(walk, draw)
         self._slugs = ("a", "b", "a-2", "c", "d", "e")[: draw.pick((2, 3, 6))]
         self._made = 100 * len(walk.calls)
@@ -51,8 +51,8 @@ class LandingGenerator(Generator[Notes]):
         return move != WAIT and super().offers(move)
 
     def play(self, move: str) -> None:
-        if len(self.walk.state) > 8:  # each call lists every note, and a crowd shows nothing new
-            self._delete(self.walk.state[2:])
+        if len(self.walk.state.notes) > 8:  # each call lists every note, and a crowd shows nothing new
+            self._delete(self.walk.state.notes[2:])
         super().play(move)
 
     def loop(self) -> None:
@@ -105,7 +105,7 @@ class LandingGenerator(Generator[Notes]):
         draw, patches = self.draw, self._patches()
         rivals: tuple[Value, ...] = ("takes-the-name",) * draw.pick((1, 1, 2, 3, 4, 5))
         if draw.one_in(2):
-            known = [note.id for note in self.walk.state if any(patch["id"] == note.id for patch in patches)]
+            known = [note.id for note in self.walk.state.notes if any(patch["id"] == note.id for patch in patches)]
             rivals = tuple(
                 self._change(draw.pick(known)) if known and not draw.one_in(3) else self._new() for _ in rivals
             )
@@ -115,7 +115,7 @@ class LandingGenerator(Generator[Notes]):
     def retry(self) -> None:
         """Send an earlier batch again, perhaps with the rivals out of the way. Nothing admitted then counts now."""
         if batches := [call.args[0] for call in self.walk.calls if call.op == "applyPatches"]:
-            rivals = [note for note in self.walk.state if note.id.startswith("rival")] * self.draw.below(2)
+            rivals = [note for note in self.walk.state.notes if note.id.startswith("rival")] * self.draw.below(2)
             if rivals:
                 self._delete(rivals)
             self.walk.do("applyPatches", self.draw.pick(batches[-2:]))
@@ -153,7 +153,7 @@ class LandingGenerator(Generator[Notes]):
 
     def _change(self, note_id: str) -> Record:
         draw = self.draw
-        note = next(note for note in self.walk.state if note.id == note_id)
+        note = next(note for note in self.walk.state.notes if note.id == note_id)
         slug = draw.pick(self._slugs) if draw.one_in(2) else note.slug
         patch = Record(op="delete" if draw.one_in(3) else "update", id=note.id, scope=note.scope, slug=slug)
         if patch["op"] == "update":
@@ -161,7 +161,7 @@ class LandingGenerator(Generator[Notes]):
         return patch.put("baseRev", draw.pick(("current", "current", "stale"))) if draw.one_in(2) else patch
 
     def _patches(self) -> tuple[Record, ...]:
-        own = [note.id for note in self.walk.state]
+        own = [note.id for note in self.walk.state.notes]
         patches = [
             self._change(self.draw.pick(own)) if own and not self.draw.one_in(3) else self._new()
             for _ in range(self.draw.pick((1, 1, 2, 3, 4)))

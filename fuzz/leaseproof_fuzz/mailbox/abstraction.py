@@ -2,7 +2,8 @@ from collections.abc import Hashable
 
 from leaseproof_fuzz.coverage import Abstraction, few, near
 from leaseproof_spec.core.calls import Call
-from leaseproof_spec.mailbox.table import World, address_of
+from leaseproof_spec.mailbox.choices import World
+from leaseproof_spec.mailbox.table import address_of
 
 
 def abstraction(world: World, call: Call) -> Abstraction:

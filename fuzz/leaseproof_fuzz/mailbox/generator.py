@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 from leaseproof_fuzz import words
 from leaseproof_fuzz.generation import Generator, Move, Walk
 from leaseproof_fuzz.mailbox import metas
-from leaseproof_spec.core.calls import WAIT, Ref
+from leaseproof_spec.core.calls import LONGEST_TRACE_MS, WAIT, Ref
 from leaseproof_spec.core.draw import Draw
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, NON_FINITE, UNDEFINED, Record, Value
 from leaseproof_spec.mailbox import limits
-from leaseproof_spec.mailbox.clocks import LONGEST_TRACE_MS, margin_ms
+from leaseproof_spec.mailbox.choices import World
+from leaseproof_spec.mailbox.clocks import margin_ms
 from leaseproof_spec.mailbox.spec import Address, Box
-from leaseproof_spec.mailbox.table import World
 
 T = TypeVar("T")
 PAST, FUTURE = 1_400_000_000_123, 5_000_000_000_123

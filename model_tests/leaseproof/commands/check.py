@@ -27,9 +27,9 @@ from leaseproof_fuzz.saved import SAVED, saved
 from leaseproof_fuzz.search import ENDLESS, Observation, can_use, search
 from leaseproof_fuzz.target import Target, TargetError
 from leaseproof_fuzz.workers import Workers
-from leaseproof_spec.core.contract import UnfitTraceError
+from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.faults import is_scheduled
-from leaseproof_spec.core.model import AnyContract
+from leaseproof_spec.core.terms import UnfitTraceError
 from leaseproof_spec.core.values import TRUE, show
 from leaseproof_spec.registry import checkable
 from leaseproof_spec.review.variants import Variants

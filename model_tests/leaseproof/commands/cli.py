@@ -22,7 +22,7 @@ from leaseproof.reports.lines import line
 from leaseproof.reports.outputs import UsageError
 from leaseproof.reports.verdict import Verdict
 from leaseproof_engines.pool import collect_garbage_rarely
-from leaseproof_spec.review.language import DesignError
+from leaseproof_spec.core.terms import DesignError
 
 _CLEANING_SECONDS = 25
 

@@ -22,7 +22,7 @@ from leaseproof.reports.outputs import is_stream, require_free, write_file
 from leaseproof.reports.render import html, terminal
 from leaseproof.reports.verdict import BaseReport, Verdict
 from leaseproof_engines.formats.files import BadFileError, CautionWarning
-from leaseproof_spec.review.language import DesignError
+from leaseproof_spec.core.terms import DesignError
 
 R = TypeVar("R", bound=BaseReport)
 _OUR_FAULT = "a fault in leaseproof itself, not in the target:\n"

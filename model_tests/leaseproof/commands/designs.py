@@ -20,6 +20,7 @@ from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.diagram import mermaid
 from leaseproof_engines.explore.explorer import Explorer
 from leaseproof_engines.explore.simulator import Simulator
+from leaseproof_engines.prove.system import machines_of
 from leaseproof_spec.registry import contract, installed, load
 from leaseproof_spec.review.variants import blaming, require_known
 
@@ -108,7 +109,7 @@ def explore(
 
 
 def _known(model: str) -> str:
-    return require_known(model, [name for name, each in installed().items() if each.design], "model")
+    return require_known(model, list(installed()), "model")
 
 
 def _diagram(report: exploring.Exploration) -> str | None:
@@ -132,7 +133,7 @@ def prove(
     with giving_verdict(report, proofs_document, (json_file, as_json)), status("loading CrossHair") as show:
         require_seconds("--budget", budget, 0)
         variants = load_design(spec, variant)
-        provable = [name for name, each in installed().items() if each.machines]
+        provable = [name for name, each in installed().items() if machines_of(each)]
         own = [name for file in spec or () for name in load(file)]
         models = [require_known(model, provable, "model")] if model else own or provable
         if not find_spec("crosshair"):

@@ -33,9 +33,9 @@ def _entries(variants: Variants) -> Iterator[tuple[str, str]]:
         yield from ((term.name, _meaning(term)) for term in contract.terms.clauses)
         yield from ((term.name, _meaning(term)) for term in contract.terms.points)
     for name, contract in installed().items():
-        for rule in Design(contract).properties.values() if contract.design else ():
+        for rule in Design(contract).properties.values():
             yield f"{name}.{rule.name}", f"A property for `explore` ({rule.kind}). {rule.statement}"
-        for rule in Design(contract).fairness.values() if contract.design else ():
+        for rule in Design(contract).fairness.values():
             yield f"{name}.{rule.name}", f"A property for `explore` assumes this {rule.kind} fairness. {rule.statement}"
         for each in (each for machine in contract.machines for each in machine.obligations):
             yield f"{name}.{each.name}", f"An obligation for `prove`. {each.statement}"

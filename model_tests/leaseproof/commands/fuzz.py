@@ -22,7 +22,7 @@ from leaseproof_fuzz.phases import FIXED, NO_TIME, Phase, run_phases, why_stoppe
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.saved import SAVED, saved
 from leaseproof_fuzz.target import Factory, Target
-from leaseproof_spec.core.model import AnyContract
+from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.terms import Clause
 
 DEFAULT_BUDGET = 60.0

@@ -12,8 +12,8 @@ from leaseproof_engines.formats.files import BadFileError
 from leaseproof_engines.formats.history import History, read_history
 from leaseproof_engines.oracle.histories import UndecidedError
 from leaseproof_fuzz.logs import LogChecker, LogVerdict, OutOfTime, time_limit
-from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.model import AnyModel, Model
+from leaseproof_spec.core.terms import UndefinedUseError, UnfitTraceError
 from leaseproof_spec.core.values import show, thaw
 from leaseproof_spec.registry import checkable, contract
 from leaseproof_spec.review.variants import Variants

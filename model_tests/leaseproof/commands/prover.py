@@ -8,22 +8,25 @@ from functools import partial
 from itertools import takewhile
 from typing import TypeVar
 
-from leaseproof.commands.solver import Solved, solve
 from leaseproof.reports.exploration import Counterexample, counterexample_of
 from leaseproof.reports.proofs import Proof, Proofs
 from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.explorer import Explorer
 from leaseproof_engines.pool import Pool
-from leaseproof_engines.prove.claims import claims, own_properties, why_unprovable
+from leaseproof_engines.prove.claims import UserClaim, claims, own_properties, why_unprovable
+from leaseproof_engines.prove.drawing import UnprovableError
+from leaseproof_engines.prove.solver import Solved, solve
+from leaseproof_engines.prove.system import Goal, Skeleton, System, machines_of
+from leaseproof_spec.core.induction import Obligation, Transition
+from leaseproof_spec.core.language import Rule
+from leaseproof_spec.core.showing import changes, show_event, show_state
+from leaseproof_spec.core.table import Command
+from leaseproof_spec.core.terms import DesignError
 from leaseproof_spec.registry import contract
-from leaseproof_spec.review.changes import changes, show, tell
-from leaseproof_spec.review.induction import Case, Claimed, Machine, Obligation, Shape, UnprovableError
-from leaseproof_spec.review.language import DesignError, Rule
-from leaseproof_spec.review.plain import Invoke
 from leaseproof_spec.review.variants import Variants, blaming, loaded
 
 T = TypeVar("T")
-_SECONDS_A_SHAPE = 60
+_SECONDS_A_SKELETON = 60
 _EXPLORING_SECONDS = 10
 _ASK_THE_EXPLORER = "To learn whether a run gets there, write this obligation as an @always of your variant."
 _ADVICE = (
@@ -38,7 +41,9 @@ class Prover:
 
     def run(self, models: Sequence[str], variants: Variants) -> None:
         self._variants, report = variants, self.report
-        report.proofs = [Proof(model, machine) for model in models for machine in contract(model, variants).machines]
+        report.proofs = [
+            Proof(model, machine) for model in models for machine in machines_of(contract(model, variants))
+        ]
         with blaming(variants.names), Pool(start_method="fork") as pool:
             owned = {model: own_properties(contract(model, variants)) for model in models}
             self._note_left_out({rule.name for rules in owned.values() for rule in rules})
@@ -47,8 +52,9 @@ class Prover:
                 self._assign(rules, proofs)
                 if not self._is_false_in_a_run(model, rules, proofs):
                     for proof in proofs:
-                        self._prove(proof, pool)
-        report.doubts += [] if report.violations else variants.unused()
+                        variants.changes.run(self._prove, proof, pool)
+        if not report.violations:
+            report.doubts += variants.unused()
 
     def _note_left_out(self, taken: Collection[str]) -> None:
         for name, rule in self._variants.rules():
@@ -63,7 +69,7 @@ class Prover:
         if not (rules or any(proof.machine.obligations for proof in proofs)):
             raise DesignError(f"{proofs[0].model} has nothing to prove. Give it an @always")
         for rule in rules:
-            fitting = next((proof for proof in proofs if not why_unprovable(proof.machine, rule)), proofs[0])
+            fitting = next((proof for proof in proofs if not self._why_unprovable(proof, rule)), proofs[0])
             fitting.own.append(rule)
 
     def _is_false_in_a_run(self, model: str, rules: Sequence[Rule], proofs: Sequence[Proof]) -> bool:
@@ -83,43 +89,50 @@ class Prover:
 
     def _prove(self, proof: Proof, pool: Executor) -> None:
         for rule in proof.own:
-            if why := why_unprovable(proof.machine, rule):
+            if why := self._why_unprovable(proof, rule):
                 self.report.doubts.append(f"{rule.name} is not proved: {why}. `explore` checks it within bounds")
         try:
-            if proof.machine.doubt:
-                raise UnprovableError(proof.machine.doubt)
             if self._confirms(proof, pool):
                 proof.decided |= dict.fromkeys(self._open_claims(proof), "proved")
                 self._try_foils(proof, pool)
         except UnprovableError as error:
             self.report.doubts.append(f"in {proof.name}, {error}")
 
+    def _why_unprovable(self, proof: Proof, rule: Rule) -> str | None:
+        return why_unprovable(contract(proof.model, self._variants), proof.machine, rule)
+
+    def _system(self, proof: Proof) -> System:
+        return System(contract(proof.model, self._variants), proof.machine)
+
     def _open_claims(self, proof: Proof) -> list[Rule]:
-        return [rule for rule in proof.own if rule not in proof.decided and not why_unprovable(proof.machine, rule)]
+        return [rule for rule in proof.own if rule not in proof.decided and not self._why_unprovable(proof, rule)]
 
     def _each(
         self, pool: Executor, job: Callable[..., T], proof: Proof, items: Iterable[object]
     ) -> Generator[T, None, None]:
         """Closing it cancels the jobs that are left. A machine cannot be pickled, so it is sent by its place."""
-        index = contract(proof.model, self._variants).machines.index(proof.machine)
+        index = machines_of(contract(proof.model, self._variants)).index(proof.machine)
         yield from pool.map(partial(job, self._variants.names, proof.model, index), items)
 
     def _confirms(self, proof: Proof, pool: Executor) -> bool:
         """Each obligation assumes all the invariants, so a counterexample to one of those leaves the rest undecided."""
-        machine, names = proof.machine, tuple(rule.name for rule in self._open_claims(proof))
-        if not machine.meets_invariants(machine.start):
+        system = self._system(proof)
+        names = tuple(rule.name for rule in self._open_claims(proof))
+        if not system.meets_invariants(system.start):
             self.report.doubts.append(f"the start of {proof.name} breaks an invariant")
             return False
-        own = claims(contract(proof.model, self._variants), machine, names)
-        ours = [each for each in machine.obligations if each not in proof.decided]
+        own = claims(system, names)
+        ours = [each for each in proof.machine.obligations if each not in proof.decided]
         if not (own or ours):
             return False
-        shapes, case, proof.paths = list(machine.suspects_first([*ours, *own])), None, 0
+        skeletons = system.suspects_first([*ours, *own])
+        case = None
+        proof.paths = 0
         job = partial(_solve, own=names, ours=[each.name for each in ours])
-        with closing(self._each(pool, job, proof, shapes)) as results:
+        with closing(self._each(pool, job, proof, skeletons)) as results:
             for number, solved in enumerate(results):
                 proof.paths += solved.paths
-                self.tell(f"{proof.name}: {number} of {len(shapes)} shapes, {proof.paths:,} paths")
+                self.tell(f"{proof.name}: {number} of {len(skeletons)} cases, {proof.paths:,} paths")
                 if case := solved.counterexample:
                     break
                 if doubt := solved.doubt or (time.monotonic() > self.deadline and "the budget ran out"):
@@ -135,23 +148,30 @@ class Prover:
         self._note_not_inductive(proof, case, [each for each in own if not each.is_met(case)])
         return self._confirms(proof, pool)
 
-    def _step(self, proof: Proof, case: Case) -> list[tuple[str, list[str]]]:
-        told = f"{type(case.command).__name__} {show(case.command)} -> {show(case.outcome)}"
-        if isinstance(case.command, Invoke) and proof.machine.event:
-            told = tell(proof.machine.event(case))
-        return [(told, list(changes(case.before, case.after, proof.machine.name)))]
+    def _step(self, proof: Proof, case: Transition) -> list[tuple[str, list[str]]]:
+        command, system = case.command, self._system(proof)
+        if system.is_users(command):
+            shown = show_event(system.event(case))
+        elif isinstance(command, Command):
+            chosen = [f"{name}={show_state(value)}" for name, value in command.free.items()]
+            shown = (
+                f"{command.op}({', '.join([*map(show_state, command.args), *chosen])}) -> {show_state(case.outcome)}"
+            )
+        else:
+            shown = f"{type(command).__name__} {show_state(command)} -> {show_state(case.outcome)}"
+        return [(shown, list(changes(case.before, case.after, proof.machine.name)))]
 
-    def _refute(self, proof: Proof, case: Case, broken: Sequence[Obligation]) -> None:
-        note = f"From {show(case.before)}, which meets the invariants. {_ASK_THE_EXPLORER}"
-        context = {"model": proof.model, "variants": self.report.variants, "from": show(case.before)}
+    def _refute(self, proof: Proof, case: Transition, broken: Sequence[Obligation]) -> None:
+        note = f"From {show_state(case.before)}, which meets the invariants. {_ASK_THE_EXPLORER}"
+        context = {"model": proof.model, "variants": self.report.variants, "from": show_state(case.before)}
         for each in broken:
             proof.decided[each] = "violated"
             found = Counterexample(f"{proof.model}.{each.name}", each.statement, self._step(proof, case), note)
             self.report.violations.append(found.saved(self.report, context))
 
-    def _note_not_inductive(self, proof: Proof, case: Case, unmet: Sequence[Claimed]) -> None:
-        note = f"This step breaks it, from {show(case.before, whole=True)}. {_ADVICE}"
-        for each in unmet:
+    def _note_not_inductive(self, proof: Proof, case: Transition, unmet: Sequence[UserClaim]) -> None:
+        note = f"This step breaks it, from {show_state(case.before, whole=True)}. {_ADVICE}"
+        for each in (claim.rule for claim in unmet):
             proof.decided |= {rule: "not inductive" for rule in proof.own if rule.name == each.name}
             found = Counterexample(f"{proof.model}.{each.name}", each.statement, self._step(proof, case), note)
             self.report.not_inductive.append(found)
@@ -168,23 +188,23 @@ class Prover:
                 self.report.doubts.append(f"{each.name} may be vacuous, because {each.foil} was not refuted")
 
 
-def _machine(variants: Sequence[str], model: str, index: int) -> Machine:
-    return contract(model, loaded(tuple(variants))).machines[index]
+def _system(variants: Sequence[str], model: str, index: int) -> System:
+    changed = contract(model, loaded(tuple(variants)))
+    return System(changed, machines_of(changed)[index])
 
 
 def _solve(
-    variants: Sequence[str], model: str, index: int, shape: Shape, own: Sequence[str], ours: Sequence[str]
+    variants: Sequence[str], model: str, index: int, skeleton: Skeleton, own: Sequence[str], ours: Sequence[str]
 ) -> Solved:
-    machine = _machine(variants, model, index)
-    claimed = claims(contract(model, loaded(tuple(variants))), machine, own)
-    return solve(
-        machine, [*(each for each in machine.obligations if each.name in ours), *claimed], shape, _SECONDS_A_SHAPE
-    )
+    system = _system(variants, model, index)
+    goals: list[Goal] = [each for each in system.machine.obligations if each.name in ours]
+    goals += claims(system, own)
+    return system.contract.changes.run(solve, system, goals, skeleton, _SECONDS_A_SKELETON)
 
 
 def _refutes_foil(variants: Sequence[str], model: str, index: int, number: int, deadline: float) -> bool:
-    foil = _machine(variants, model, index).obligations[number].foil
-    machine = _machine((*variants, foil), model, index)
-    obligations = [machine.obligations[number]]
-    shapes = takewhile(lambda _: time.monotonic() < deadline, machine.suspects_first(obligations))
-    return any(solve(machine, obligations, shape, _SECONDS_A_SHAPE).counterexample for shape in shapes)
+    obligation = _system(variants, model, index).machine.obligations[number]
+    system = _system((*variants, obligation.foil), model, index)
+    run = system.contract.changes.run
+    skeletons = takewhile(lambda _: time.monotonic() < deadline, run(system.suspects_first, [obligation]))
+    return any(run(solve, system, [obligation], each, _SECONDS_A_SKELETON).counterexample for each in skeletons)

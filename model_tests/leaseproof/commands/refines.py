@@ -1,22 +1,21 @@
 """The work of `explore --refines`."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from leaseproof.reports.exploration import COUNTEREXAMPLES, Counterexample
 from leaseproof.reports.refinement import Compatibility
 from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.explorer import CutShortError, peak_bytes
-from leaseproof_engines.explore.refinement import Refinement, Run
+from leaseproof_engines.explore.refinement import Answered, Refinement
 from leaseproof_engines.formats.trace import Trace, dump_trace
 from leaseproof_engines.oracle.oracle import Oracle
-from leaseproof_fuzz.derived import calls_of
 from leaseproof_fuzz.generation import generators_for
-from leaseproof_spec.core.calls import show_call
+from leaseproof_spec.core.calls import Call, show_call
+from leaseproof_spec.core.language import Bound
 from leaseproof_spec.core.model import AnyModel, Model, tell
-from leaseproof_spec.core.terms import Reading, reference_reading
+from leaseproof_spec.core.terms import DesignError, Reading, reference_reading
 from leaseproof_spec.registry import checkable, contract
-from leaseproof_spec.review.language import Bound, DesignError
 from leaseproof_spec.review.variants import Variants, all_of, blaming
 
 CALLS = 7
@@ -52,14 +51,20 @@ def refines(
     try:
         with blaming(variants.names):
             for name in names:
-                report.searches.append(search := _search(name, variants, setup.choices, setup.bounds["calls"], report))
-                if run := search.counterexample(pause):
+                search = _search(name, variants, setup.choices, setup.bounds["calls"])
+                report.searches.append(search)
+                if run := search.counterexample(_written_cases(search.contract), pause):
                     report.violations.append(_counterexample(search, run, report))
                     return
     except CutShortError as error:
         report.doubt = str(error)
         return
     for search in report.searches:
+        if affected := [op for op in search.left_out if op in search.affected]:
+            report.doubt = f"the variant changes {', '.join(affected)}, which the search leaves out"
+        elif search.left_out:
+            topic = f"{', '.join(search.left_out)} of {search.contract.contract.name}"
+            report.skipped[topic] = "only written cases make those calls, and in them the variant never ran"
         has_arguments = any(each.added for each in search.changed.contract.operations.values())
         for clause in search.unreached:
             if has_arguments:
@@ -70,26 +75,21 @@ def refines(
         report.doubt = f"{'; '.join(unused)}. What no call of a contract reaches, such as a procedure, is not compared"
 
 
-def _search(name: str, variants: Variants, choices: Reading, calls: int, report: Compatibility) -> Refinement:
+def _search(name: str, variants: Variants, choices: Reading, calls: int) -> Refinement:
     old, new = Model.fullest(contract(name)), Model.fullest(contract(name, variants))
-    alphabet, subject = generators_for(old.contract).alphabet(old), len(old.contract.focus.parameters)
-    added = [each for each in new.contract.operations.values() if not old.offers(each.name)]
-    theirs = [
-        call for each in added for call in calls_of(each, 0) if call.args[:subject] == alphabet.calls[0].args[:subject]
-    ]
-    alphabet = alphabet._replace(calls=[*alphabet.calls, *theirs])
-    tried = {call.op for call in (*alphabet.opening, *alphabet.calls)}
-    if untried := [op for op, each in old.contract.operations.items() if op not in tried and each.reach == "method"]:
-        report.skipped[f"{', '.join(untried)} of {name}"] = "the search does not make those calls"
     reading = reference_reading(old.contract.terms.points)
-    return Refinement(
-        old, new, reading | {point: choices[point] for point in reading if point in choices}, alphabet, calls
-    )
+    return Refinement(old, new, reading | {point: choices[point] for point in reading if point in choices}, calls)
 
 
-def _counterexample(search: Refinement, run: Run, report: Compatibility) -> Counterexample:
-    model: AnyModel = search.contract
-    calls, seen = zip(*(step for step in run if model.offers(step[0].op)), strict=True)
+def _written_cases(model: AnyModel) -> Iterator[Sequence[Call]]:
+    generators = generators_for(model.contract)
+    for source in (generators.probes, *generators.tour.values()):
+        yield from filter(model.admits, source(model))
+
+
+def _counterexample(search: Refinement, run: Answered, report: Compatibility) -> Counterexample:
+    model = search.contract
+    calls, seen = zip(*search.as_an_old_client_sees(run), strict=True)
     breach = Oracle(model).breach(calls, seen)
     assert breach
     steps = [(f"{show_call(call)} -> {tell(model.contract, call, outcome)}", ()) for call, outcome in run]

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_engines.oracle.readings import branches, permitted
 from leaseproof_spec.core.calls import Call, Outcome, Raised, resolve
-from leaseproof_spec.core.contract import UndefinedUseError, nothing
-from leaseproof_spec.core.terms import Reading
+from leaseproof_spec.core.patterns import example_of, has_pattern
+from leaseproof_spec.core.table import UNSEEN, nothing
+from leaseproof_spec.core.terms import Reading, UndefinedUseError
 from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Opaque, Record, Value
 
 _GAP = 1_000
@@ -81,9 +82,9 @@ class _Runs:
         threw = isinstance(self._seen[step], Raised) and not is_last
         for state, run in runs:
             call = resolve(self._calls[step], run)
-            steps = model.successors(reading, state, call, self._seen[step] if threw else None)
+            steps = model.successors(reading, state, call, self._seen[step] if threw else UNSEEN)
             number = steps[0].outcome
-            moved = model.matching(reading, state, call, number + _GAP) if type(number) is int else []
+            moved = model.successors(reading, state, call, number + _GAP) if type(number) is int else []
             if any(each not in steps for each in moved):
                 self.chosen.add(step)
                 steps = steps if is_last else [each for gap in gaps for each in (moved if gap else steps)]
@@ -91,7 +92,9 @@ class _Runs:
                 self.refusable.add(step)
             for each in steps:
                 if is_last or isinstance(each.outcome, Raised) == threw:
-                    yield each.state, (*run, each.outcome)
+                    if has_pattern(each.outcome) and is_last and not isinstance(each.outcome, Raised):
+                        raise UndefinedUseError("the contract leaves part of that answer open")
+                    yield each.state, (*run, example_of(each.outcome))
                 else:
                     self.refusable.add(step)
 
@@ -107,7 +110,7 @@ def expectations(oracle: Oracle, calls: Sequence[Call], seen: Sequence[Outcome])
     codes = [None] if last in search.refusable or None in codes else codes
     runs = [run for run in runs if not isinstance(run[-1], Raised)]
     viewed, chosen = oracle.model.view(calls[-1], seen[-1]), sorted(search.chosen - {last}, reverse=True)
-    if not runs or oracle.model.contract.operations[calls[-1].op].view is nothing:
+    if not runs or oracle.model.contract.operations[calls[-1].op].binding.view is nothing:
         found = []
     elif last in search.chosen:
         found = [_above(runs, chosen, seen)]

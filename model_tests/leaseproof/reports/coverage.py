@@ -10,7 +10,6 @@ from leaseproof_fuzz.limits import describe_limit
 from leaseproof_fuzz.phases import FIXED
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
 from leaseproof_spec.core.terms import Clause, Point
-from leaseproof_spec.review import consequences
 
 
 @dataclass(frozen=True)
@@ -144,7 +143,6 @@ def _abandoned(runner: Runner) -> dict[Clause, str]:
 
 def _cautions(runner: Runner, shown: Mapping[Point, str]) -> list[str]:
     cautions = [point.caution for point, option in shown.items() if option in point.strained]
-    cautions += consequences.of(shown)
     if runner.oracle.mixed:
         mixed = ", ".join(sorted(point.name for point in runner.oracle.mixed))
         cautions.append(f"The target mixes readings: each trace is permitted, but no one choice fits all ({mixed}).")

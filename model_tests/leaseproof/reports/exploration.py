@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from leaseproof.reports.verdict import BaseReport
 from leaseproof_engines.explore.explorer import Explorer
 from leaseproof_engines.explore.simulator import Simulator
-from leaseproof_spec.review.changes import changes, tell
-from leaseproof_spec.review.language import DesignError, Rule
+from leaseproof_spec.core.language import Rule
+from leaseproof_spec.core.showing import changes, show_event
+from leaseproof_spec.core.terms import DesignError
 
 COUNTEREXAMPLES = Path(".leaseproof", "counterexamples")
 DEFAULT_BUDGET = 600.0
@@ -57,7 +58,7 @@ class Counterexample(NamedTuple):
 
 
 def counterexample_of(explorer: Explorer, rule: Rule, report: BaseReport, note: str = "") -> Counterexample:
-    steps = [(tell(event), list(changes(before, after))) for event, before, after in explorer.found[rule]]
+    steps = [(show_event(event), list(changes(before, after))) for event, before, after in explorer.found[rule]]
     loop = explorer.loops.get(rule)
     if loop == len(steps):
         note = "Nothing more need ever happen: no fair step is possible here."

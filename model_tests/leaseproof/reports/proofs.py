@@ -5,8 +5,8 @@ from typing import Any
 
 from leaseproof.reports.exploration import Counterexample
 from leaseproof.reports.verdict import BaseReport
-from leaseproof_spec.review.induction import Machine, Obligation
-from leaseproof_spec.review.language import Rule
+from leaseproof_spec.core.induction import Machine, Obligation
+from leaseproof_spec.core.language import Rule
 
 
 @dataclass

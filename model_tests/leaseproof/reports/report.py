@@ -17,7 +17,7 @@ from leaseproof_fuzz.phases import ENDED_EARLY
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
 from leaseproof_fuzz.target import Target
 from leaseproof_spec.core.calls import call_to_json, outcome_to_json
-from leaseproof_spec.core.model import AnyContract
+from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.terms import Clause
 
 FAILURES = Path(".leaseproof", "failures")

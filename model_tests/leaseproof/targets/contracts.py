@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from leaseproof_fuzz.target import Target, TargetError
-from leaseproof_spec.core.model import AnyContract
+from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.registry import checkable, contract
 from leaseproof_spec.review.variants import Variants
 

@@ -7,8 +7,8 @@ from leaseproof.drivers.base import python_name
 from leaseproof_engines.formats.files import caution, caution_unknown
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import WAIT
+from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.faults import OWN_STEPS
-from leaseproof_spec.core.model import AnyContract
 from leaseproof_spec.core.values import Record, freeze, show
 from leaseproof_spec.registry import checkable
 

@@ -9,7 +9,7 @@ from leaseproof.drivers.base import python_name
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz.target import Target
-from leaseproof_spec.authoring import Contract
+from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.signatures import signature_of
 from leaseproof_spec.registry import add, checkable
 
@@ -27,7 +27,7 @@ class TargetArguments:
     """The arguments are checked at once, and the target is opened later, when a test runs."""
 
     def __init__(
-        self, contract: str | Contract, backend: Backend, exports: Mapping[str, object], timeout: float
+        self, contract: str | AnyContract, backend: Backend, exports: Mapping[str, object], timeout: float
     ) -> None:
         contract = contract if isinstance(contract, str) else add(contract)
         if contract not in checkable():

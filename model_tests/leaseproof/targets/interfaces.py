@@ -3,8 +3,8 @@
 from functools import cache
 
 from leaseproof.drivers.base import Interface, Signature
-from leaseproof_spec.core.contract import Operation
-from leaseproof_spec.core.model import AnyContract
+from leaseproof_spec.core.contract import AnyContract
+from leaseproof_spec.core.table import Operation
 from leaseproof_spec.core.values import UNDEFINED
 from leaseproof_spec.registry import checkable
 from leaseproof_spec.review.variants import Variants

@@ -260,7 +260,7 @@ class TracePlayer:
             own = {step: call for step, call in calls.items() if call.by == name}
             watch = self._watch(next(iter(own.values())).fault)
             batches.append(CallBatch(self._process(name), self._model.contract.name, own, watch, seconds))
-        self._resources.dispatcher.run(batches, pause_factor, self._model.contract.lock_free)
+        self._resources.dispatcher.run(batches, pause_factor, self._model.contract.concurrency.lock_free)
         self._raise_if_a_tracer_failed()
         first = len(self._run.history)
         is_served = True
@@ -399,7 +399,7 @@ class TracePlayer:
         unknown = op._replace(end=math.inf)
         if isinstance(outcome, Stopped):
             if outcome.hung and answer.during_pause:
-                run.stuck_under = self._model.contract.lock_free.get(call.op)
+                run.stuck_under = self._model.contract.concurrency.lock_free.get(call.op)
             is_killed = is_struck and call.fault is not None and call.fault.kind in (KILL, *POWER_CUTS)
             if is_killed or (process.has_met_fault and not outcome.hung):
                 run.history[-1] = unknown
@@ -410,7 +410,7 @@ class TracePlayer:
                 return is_struck
         elif isinstance(outcome, Raised):
             # A call may time out on a lock that a paused call holds.
-            gave_up = answer.during_pause and call.op not in self._model.contract.lock_free
+            gave_up = answer.during_pause and call.op not in self._model.contract.concurrency.lock_free
             if is_struck or gave_up or (self._has_fault_struck and not is_alone):
                 run.history[-1] = unknown
             elif self._has_fault_struck:

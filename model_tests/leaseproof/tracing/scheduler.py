@@ -20,9 +20,9 @@ from leaseproof.tracing.wording import TRACER_ADVICE
 from leaseproof_fuzz.faults.scheduler import FaultRun, Timeouts
 from leaseproof_fuzz.target import Target, TargetError, add_remark
 from leaseproof_spec.core.calls import Call, Fault, Raised
-from leaseproof_spec.core.contract import UnfitTraceError
 from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, MOMENT, OLD, POWER_CUTS, RESTART
 from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.terms import UnfitTraceError
 
 _RESTART_SECONDS = 120
 # How often, and for how long, to retry a trace that fails while signals interrupt its system calls.

@@ -1,74 +1,43 @@
 """Putting a design together from its module, its variants and the user's options."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from leaseproof_spec.core.model import AnyContract
-from leaseproof_spec.core.signatures import signature_of
-from leaseproof_spec.core.terms import Point, reference_reading
-from leaseproof_spec.review.additions import NewOperation, Variable, Waiver
-from leaseproof_spec.review.language import (
-    FAIRNESS,
-    PROPERTIES,
-    Assumption,
-    Bound,
-    DesignError,
-    Moves,
-    Replacement,
-    Rule,
-    Setup,
+from leaseproof_engines.explore.table_actions import (
+    RuleFunction,
+    TableCalls,
+    added_arguments,
+    derived_design,
+    moves_with,
+    with_added,
 )
+from leaseproof_spec.core.contract import AnyContract
+from leaseproof_spec.core.language import FAIRNESS, PROPERTIES, Assumption, Bound, Moves, Replacement, Rule, Setup
+from leaseproof_spec.core.signatures import signature_of
+from leaseproof_spec.core.table import Operation
+from leaseproof_spec.core.terms import DesignError, Point, reference_reading
+from leaseproof_spec.review.additions import Variable, Waiver
 from leaseproof_spec.review.variants import Variants, all_of, require_known
-
-
-@dataclass(frozen=True, eq=False)
-class _Wrapped:
-    """An action that a variant has replaced. `original(NAME=value)` gives its moves, with any added arguments."""
-
-    base: Rule
-    replacement: Replacement
-    function: Callable[..., Any]
-    variants: Variants
-
-    @property
-    def __name__(self) -> str:
-        return self.base.function.__name__
-
-    @cached_property
-    def _own(self) -> tuple[str, ...]:
-        return tuple(signature_of(self.function).parameters)[1:]
-
-    @cached_property
-    def variables(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.base.parameters, *self._own]))
-
-    def __call__(self, *values: object) -> Moves:
-        scope = dict(zip(self.variables, values, strict=True))
-
-        def original(**arguments: object) -> list[Any]:
-            with self.variants.current.given({**self.variants.current.values, **arguments}):
-                return list(self.base.call(scope))
-
-        self.variants.note_called(self.replacement)
-        yield from self.function(original, *(scope[name] for name in self._own))
 
 
 class Design:
     """A variant's rule takes the place of the design's rule of the same name."""
 
     def __init__(self, contract: AnyContract) -> None:
-        module = contract.design
-        assert module
-        self.name, self.variants = contract.name, contract.variants or Variants()
+        self.name = contract.name
         self.file = contract.file
-        self.points: Sequence[Point] = module.POINTS
-        self.horizon: Bound | None = getattr(module, "HORIZON", None)
-        """For a design whose states have no end, the bound on the length of a run."""
+        self.variants = contract.variants or Variants()
+        self.changes = contract.changes
+        """These must be in force whenever one of its rules runs."""
+        own = vars(contract.design) if contract.design else self.changes.run(derived_design, contract)
         written = self.variants.namespaces()
-        namespaces = [vars(module), *written]
-        self._start: Callable[[Setup], Mapping[str, object]] = module.start
+        namespaces = [own, *written]
+        self.points: Sequence[Point] = own["POINTS"]
+        self.horizon: Bound | None = own.get("HORIZON")
+        """For a design whose states have no end, the bound on the length of a run."""
+        self._start: Callable[[Setup], Mapping[str, object]] = own["start"]
         self._variables = {
             name: each.start for at in written for name, each in at.items() if isinstance(each, Variable)
         }
@@ -81,23 +50,50 @@ class Design:
         self.waived = {each.name: each.why for each in all_of(Waiver, written)}
         for name in self.waived:
             del self.properties[require_known(name, self.properties, "property")]
+        self.actions = self._actions(contract, rules)
+
+    def _actions(self, contract: AnyContract, rules: Sequence[Rule]) -> list[Rule]:
         actions = {rule.name: rule for rule in rules if rule.kind == "action"}
-        for added in all_of(NewOperation, written):
-            if added.contract == contract.name and (name := added.plain.name.replace("_", "-")) not in actions:
-                if not contract.focus.variable:
-                    raise added.plain.error(f"to explore it, also write an @action for {contract.name} of that name")
-                actions[name] = added.plain.action(contract.focus.variable, has_time=bool(self.horizon))
-        for replacement, function in self.variants.wrappers():
-            target = replacement.target
-            assert isinstance(target, Rule)
-            if target.name in actions and target.function.__module__ == module.__name__:
-                actions[target.name] = Rule(
-                    "action", _Wrapped(actions[target.name], replacement, function, self.variants)
-                )
-        self.actions = list(actions.values())
+        template = next((rule for rule in rules if rule.kind == "added-operation"), None)
+        for operation in contract.operations.values():
+            if operation.is_added and template:
+                action = _for_added(contract, operation, template)
+                actions.setdefault(action.name, action)
+        wrappers = [each for each in self.variants.wrappers() if each.target in rules]
+        # A variant that wraps an action says itself which added arguments the action passes.
+        for name, rule in actions.items():
+            if not any(each.target is rule for each in wrappers):
+                actions[name] = self._with_added_arguments(contract, rule, rules)
+        for replacement in wrappers:
+            assert isinstance(replacement.target, Rule)
+            name = replacement.target.name
+            actions[name] = _wrapped(actions[name], replacement, self.variants)
+        return list(actions.values())
+
+    def _with_added_arguments(self, contract: AnyContract, rule: Rule, rules: Sequence[Rule]) -> Rule:
+        """A call of several steps keeps its added arguments in a variable, from its first step to its next call."""
+        operation = contract.operations.get(rule.calls or rule.continues or "")
+        if not (operation and operation.added):
+            return rule
+        is_kept = any(each.continues == operation.name for each in rules)
+        variable = f"{operation.name}_arguments"
+        if is_kept:
+            self._variables[variable] = ()
+
+        def moves(scope: Mapping[str, Any]) -> Moves:
+            for arguments in [dict(scope[variable])] if rule.continues else added_arguments(operation):
+                for event, changes in moves_with(arguments, partial(rule.call, scope)):
+                    if rule.continues:
+                        yield event, changes
+                    else:
+                        event = with_added(event, arguments)
+                        yield event, {**changes, variable: event.added} if is_kept else changes
+
+        variables = (*rule.parameters, variable) if is_kept else rule.parameters
+        return replace(rule, function=RuleFunction(rule.function.__name__, variables, moves))
 
     def start(self, setup: Setup) -> Mapping[str, object]:
-        own = self._start(setup)
+        own = self.changes.run(self._start, setup)
         if taken := own.keys() & self._variables.keys():
             raise DesignError(f"{self.name} has a variable {min(taken)} already")
         return {**own, **self._variables}
@@ -126,3 +122,27 @@ class Design:
     def chosen(self, names: Iterable[str]) -> list[Rule]:
         wanted = [require_known(name.removeprefix(f"{self.name}."), self.properties, "property") for name in names]
         return [rule for name, rule in self.properties.items() if name in wanted or not wanted]
+
+
+def _for_added(contract: AnyContract, operation: Operation, template: Rule) -> Rule:
+    """In our designs, times count from now, which is always 0."""
+    calls, own = TableCalls(contract, operation), template.parameters[1:]
+
+    def moves(scope: Mapping[str, Any]) -> Any:
+        return template.function(partial(calls, scope["setup"].reading, 0), *[scope[name] for name in own])
+
+    return Rule("action", RuleFunction(operation.step.__name__, tuple(dict.fromkeys(["setup", *own])), moves))
+
+
+def _wrapped(base: Rule, replacement: Replacement, variants: Variants) -> Rule:
+    """An action that a variant has replaced. `original(NAME=value)` gives its moves, with any added arguments."""
+    own = tuple(signature_of(replacement.function).parameters)[1:]
+
+    def moves(scope: Mapping[str, Any]) -> Any:
+        def original(**arguments: object) -> list[Any]:
+            return moves_with(arguments, partial(base.call, scope))
+
+        variants.note_called(replacement)
+        return replacement.function(original, *[scope[name] for name in own])
+
+    return Rule("action", RuleFunction(base.function.__name__, tuple(dict.fromkeys([*base.parameters, *own])), moves))

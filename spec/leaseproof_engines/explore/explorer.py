@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 from leaseproof_engines.explore import liveness
 from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.packing import Packing, Slot, View
-from leaseproof_spec.core.terms import Point
-from leaseproof_spec.review.language import FAIRNESS, DesignError, Event, Rule, Setup
+from leaseproof_spec.core.language import FAIRNESS, Event, Rule, Setup
+from leaseproof_spec.core.terms import DesignError, Point
 from leaseproof_spec.review.variants import blaming
 
 _STATES_PER_TURN = 500
@@ -138,7 +138,7 @@ class Explorer:
 
     def sketch(self, state: int | None = None) -> str:
         scope = self._watched.read(self._packing.start if state is None else state)
-        return str(self.design.outline.call(scope | {"setup": self.setup}))
+        return str(self.design.changes.run(self.design.outline.call, scope | {"setup": self.setup}))
 
     def run(
         self,
@@ -166,17 +166,20 @@ class Explorer:
         gc.disable()  # nothing here is garbage, and looking for some takes a fifth of the time
         try:
             with blaming([*self.design.variants.names, *filter(None, [self.design.file])]):
-                try:
-                    if self._search(pause):
-                        for goal in self._goals:
-                            self._recover(goal, pause)
-                        for rule in self._liveness:
-                            self._seek_lasso(rule, pause)
-                        self.is_complete = True
-                except CutShortError as error:
-                    self.cut_short = str(error)
+                self.design.changes.run(self._decide, pause)
         finally:
             gc.enable()
+
+    def _decide(self, pause: Callable[[], None]) -> None:
+        try:
+            if self._search(pause):
+                for goal in self._goals:
+                    self._recover(goal, pause)
+                for rule in self._liveness:
+                    self._seek_lasso(rule, pause)
+                self.is_complete = True
+        except CutShortError as error:
+            self.cut_short = str(error)
 
     def _search(self, pause: Callable[[], None]) -> bool:
         """False if it ended early, with nothing left to find."""

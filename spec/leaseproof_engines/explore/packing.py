@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from leaseproof_spec.review.language import Each, Rule
+from leaseproof_spec.core.language import Each, Rule
 
 _WIDTH = 30
 _ONES = 2**_WIDTH - 1

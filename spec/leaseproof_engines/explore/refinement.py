@@ -1,103 +1,152 @@
 """Could a client of the unchanged contract tell that a design has changed?
 
-A breadth-first search over calls, with the changed design in a backend's place and the contract as its oracle. A node
-is a state of the changed design, with every state that the contract could then be in, under any reading.
+The changed design takes a backend's place, and the contract is its oracle. A breadth-first search makes every sequence
+of a few calls from the table. Its nodes are a state of the changed design, with every state that the contract could
+then be in. After that come the written cases that `check` runs, which have more values and reach every operation.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property
+from typing import TypeAlias
 
-from leaseproof_engines.oracle.readings import Explanations, Readings, branches, nearest, permitted
-from leaseproof_spec.core.calls import Call, Outcome
-from leaseproof_spec.core.contract import UndefinedUseError, UnfitTraceError
+from leaseproof_engines.oracle.frontier import Frontier
+from leaseproof_engines.oracle.readings import nearest, permitted
+from leaseproof_engines.reduce import reduce
+from leaseproof_spec.core.calls import Call, Outcome, resolve
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.terms import Clause, Reading
-from leaseproof_spec.core.values import Frozen, Opaque
+from leaseproof_spec.core.patterns import example_of
+from leaseproof_spec.core.table import NO_STATE
+from leaseproof_spec.core.terms import Clause, Reading, UndefinedUseError, UnfitTraceError
+from leaseproof_spec.core.trial import sample_calls
+from leaseproof_spec.core.values import Opaque
 
-_Explained: TypeAlias = frozenset[tuple[Readings, tuple[Hashable, ...]]]
-_Node: TypeAlias = tuple[Hashable, _Explained]
-Run: TypeAlias = list[tuple[Call, Outcome]]
+Answered: TypeAlias = list[tuple[Call, Outcome]]
+"""Calls, each with what the changed design answers."""
 _MOST_GUESSES = 4
-
-
-class Alphabet(NamedTuple):
-    calls: Sequence[Call]
-    """They have no references."""
-    opening: Sequence[Call] = ()
-    """Made first, and not counted."""
+_TIMES = (0, 1, 2, 1_000)
+"""For a call that is given the present time."""
 
 
 @dataclass
 class Refinement:
     contract: AnyModel
     changed: AnyModel
+    """An operation that only this has is a call by some newer client, which an old one does not see."""
     reading: Reading
     """Of the changed design."""
-    alphabet: Alphabet
-    """An operation that the contract lacks is a call by some newer client, which an old one does not see."""
     most_calls: int
     states: int = 0
     transitions: int = 0
     reached: set[Clause] = field(default_factory=set)
+    affected: set[str] = field(default_factory=set)
+    """The operations in which a variant's replacement has run."""
+
+    @cached_property
+    def alphabet(self) -> list[Call]:
+        """The calls of the search. An old client makes them as the unchanged table has them."""
+        operations = self.changed.contract.operations | self.contract.contract.operations
+        stateful = [each for each in operations.values() if each.key is not NO_STATE]
+        return list(dict.fromkeys(call for now in _TIMES for each in stateful for call in sample_calls(each, now)))
+
+    @property
+    def left_out(self) -> list[str]:
+        """The operations on the state that only the written cases make."""
+        searched = {call.op for call in (*self.contract.contract.opening, *self.alphabet)}
+        operations = self.contract.contract.operations.values()
+        return [each.name for each in operations if each.key is not NO_STATE and each.name not in searched]
 
     @property
     def unreached(self) -> list[Clause]:
         """The clauses that the change adds, and that no trace has met."""
-        known = {clause.name for clause in (*self.contract.contract.terms.clauses, *self.reached)}
-        return [clause for clause in self.changed.contract.terms.clauses if clause.name not in known]
+        return [clause for clause in self.changed.contract.terms.added if clause not in self.reached]
 
-    def counterexample(self, pause: Callable[[], None]) -> Run | None:
-        """A shortest run that no reading explains. One reading is much quicker to follow, so that is tried first."""
-        guess = self.reading
+    def counterexample(self, cases: Iterable[Sequence[Call]], pause: Callable[[], None]) -> Answered | None:
+        """A run that no reading explains. If the search finds one, it is a shortest."""
+        if run := self._search_each_reading(pause):
+            return run
+        for calls in cases:
+            pause()
+            if run := self._noticeable(calls):
+                return self._noticeable(reduce([call for call, _ in run], self._up_to_the_difference))
+        return None
+
+    def _up_to_the_difference(self, calls: Sequence[Call]) -> list[Call] | None:
+        run = self._noticeable(calls) if self.contract.admits(calls) else None
+        return [call for call, _ in run] if run else None
+
+    def _noticeable(self, calls: Sequence[Call]) -> Answered | None:
+        """The changed design's plainest answers to these calls, up to the first that no reading explains."""
+        state, made, answers = self.changed.contract.start, list[Call](), list[Outcome]()
+        for call in calls:
+            made.append(resolve(call, answers))
+            state, answer = next(self._answers(state, made[-1]))
+            answers.append(answer)
+        if Frontier.under(self.contract, self.reading).follow(made, answers).is_explained:
+            return None
+        followed = Frontier.among(self.contract, [permitted(self.contract)]).follow(made, answers)
+        return None if followed.is_explained else list(zip(followed.calls, followed.seen, strict=True))
+
+    def _search_each_reading(self, pause: Callable[[], None]) -> Answered | None:
+        """One reading is much quicker to follow than all, so a few are tried alone first."""
+        guess, every_reading = self.reading, Frontier.among(self.contract, [permitted(self.contract)])
         for _ in range(_MOST_GUESSES):
-            if not (run := self._search(Frozen({point: (option,) for point, option in guess.items()}), pause)):
+            run = self._search(Frontier.under(self.contract, guess), pause)
+            if not run:
                 return None
-            explanations = Explanations(self.contract, [permitted(self.contract)])
-            if not all(explanations.extend(call, seen) for call, seen in run if self.contract.offers(call.op)):
+            followed = every_reading.follow(*zip(*self.as_an_old_client_sees(run), strict=True))
+            if not followed.is_explained:
                 return run
-            guess = nearest(explanations.candidates, guess)
-        return self._search(permitted(self.contract), pause)
+            guess = nearest(followed.frontier.candidates, guess)
+        return self._search(every_reading, pause)
 
-    def _search(self, readings: Readings, pause: Callable[[], None]) -> Run | None:
-        first: _Node = self.changed.contract.start, frozenset([(readings, (self.contract.contract.start,))])
-        level, seen = [(first, Run())], {first}
-        for calls in [*([call] for call in self.alphabet.opening), *[self.alphabet.calls] * self.most_calls]:
+    def as_an_old_client_sees(self, run: Answered) -> Answered:
+        return [(call, answer) for call, answer in run if self.contract.offers(call.op)]
+
+    def _search(self, start: Frontier, pause: Callable[[], None]) -> Answered | None:
+        level = [(self.changed.contract.start, start, Answered())]
+        seen: set[Hashable] = {(self.changed.contract.start, start.identity)}
+        turns = [[call] for call in self.contract.contract.opening] + [self.alphabet] * self.most_calls
+        for calls in turns:
             following = []
-            for node, run in level:
-                for call, outcome, child in self._children(node, run, calls):
-                    self.transitions += 1
-                    if not child[1]:
-                        return [*run, (call, outcome)]
-                    if child not in seen:
-                        seen.add(child)
-                        following.append((child, [*run, (call, outcome)]))
+            for state, frontier, run in level:
+                for call in self._admitted(run, calls):
+                    for after, answer in self._answers(state, call):
+                        self.transitions += 1
+                        then = frontier.advance(call, answer) if self.contract.offers(call.op) else frontier
+                        if not then:
+                            return [*run, (call, answer)]
+                        # Where the contract says nothing, no later answer can contradict it.
+                        if not then.undefined and (node := (after, then.identity)) not in seen:
+                            seen.add(node)
+                            following.append((after, then, [*run, (call, answer)]))
                 self.states = len(seen)
                 pause()
             level = following
         return None
 
-    def _children(self, node: _Node, run: Run, calls: Sequence[Call]) -> Iterator[tuple[Call, Outcome, _Node]]:
-        state, explained = node
+    def _admitted(self, run: Answered, calls: Sequence[Call]) -> Iterator[Call]:
+        earlier = [call for call, _ in self.as_an_old_client_sees(run)]
         for call in calls:
-            is_old = self.contract.offers(call.op)
             try:
-                old = [each for each, _ in run if self.contract.offers(each.op)] + [call] * is_old
-                self.contract.contract.admit(self.contract.capabilities, old)
-                steps: Sequence[Any] = self.changed.successors(self.reading, state, call, None)
-                self.reached.update(clause for step in steps for clause in (step.clause, *step.also))
+                if self.contract.offers(call.op):
+                    self.contract.contract.scope.admit(self.contract.capabilities, [*earlier, call])
             except UnfitTraceError:
                 continue
-            except UndefinedUseError as error:
-                steps = [(state, Opaque(f"anything: {error}"))]
-            for after, outcome, *_ in steps:
-                with suppress(UndefinedUseError):  # the contract promises nothing from here on
-                    yield call, outcome, (after, self._explain(explained, call, outcome) if is_old else explained)
+            yield call
 
-    def _explain(self, explained: _Explained, call: Call, outcome: Outcome) -> _Explained:
-        def step(states: Sequence[Hashable]) -> Callable[[Reading], list[Hashable]]:
-            matching = self.contract.matching
-            return lambda reading: [each.state for state in states for each in matching(reading, state, call, outcome)]
-
-        return frozenset(branch for readings, states in explained for branch in branches(readings, step(states)))
+    def _answers(self, state: Hashable, call: Call) -> Iterator[tuple[Hashable, Outcome]]:
+        """What the changed design may do. Where it says nothing, it may answer anything."""
+        variants = self.changed.contract.variants
+        assert variants
+        calls_before = variants.call_count
+        try:
+            steps = self.changed.successors(self.reading, state, call)
+        except UndefinedUseError as error:
+            yield state, Opaque(f"anything: {error}")
+            return
+        if variants.call_count > calls_before:
+            self.affected.add(call.op)
+        for step in steps:
+            self.reached.update((step.clause, *step.also))
+            yield step.state, example_of(step.outcome)

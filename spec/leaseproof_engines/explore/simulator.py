@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.explorer import CutShortError, Explorer, Group
 from leaseproof_engines.explore.packing import View
-from leaseproof_spec.review.language import Event, Rule, Setup
+from leaseproof_spec.core.language import Event, Rule, Setup
 
 _LENGTHS = (20, 50, 200)
 _Move = tuple[Group, Event, int]

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from leaseproof_engines.oracle.joining import joined
 from leaseproof_engines.oracle.linearize import Search, Span, linearize
 from leaseproof_engines.oracle.readings import Readings, branches, nearest, permitted
+from leaseproof_spec.core.aspects import Part
 from leaseproof_spec.core.calls import Invocation, Outcome
-from leaseproof_spec.core.contract import Part, UndefinedUseError
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.terms import Reading
+from leaseproof_spec.core.terms import Reading, UndefinedUseError
 
 T = TypeVar("T")
 MOST_STALLS = 10_000
@@ -237,7 +237,7 @@ def allowed_instead(model: AnyModel, found: Unexplained, reading: Reading) -> li
     def after(state: Hashable, index: int) -> Iterable[Hashable]:
         if index != found.at:
             return model.after(reading, state, operations[index])
-        steps = model.successors(reading, state, found.culprit.call, found.culprit.outcome)
+        steps = model.candidates(reading, state, found.culprit.call, found.culprit.outcome)
         allowed[steps[0].outcome] = None
         return ()
 

@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
+from leaseproof_spec.core.aspects import Part
 from leaseproof_spec.core.calls import Invocation
-from leaseproof_spec.core.contract import Part
 from leaseproof_spec.core.terms import Reading
 
 _States = tuple[Hashable, ...]

@@ -4,71 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any, Generic, NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from leaseproof_engines.oracle.readings import Explanations, Readings, nearest, permitted
-from leaseproof_spec.core.calls import Call, Outcome, resolve
-from leaseproof_spec.core.contract import Mismatch, Successor, UndefinedUseError, UnfitTraceError
-from leaseproof_spec.core.model import LONG_TRACE, AnyModel, Model
-from leaseproof_spec.core.terms import Clause, Point, Reading, State, reference_reading
+from leaseproof_engines.oracle.frontier import AnyMismatch, Frontier, first_mismatch
+from leaseproof_engines.oracle.readings import Readings, nearest, permitted
+from leaseproof_spec.core.calls import Call, Outcome
+from leaseproof_spec.core.model import AnyModel
+from leaseproof_spec.core.terms import (
+    Clause,
+    Point,
+    Reading,
+    UnfitTraceError,
+    reference_reading,
+)
 from leaseproof_spec.core.values import Frozen
-
-AnyMismatch: TypeAlias = Mismatch[Any]
-AnySuccessor: TypeAlias = Successor[Any]
-_Trail: TypeAlias = "tuple[AnySuccessor, _Trail] | None"
-
-
-class Follower(Generic[State]):
-    """Follows a trace under one reading. It keeps several states only while a free choice has yet to show."""
-
-    def __init__(self, model: Model[State], reading: Reading) -> None:
-        self._model = model
-        self._reading = reading
-        self._frontier: list[tuple[State, _Trail]] = [(model.contract.start, None)]
-        self._calls: list[Call] = []
-        self._seen: list[Outcome] = []
-        self.undefined: str | None = None
-        """Why the rest of the trace could not be judged, if it could not."""
-
-    def follow(self, calls: Iterable[Call], seen: Iterable[Outcome]) -> Mismatch[State] | None:
-        try:
-            return self._follow(calls, seen)
-        except UndefinedUseError as error:
-            self.undefined = f"step {len(self._calls)}: {error}"
-            return None
-
-    def _follow(self, calls: Iterable[Call], seen: Iterable[Outcome]) -> Mismatch[State] | None:
-        model, reading = self._model, self._reading
-        for call, outcome in zip(calls, seen, strict=False):
-            call = resolve(call, self._seen)
-            self._calls.append(call)
-            self._seen.append(outcome)
-            is_long = len(self._seen) > LONG_TRACE
-            frontier: list[tuple[State, _Trail]] = [
-                (step.state, (step, (trail[0]._replace(state=None), trail[1]) if is_long and trail else trail))
-                for state, trail in self._frontier
-                for step in model.matching(reading, state, call, outcome)
-            ]
-            if not frontier:
-                steps = [
-                    step for state, _ in self._frontier for step in model.successors(reading, state, call, outcome)
-                ]
-                return Mismatch(self._calls, self._seen, reading, self.path(), steps, model.view(call, outcome))
-            if len(frontier) > 1:
-                plainest: dict[State, _Trail] = {}
-                for state, trail in frontier:
-                    plainest.setdefault(state, trail)
-                frontier = list(plainest.items())
-            self._frontier = frontier
-        return None
-
-    def path(self) -> list[Successor[State]]:
-        """The spec's steps for the calls that it has allowed."""
-        steps, trail = [], self._frontier[0][1]
-        while trail is not None:
-            step, trail = trail
-            steps.append(step)
-        return steps[::-1]
 
 
 class Breach(NamedTuple):
@@ -104,9 +53,8 @@ class Oracle:
         self, candidates: Sequence[Readings], calls: Sequence[Call], seen: Sequence[Outcome]
     ) -> tuple[bool, list[Readings]]:
         """Whether any of the candidates explains the whole trace, and the ones that explain the most of it."""
-        explanations = Explanations(self.model, candidates)
-        is_whole = all(explanations.extend(resolve(call, seen), each) for call, each in zip(calls, seen, strict=False))
-        return is_whole, explanations.candidates
+        followed = Frontier.among(self.model, candidates).follow(calls, seen)
+        return followed.is_explained, followed.frontier.candidates
 
     def learn(self, calls: Sequence[Call], seen: Sequence[Outcome]) -> bool:
         """Rule out the readings that a trace contradicts, unless it contradicts all that are left."""
@@ -131,19 +79,19 @@ class Oracle:
 
     def breach(self, calls: Sequence[Call], seen: Sequence[Outcome], *, note_mixing: bool = False) -> Breach | None:
         """A trace is a violation only if no permitted reading explains it."""
-        mismatch = Follower(self.model, self.reading).follow(calls, seen)
+        mismatch = first_mismatch(self.model, self.reading, calls, seen)
         if mismatch is None:
             return None
         is_explained, candidates = self._explain([self._permitted], calls, seen)
         reading = nearest(candidates, self._learnt)
         if not is_explained:
             # The reading that gets furthest shows the call that nothing can explain.
-            mismatch = mismatch if reading == self.reading else Follower(self.model, reading).follow(calls, seen)
+            mismatch = mismatch if reading == self.reading else first_mismatch(self.model, reading, calls, seen)
             assert mismatch
             return Breach(mismatch, self.model.symptom(mismatch))
         differing = [point for point in reading if reading[point] != self.reading[point]]
         if self.strict:
-            needed = (p for p in differing if Follower(self.model, {**reading, p: p.options[0]}).follow(calls, seen))
+            needed = (p for p in differing if first_mismatch(self.model, {**reading, p: p.options[0]}, calls, seen))
             return Breach(mismatch, departure(next(needed, differing[0])))
         if note_mixing:
             self.mixed.update(differing)
@@ -151,16 +99,15 @@ class Oracle:
 
     def suspicion(self, reading: Reading, calls: Sequence[Call], seen: Sequence[Outcome]) -> Breach | None:
         """Much quicker than `breach`, and no verdict: another reading may explain the trace."""
-        mismatch = Follower(self.model, reading).follow(calls, seen)
+        mismatch = first_mismatch(self.model, reading, calls, seen)
         return Breach(mismatch, self.model.symptom(mismatch)) if mismatch else None
 
     def require_defined(self, calls: Sequence[Call], seen: Sequence[Outcome]) -> None:
         """A trace that leaves the contract is no violation, but no pass either."""
         _, candidates = self._explain([self._permitted], calls, seen)
-        follower = Follower(self.model, nearest(candidates, self.reading))
-        follower.follow(calls, seen)
-        if follower.undefined:
-            raise UnfitTraceError(follower.undefined)
+        frontier = Frontier.under(self.model, nearest(candidates, self.reading)).follow(calls, seen).frontier
+        if frontier.undefined:
+            raise UnfitTraceError(frontier.undefined)
 
     def shown_readings(self) -> dict[Point, str]:
         points = self.model.points()

@@ -1,16 +1,13 @@
-"""Following a trace under every reading at once.
+"""Taking a step under every reading at once.
 
 There are millions of readings, so a set of them is split only when a step asks about a point and the answer matters.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import partial
-from typing import TypeAlias
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeAlias, TypeVar
 
-from leaseproof_spec.core.calls import Call, Outcome
-from leaseproof_spec.core.contract import UndefinedUseError
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.terms import Point, Reading
 from leaseproof_spec.core.values import Frozen
@@ -18,9 +15,8 @@ from leaseproof_spec.core.values import Frozen
 Readings: TypeAlias = Frozen[Point, tuple[str, ...]]
 """A set of readings: every combination of the options listed."""
 
-_States: TypeAlias = tuple[Hashable, ...]
+T = TypeVar("T", bound=Hashable)
 _Narrowing: TypeAlias = tuple[tuple[Point, tuple[str, ...]], ...]
-_ANYTHING_GOES: _States = (None,)
 
 
 def permitted(model: AnyModel, *, strict: bool = False) -> Readings:
@@ -40,81 +36,61 @@ def nearest(candidates: Iterable[Readings], preferred: Reading) -> Reading:
     return min(readings, key=lambda reading: sum(reading[point] != preferred[point] for point in reading))
 
 
-class Explanations:
-    """The readings that explain a trace so far, each lot with the states that it can be in."""
-
-    def __init__(self, model: AnyModel, candidates: Sequence[Readings]) -> None:
-        self._model = model
-        self._frontier: list[tuple[_Asking, _States]] = [
-            (_Asking(each), (model.contract.start,)) for each in candidates
-        ]
-
-    @property
-    def candidates(self) -> list[Readings]:
-        return [asking.readings for asking, _ in self._frontier]
-
-    def extend(self, call: Call, seen: Outcome) -> bool:
-        """False, with nothing changed, if no reading explains this call too. Its references are resolved."""
-        following = [
-            (_Asking(Frozen(asking.readings | dict(narrowing))) if narrowing else asking, after)
-            for asking, states in self._frontier
-            for narrowing, after in _split(asking, partial(_after, self._model, states, call, seen))
-        ]
-        self._frontier = following or self._frontier
-        return bool(following)
+class _OpenPointError(Exception):
+    """A step has asked about a point that still has several options."""
 
 
-class _UndecidedError(Exception):
-    pass
-
-
-class _Asking(dict[Point, str]):
-    """A reading that answers only the points that are down to one option."""
+class PartialReading(dict[Point, str]):
+    """A set of readings, as a step sees it: it answers only the points that are down to one option."""
 
     def __init__(self, readings: Readings) -> None:
         super().__init__({point: options[0] for point, options in readings.items() if len(options) == 1})
         self.readings = readings
 
     def __missing__(self, point: Point) -> str:
-        raise _UndecidedError(point)
+        raise _OpenPointError(point)
 
 
-def _after(model: AnyModel, states: _States, call: Call, seen: Outcome, reading: Reading) -> Iterable[Hashable]:
+def split(
+    reading: PartialReading, step: Callable[[Reading], Iterable[T]]
+) -> list[tuple[PartialReading, tuple[T, ...]]]:
+    """The results that a step can have, each lot with the readings under which it does."""
+    return [
+        (PartialReading(Frozen(reading.readings | dict(narrowing))) if narrowing else reading, results)
+        for narrowing, results in _narrowings(reading, step)
+    ]
+
+
+def branches(readings: Readings, step: Callable[[Reading], Iterable[T]]) -> list[tuple[Readings, tuple[T, ...]]]:
+    """Like `split`, for a search that must hash what it keeps."""
+    found = _narrowings(PartialReading(readings), step)
+    return [(Frozen(readings | dict(narrowing)) if narrowing else readings, results) for narrowing, results in found]
+
+
+def _narrowings(
+    reading: PartialReading, step: Callable[[Reading], Iterable[T]]
+) -> list[tuple[_Narrowing, tuple[T, ...]]]:
+    """The results of a step, for each way of narrowing the readings that leaves any."""
     try:
-        if states != _ANYTHING_GOES:
-            return [step.state for state in states for step in model.matching(reading, state, call, seen)]
-    except UndefinedUseError:
-        pass
-    return _ANYTHING_GOES
-
-
-def branches(readings: Readings, step: Callable[[Reading], Iterable[Hashable]]) -> list[tuple[Readings, _States]]:
-    """The states that a step can lead to, each lot with the readings under which it does."""
-    found = _split(_Asking(readings), step)
-    return [(Frozen(readings | dict(narrowing)) if narrowing else readings, after) for narrowing, after in found]
-
-
-def _split(asking: _Asking, step: Callable[[Reading], Iterable[Hashable]]) -> list[tuple[_Narrowing, _States]]:
-    """The states that a step can lead to, for each way of narrowing the readings that leaves any."""
-    try:
-        after = list(step(asking))
-    except _UndecidedError as undecided:
-        point: Point = undecided.args[0]
+        results = list(step(reading))
+    except _OpenPointError as error:
+        point: Point = error.args[0]
     else:
-        return [((), tuple(after if len(after) == 1 else dict.fromkeys(after)))] if after else []
+        distinct = results if len(results) == 1 else dict.fromkeys(results)
+        return [((), tuple(distinct))] if results else []
 
     # Options that lead to the same place stay together. A list, since comparing states is cheaper than hashing them.
-    groups: list[tuple[tuple[_Narrowing, _States], list[str]]] = []
-    for option in asking.readings[point]:
-        asking[point] = option
-        for branch in _split(asking, step):
+    groups: list[tuple[tuple[_Narrowing, tuple[T, ...]], list[str]]] = []
+    for option in reading.readings[point]:
+        reading[point] = option
+        for branch in _narrowings(reading, step):
             options = next((options for known, options in groups if known == branch), None)
             if options is None:
                 groups.append((branch, [option]))
             else:
                 options.append(option)
-    del asking[point]
-    unchanged = list(asking.readings[point])
+    del reading[point]
+    unchanged = list(reading.readings[point])
     return [
         (narrowing if options == unchanged else ((point, tuple(options)), *narrowing), reached)
         for (narrowing, reached), options in groups

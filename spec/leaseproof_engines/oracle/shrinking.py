@@ -8,7 +8,7 @@ from functools import partial
 from leaseproof_engines.oracle.histories import HistoryOracle, UndecidedError, Unexplained
 from leaseproof_engines.reduce import reduce
 from leaseproof_spec.core.calls import Invocation
-from leaseproof_spec.core.contract import UndefinedUseError
+from leaseproof_spec.core.terms import UndefinedUseError
 
 SHRINK_SECONDS = 4
 _MOST_SUSPECTS = 30

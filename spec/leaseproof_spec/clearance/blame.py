@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from leaseproof_spec.clearance import spec
 from leaseproof_spec.clearance.table import MARK, OPEN, READ, SETTLE, Folders
+from leaseproof_spec.core.aspects import Mismatch
 from leaseproof_spec.core.calls import Raised, Stopped
-from leaseproof_spec.core.contract import Mismatch
 from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.values import first_difference
 

@@ -1,10 +1,11 @@
-"""The ledger as one value."""
+"""The ledger's table, with all that the tools need beside it."""
 
 from collections.abc import Sequence
 
+from leaseproof_spec.authoring import Blame, Call, Capabilities, Concurrency, Exports, Scope
 from leaseproof_spec.clearance import blame, design, proofs, spec, table
-from leaseproof_spec.core.calls import Call
-from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, UnfitTraceError
+from leaseproof_spec.clearance.table import clearance
+from leaseproof_spec.core.terms import UnfitTraceError
 
 spec.terms.only_with("scribbles", spec.DETACHED)
 spec.terms.only_with(table.READ_SPOILED, spec.NEVER_LESS)
@@ -19,16 +20,15 @@ def _admit(capabilities: Capabilities, calls: Sequence[Call]) -> None:
             raise UnfitTraceError(f"the contract does not say what a repeated {key} means")
 
 
-clearance = Contract(
-    spec.terms,
-    table.Folders(),
-    table.operations,
-    Exports(flags=("durable", "crossProcessSafe", "threadSafe", "powerSafe"), folders=("a", "b"), has_callbacks=True),
-    limits=lambda folders, call: table.limits_of(call.args[1:]),
-    admit=_admit,
-    unscheduled=("copyFolder", "damageFile", table.READ_SPOILED),
-    lock_free={table.READ: spec.LOCK_FREE},
-    blame=Blame(blame.symptom, blame.culprit, bookkeeping=("cargo",)),
-    design=design,
-    machines=[proofs.LEDGER, proofs.PROCEDURE],
+clearance.limits = lambda folders, call: table.limits_of(call.args[1:])
+clearance.exports = Exports(
+    flags=("durable", "crossProcessSafe", "threadSafe", "powerSafe"), folders=("a", "b"), has_callbacks=True
 )
+clearance.scope = Scope(_admit)
+clearance.concurrency = Concurrency(
+    unscheduled=("copyFolder", "damageFile", table.READ_SPOILED), lock_free={table.READ: spec.LOCK_FREE}
+)
+clearance.blame = Blame(blame.symptom, blame.culprit, bookkeeping=("cargo",))
+clearance.generators = "leaseproof_fuzz.clearance.generators:GENERATORS"
+clearance.design = design
+clearance.machines = [proofs.LEDGER, proofs.PROCEDURE]

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from leaseproof_spec.clearance import procedure, spec
 from leaseproof_spec.clearance.procedure import CLEARED, ENTRY_ID, Caller, Site
+from leaseproof_spec.core.language import Assumption, Bound, Calls, Each, added_operation, outline
 from leaseproof_spec.review import Event, Moves, Setup, action, always, recoverable, sometimes
-from leaseproof_spec.review.language import Assumption, Bound, Each, outline
 
 POINTS = spec.terms.points
 
@@ -51,9 +51,11 @@ def advance(
     if not process.call and setup.assumes(ONE_CALLER) and any(other.call for other in processes):
         return
     call = process.call or Caller("request")
-    for admitted in (True, False) if call.next == "re-record" and faults < setup[FAULTS] else (True,):
+    may_be_rejected = call.next == "re-record" and faults < setup[FAULTS]
+    for admitted in (True, False) if may_be_rejected else (True,):
         after, then = procedure.advance(setup.reading, site, call, 0, admitted=admitted)
-        is_over, has_landed = then.next == "finished", call.row and after.entry and not site.entry
+        is_over = then.next == "finished"
+        has_landed = after.entry and not site.entry
         changes = {
             "site": after,
             "process": process._replace(call=None if is_over else then),
@@ -74,7 +76,9 @@ def crash(setup: Setup, process: Process, faults: int) -> Moves:
 
 @action
 def edit(setup: Setup, site: Site, author: Author) -> Moves:
-    for marked in (True, False) if site.entry and author.edits < setup[EDITS] else ():
+    if not site.entry or author.edits >= setup[EDITS]:
+        return
+    for marked in (True, False):
         text = f"v{author.edits + 1}"
         changes = {"site": site.written(text, marked=marked), "author": Author(text, author.edits + 1)}
         yield Event("author", "edit", (text, "marked" if marked else "unmarked")), changes
@@ -85,6 +89,12 @@ def delete(setup: Setup, site: Site, author: Author, cleared_by: frozenset[str])
     row = spec.pending(site.account, ENTRY_ID)
     if site.entry and not (row and row.clearance_id in cleared_by and setup.assumes(SETTLED)):
         yield Event("author", "delete"), {"site": site._replace(entry=None), "author": author._replace(text=None)}
+
+
+@added_operation
+def added(calls: Calls, site: Site) -> Moves:
+    for event, step in calls(site.account):
+        yield event, {"site": site._replace(account=step.state)}
 
 
 # Properties.

@@ -12,11 +12,10 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
+from leaseproof_spec.authoring import Reading, Record, replaceable
 from leaseproof_spec.clearance import spec
 from leaseproof_spec.clearance.records import CONFLICT_CODE, NOT_FOUND_CODE, NOT_MARKED_CODE, UNATTRIBUTED_CODE
 from leaseproof_spec.clearance.spec import Account, Event, Row
-from leaseproof_spec.core.terms import Reading
-from leaseproof_spec.core.values import Record
 
 ENTRY_ID = "n"
 CLEARED, REJECTED = "cleared", "rejected"
@@ -36,7 +35,7 @@ class Site(NamedTuple):
     last_rev: int = 0
 
     def written(self, text: str, *, marked: bool) -> Site:
-        return Site(self.account, Entry(text, marked, self.last_rev + 1), self.last_rev + 1)
+        return self._replace(entry=Entry(text, marked, self.last_rev + 1), last_rev=self.last_rev + 1)
 
 
 class Shadow(NamedTuple):
@@ -59,6 +58,7 @@ class Caller(NamedTuple):
 Move: TypeAlias = tuple[Site, Caller]
 
 
+@replaceable
 def read_account(site: Site, caller: Caller) -> Move:
     done = [row for row in site.account if row.status == "done"]
     shadow = None
@@ -68,6 +68,7 @@ def read_account(site: Site, caller: Caller) -> Move:
     return site, caller._replace(next="read-entry", row=spec.pending(site.account, ENTRY_ID), shadow=shadow)
 
 
+@replaceable
 def read_entry(site: Site, caller: Caller) -> Move:
     entry = site.entry
     if caller.row:
@@ -78,6 +79,7 @@ def read_entry(site: Site, caller: Caller) -> Move:
     return site, caller._replace(next="open", row=Row("", ENTRY_ID, cargo))
 
 
+@replaceable
 def resume(entry: Entry | None, caller: Caller, row: Row) -> Caller:
     tombstoned = row.tombstoned_at is not None
     if entry is None:
@@ -88,10 +90,13 @@ def resume(entry: Entry | None, caller: Caller, row: Row) -> Caller:
     return caller.then("settle", CLEARED if tombstoned and not entry.marked else CONFLICT_CODE)
 
 
+@replaceable
 def advance(reading: Reading, site: Site, caller: Caller, now: int, *, admitted: bool = True) -> Move:
     """`admitted`: the caller's judge lets the note land again."""
-    if caller.next in ("read-account", "read-entry"):
-        return read_account(site, caller) if caller.next == "read-account" else read_entry(site, caller)
+    if caller.next == "read-account":
+        return read_account(site, caller)
+    if caller.next == "read-entry":
+        return read_entry(site, caller)
     row = caller.row
     assert row
     match caller.next:

@@ -3,33 +3,31 @@
 from itertools import combinations
 from typing import NamedTuple
 
+from leaseproof_spec.authoring import Command, Machine, SmallSteps, Unknowns
 from leaseproof_spec.clearance import procedure, spec
 from leaseproof_spec.clearance.procedure import CLEARED, ENTRY_ID, REJECTED, Caller, Entry, Site
 from leaseproof_spec.clearance.records import CONFLICT_CODE, UNATTRIBUTED_CODE
-from leaseproof_spec.clearance.spec import Account, Command, Event, Row
+from leaseproof_spec.clearance.spec import Account, Event, Row
+from leaseproof_spec.clearance.table import MARK_AND_READ, READ_SPOILED, Marking, Settlement
 from leaseproof_spec.core.terms import Reading, reference_reading
 from leaseproof_spec.core.values import Record
-from leaseproof_spec.review.induction import Draw, Machine
 
 STATUSES = ("pending", "done", "failed")
 
 # The ledger.
 
 
-def arbitrary_ledger(draw: Draw) -> tuple[Account, Command]:
-    def event(_: int = 0) -> Event:
-        return Event(draw.word(*STATUSES[1:]), draw.number())
+def _arbitrary_event(draw: Unknowns) -> Event:
+    return Event(draw.word(*STATUSES[1:]), draw.number())
 
+
+def arbitrary_ledger(draw: Unknowns) -> Account:
     def row(number: int) -> Row:
         opened = Row(f"c{number}", draw.name(), Record(entryText=draw.name()), draw.word(*STATUSES))
-        return opened._replace(tombstoned_at=draw.maybe(draw.number), events=draw.up_to(1, event))
+        events = draw.up_to(1, lambda _: _arbitrary_event(draw))
+        return opened._replace(tombstoned_at=draw.maybe(draw.number), events=events)
 
-    command: Command = draw.either(
-        lambda: spec.Open(Row("c3", draw.name(), Record(entryText=draw.name()))),
-        lambda: spec.Mark(draw.word("c1", "c2", "c3"), draw.number()),
-        lambda: spec.Settle(draw.word("c1", "c2", "c3"), event(), draw.flag()),
-    )
-    return draw.up_to(2, row), command
+    return draw.up_to(2, row)
 
 
 LEDGER = Machine(
@@ -38,7 +36,13 @@ LEDGER = Machine(
     "any entries, texts and times, and up to 2 rows with 1 event each",
     (),
     arbitrary_ledger,
-    spec.step,
+    {
+        "row": lambda draw: Row("c3", draw.name(), Record(entryText=draw.name())),
+        "marking": lambda draw: Marking(draw.word("c1", "c2", "c3"), draw.number()),
+        "settlement": lambda draw: Settlement(draw.word("c1", "c2", "c3"), _arbitrary_event(draw), draw.flag()),
+        "goes_ahead": lambda draw: False,
+    },
+    leaves_out=("copyFolder", "damageFile", READ_SPOILED, MARK_AND_READ),
 )
 
 
@@ -57,7 +61,7 @@ def history_stands(before: Account, command: Command, accepted: bool, after: Acc
 # The procedure.
 
 
-class Scene(NamedTuple):
+class Clearing(NamedTuple):
     site: Site
     caller: Caller
 
@@ -75,7 +79,7 @@ class Edit(NamedTuple):
     marked: bool
 
 
-def arbitrary_scene(draw: Draw) -> tuple[Scene, Advance | Edit]:
+def arbitrary_clearing(draw: Unknowns) -> tuple[Clearing, Advance | Edit]:
     def text() -> str:
         return draw.word("one", "another")
 
@@ -103,33 +107,33 @@ def arbitrary_scene(draw: Draw) -> tuple[Scene, Advance | Edit]:
     command: Advance | Edit = draw.either(
         lambda: Advance(draw.number(), draw.flag(), draw.flag()), lambda: Edit(draw.maybe(text), draw.flag())
     )
-    return Scene(site, draw.one_of(*callers)), command
+    return Clearing(site, draw.one_of(*callers)), command
 
 
-def advance(reading: Reading, scene: Scene, command: Advance | Edit) -> tuple[Scene, str | None]:
-    site, caller = scene
+def advance(reading: Reading, clearing: Clearing, command: Advance | Edit) -> tuple[Clearing, str | None]:
+    site, caller = clearing
     if isinstance(command, Advance) and (command.crashes or caller.next == "finished"):
         caller = Caller("request")
     elif isinstance(command, Advance):
         site, caller = procedure.advance(reading, site, caller, command.now, admitted=command.admitted)
     else:
         site = site._replace(entry=None) if command.text is None else site.written(command.text, marked=command.marked)
-    return Scene(site, caller), caller.result
+    return Clearing(site, caller), caller.result
 
 
 PROCEDURE = Machine(
     "procedure",
     reference_reading(spec.terms.points),
     "any revs and times, 1 note, 1 caller, and up to 1 row",
-    Scene(Site(), Caller("request")),
-    arbitrary_scene,
-    advance,
+    Clearing(Site(), Caller("request")),
+    states=None,
+    small_steps=SmallSteps(arbitrary_clearing, advance),
 )
 
 
 @PROCEDURE.invariant("A row holds the text that the note had at its baseRev.", foil="custody-without-text")
-def custody_is_exact(scene: Scene) -> bool:
-    (account, entry, last_rev), own = scene.site, scene.caller.row
+def custody_is_exact(clearing: Clearing) -> bool:
+    (account, entry, last_rev), own = clearing.site, clearing.caller.row
     for row in (*account, own) if own else account:
         rev = row.cargo["baseRev"]
         if (
@@ -142,17 +146,17 @@ def custody_is_exact(scene: Scene) -> bool:
 
 
 @PROCEDURE.invariant("Once past its open, a caller's row is in the ledger.", foil="tombstone-before-open")
-def write_ahead(scene: Scene) -> bool:
-    own = scene.caller.row
+def write_ahead(clearing: Clearing) -> bool:
+    own = clearing.caller.row
     return (
         not own
-        or any(row.cargo is own.cargo for row in scene.site.account)
-        or scene.caller.next in ("open", "finished")
+        or any(row.cargo is own.cargo for row in clearing.site.account)
+        or clearing.caller.next in ("open", "finished")
     )
 
 
 @PROCEDURE.every_step("A caller deletes the note only if the ledger has its text.", foil="tombstone-any-rev")
-def custody_kept(before: Scene, command: Advance | Edit, result: str | None, after: Scene) -> bool:
+def custody_kept(before: Clearing, command: Advance | Edit, result: str | None, after: Clearing) -> bool:
     if isinstance(command, Edit) or not before.site.entry or after.site.entry:
         return True
     return any(row.cargo["entryText"] == before.site.entry.text for row in after.site.account)
@@ -161,7 +165,7 @@ def custody_kept(before: Scene, command: Advance | Edit, result: str | None, aft
 @PROCEDURE.every_step(
     "A caller records the note again only after marking, or reading a mark.", foil="replay-without-tombstone-mark"
 )
-def replay_needs_mark(before: Scene, command: Advance | Edit, result: str | None, after: Scene) -> bool:
+def replay_needs_mark(before: Clearing, command: Advance | Edit, result: str | None, after: Clearing) -> bool:
     if after.caller.next != "re-record" or before.caller.next in ("mark", "re-record"):
         return True
     return after.caller.row is not None and after.caller.row.tombstoned_at is not None

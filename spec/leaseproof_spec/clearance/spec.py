@@ -13,11 +13,12 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
-from leaseproof_spec.core.terms import Reading, Step, Terms
-from leaseproof_spec.core.values import Record
+from leaseproof_spec.authoring import Reading, Record, Step, Terms, replaceable
 
 terms = Terms("clearance")
-clause, point = terms.clause, terms.point
+clause = terms.clause
+
+# Clauses: what every ledger promises.
 
 EMPTY = clause("read.empty", "A folder with no ledger reads as an empty account.", inferred=True)
 CORRUPT = clause("read.corrupt-throws", "Reading a ledger that is not JSON throws.")
@@ -45,14 +46,20 @@ RETURNS = terms.returns
 terms.declare_synchronous()
 terms.declare_sharing()
 
-MARK_UNKNOWN = point("mark-unknown", "Marking an unknown clearance is", "refused | ignored")
-LATE_AGREEMENT = point("late-agreement", "A late settlement that agrees with the terminal one is", "ignored | appended")
-OVER_CORRUPT = point(
+# Open points: where ledgers may differ. The reference takes the first option.
+
+MARK_UNKNOWN = terms.reading("mark-unknown", "Marking an unknown clearance is", "refused | ignored")
+LATE_AGREEMENT = terms.reading(
+    "late-agreement", "A late settlement that agrees with the terminal one is", "ignored | appended"
+)
+OVER_CORRUPT = terms.reading(
     "write-over-corrupt",
     "A write to a corrupt ledger",
     "throws | goes-ahead!",
     caution="A write to a corrupt ledger goes ahead. If it replaces the file, the only copy of a note can be lost.",
 )
+
+# State.
 
 
 class Event(NamedTuple):
@@ -75,10 +82,12 @@ Move: TypeAlias = Step[Account, bool]
 """The outcome is False if the call is refused."""
 
 
+@replaceable
 def find(account: Account, clearance_id: str) -> Row | None:
     return next((row for row in account if row.clearance_id == clearance_id), None)
 
 
+@replaceable
 def pending(account: Account, entry_id: str) -> Row | None:
     return next((row for row in account if row.entry_id == entry_id and row.status == "pending"), None)
 
@@ -87,12 +96,22 @@ def _with(account: Account, new: Row) -> Account:
     return tuple([new if row.clearance_id == new.clearance_id else row for row in account])
 
 
+# The operations.
+
+
+@replaceable
+def read(account: Account) -> Step[Account, Account]:
+    return Step(account, account, OPENS if account else EMPTY)
+
+
+@replaceable
 def open_row(account: Account, row: Row) -> Move:
     if pending(account, row.entry_id):
         return Step(account, False, ONE_PENDING)
     return Step((*account, row), True, OPENS)
 
 
+@replaceable
 def mark(reading: Reading, account: Account, clearance_id: str, now: int) -> Move:
     row = find(account, clearance_id)
     if row is None:
@@ -104,6 +123,7 @@ def mark(reading: Reading, account: Account, clearance_id: str, now: int) -> Mov
     return Step(_with(account, row._replace(tombstoned_at=now)), True, MARKS)
 
 
+@replaceable
 def settle(reading: Reading, account: Account, clearance_id: str, event: Event, keep_pending: bool) -> Move:
     row = find(account, clearance_id)
     if row is None:
@@ -117,6 +137,25 @@ def settle(reading: Reading, account: Account, clearance_id: str, event: Event, 
     return Step(_with(account, noted._replace(status=event.to)), True, SETTLES)
 
 
+# What a ledger may do instead. The plainest step comes first.
+
+
+def ways_to_open(account: Account, row: Row) -> list[Move]:
+    """An empty requestId or reason may be refused, but never filled in."""
+    is_blank = "" in (row.cargo.get("requestId"), row.cargo.get("reason"))
+    return [open_row(account, row), Step(account, False, VERBATIM)] if is_blank else [open_row(account, row)]
+
+
+def ways_to_settle(reading: Reading, account: Account, clearance_id: str, event: Event, keep: bool) -> list[Move]:
+    """On a settled row, an event that agrees but is not itself terminal need not be appended."""
+    move = settle(reading, account, clearance_id, event, keep)
+    return [move, move._replace(state=account)] if keep and move.clause is ONE_WINNER else [move]
+
+
+# For the properties.
+
+
+@replaceable
 def extends(before: Account, after: Account) -> bool:
     """Whether nothing that was recorded has been rewritten."""
     return len(before) <= len(after) and all(
@@ -125,31 +164,3 @@ def extends(before: Account, after: Account) -> bool:
         and (old.tombstoned_at is None or old.tombstoned_at == new.tombstoned_at)
         for old, new in zip(before, after, strict=False)
     )
-
-
-class Open(NamedTuple):
-    row: Row
-
-
-class Mark(NamedTuple):
-    clearance_id: str
-    now: int
-
-
-class Settle(NamedTuple):
-    clearance_id: str
-    event: Event
-    keep_pending: bool = False
-
-
-Command: TypeAlias = Open | Mark | Settle
-
-
-def step(reading: Reading, account: Account, command: Command) -> Move:
-    match command:
-        case Open(row):
-            return open_row(account, row)
-        case Mark(clearance_id, now):
-            return mark(reading, account, clearance_id, now)
-        case Settle(clearance_id, event, keep_pending):
-            return settle(reading, account, clearance_id, event, keep_pending)

@@ -23,6 +23,8 @@ from leaseproof_spec.core.values import (
 
 WAIT = "wait"
 """The operation that lets real time pass. Its one argument is in milliseconds."""
+LONGEST_TRACE_MS = 3_600_000
+"""A trace knows only how long it has waited on purpose. It may really take this much longer."""
 ANY_TIME = (0, math.inf)
 
 
@@ -67,7 +69,7 @@ class Call(NamedTuple):
     def argument(self, position: int) -> Any:
         """An optional argument without its `undefined` keys, or None if it was left out."""
         given = self.args[position] if position < len(self.args) else None
-        return defined(given) if type(given) is Record else None if given is UNDEFINED else given
+        return None if given is UNDEFINED else defined(given)
 
 
 @dataclass(frozen=True)

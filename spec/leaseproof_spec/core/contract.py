@@ -1,246 +1,122 @@
-"""A contract is one value: its terms, its start, and a table of operations that says what each call may do."""
+"""A contract: its terms, its start, and a table of operations that says what each call may do.
+
+Ours and users' are written alike. `docs/own-contracts.md` and `docs/language.md` describe the words.
+"""
 
 from __future__ import annotations
 
+import inspect
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
 
-from leaseproof_spec.core.calls import Call, Invocation, Outcome
+from leaseproof_spec.core import checks, language
+from leaseproof_spec.core.aspects import Blame, Concurrency, Exports, Scope
+from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.faults import RESTART
+from leaseproof_spec.core.induction import Machine
+from leaseproof_spec.core.language import Rule
+from leaseproof_spec.core.replacing import UNCHANGED, replaceable
 from leaseproof_spec.core.shapes import Shape
-from leaseproof_spec.core.signatures import signature_of
-from leaseproof_spec.core.terms import Clause, Point, Reading, State, Step, Terms
-from leaseproof_spec.core.values import TRUE, Record, Value
+from leaseproof_spec.core.table import (
+    NO_STATE,
+    WHOLE_STATE,
+    AnyStep,
+    Binding,
+    Command,
+    Free,
+    Key,
+    Operation,
+    Situation,
+    camel_case,
+)
+from leaseproof_spec.core.terms import Clause, DesignError, Point, Reading, State, Step, Terms
+from leaseproof_spec.core.values import Frozen, Value
 
 if TYPE_CHECKING:
-    from leaseproof_spec.review.induction import Machine
     from leaseproof_spec.review.variants import Variants
 
-Successor: TypeAlias = Step[State, Outcome]
-StepFunction = TypeVar("StepFunction", bound=Callable[..., object])
-Reach: TypeAlias = Literal["method", "function", "constant", "script"]
-"""How a driver gets at an operation: on the instance, as an export to call or to read, or by code of its own."""
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-class UnfitTraceError(ValueError):
-    """The trace asks for something that the contract does not define, or that this target does not offer."""
+class Contract(Generic[State]):
+    """A name, a start and some operations are enough. All else has a default, and is set as an attribute."""
 
-
-class UndefinedUseError(Exception):
-    """Raised by a step: in this state, under this reading, the contract says nothing about the call or what follows."""
-
-
-class Capabilities(Record):
-    """What a target declares, such as `durable`, and which optional exports it has."""
-
-    __slots__ = ()
-
-    def has(self, name: str) -> bool:
-        return self.get(name) is TRUE
-
-
-class Context(NamedTuple):
-    """A step gets this if it has a parameter called `context`."""
-
-    reading: Reading
-    capabilities: Capabilities
-    call: Call
-    seen: Outcome
-    """Where a target chooses freely among endless options, such as a rising seq, this says which one to try."""
-
-
-def nothing(result: Value) -> None:
-    """The view of a call whose result means nothing."""
-
-
-@dataclass(frozen=True)
-class Operation:
-    name: str
-    step: Callable[..., object]
-    """From the state and the arguments to a `Successor`, or to all that are permitted, the plainest first."""
-    parameters: Mapping[str, Shape]
-    reach: Reach = "method"
-    needs: str | None = None
-    """The capability that a target must have."""
-    view: Callable[[Value], Value] | None = None
-    """A result without the parts that the contract leaves free."""
-    added: Mapping[str, Shape] = field(default_factory=dict)
-    """The last parameters, if a variant has added them. Each may be left out."""
-
-    @cached_property
-    def takes_context(self) -> bool:
-        return "context" in signature_of(self.step, follow_wrapped=False).parameters
-
-
-def camel_case(name: str) -> str:
-    return re.sub("[_-](.)", lambda letter: letter[1].upper(), name)
-
-
-class Operations(dict[str, Operation]):
-    def add(
+    def __init__(
         self,
-        name: str = "",
+        terms: str | Terms,
         /,
         *,
-        reach: Reach = "method",
-        needs: str | None = None,
-        view: Callable[[Value], Value] | None = None,
-        **parameters: Shape,
-    ) -> Callable[[StepFunction], StepFunction]:
-        """Decorates a step. By default the operation has the step's name, in camelCase."""
+        start: State,
+        key: Mapping[str, Shape] | None = None,
+        binding: Binding | None = None,
+        checks_steps: bool = True,
+    ) -> None:
+        """With a `key`, each value of those arguments has a state of its own, which begins as `start`.
 
-        def add(step: StepFunction) -> StepFunction:
-            declared = name or camel_case(step.__name__)
-            self[declared] = Operation(declared, step, parameters, reach, needs, view)
-            return step
+        `binding` is that of every operation which names none, a variant's included.
+        """
+        caller = inspect.stack(0)[1]
+        self.place = f"{os.path.relpath(caller.filename)}:{caller.lineno}"
+        if not isinstance(terms, Terms):
+            if not (isinstance(terms, str) and re.fullmatch("[a-z][a-z0-9]*(-[a-z0-9]+)*", terms)):
+                raise DesignError(f'{self.place}: a contract\'s name is in lower case, such as "lock" or "job-queue"')
+            terms = Terms(terms)
+        checks.require_hashable(start, f"{self.place}: the start")
+        self.terms = terms
+        self.start: State = cast(State, Frozen()) if key else start
+        self.binding = binding or Binding()
+        if key:
+            self.binding = self.binding.but(key=_key_to_parts(key, start))
+        self.has_independent_parts = bool(key)
+        self.whole_state = WHOLE_STATE
+        self.checks_steps = checks_steps
 
-        return add
+        # The relation.
+        self.operations: dict[str, Operation] = {}
+        self.silent_steps: dict[str, Operation] = {}
+        self.inner_steps: dict[str, Operation] = {}
+        self.limits: Callable[[State, Call], Iterable[Point]] = lambda state, call: ()
+        """The classes of exotic value in a call. A backend that has such a limit may refuse it, and change nothing."""
+        self.track: Callable[[Situation, AnyStep, State], State] | None = None
+        """Updates what the state keeps only to know a backend's later choices, such as the bounds on its clock."""
+        self.clock: Free | None = None
+        """What `backend_clock()` stands for, if it is not real time."""
 
-    def constant(self, name: str, value: Value, clause: Clause) -> None:
-        self.add(name, reach="constant", needs=name)(lambda state: Step(state, value, clause))
+        # Running a backend, and explaining a verdict.
+        self.exports = Exports()
+        self.scope = Scope()
+        self.concurrency = Concurrency()
+        self.blame = Blame[State]()
+        self.generators: object = None
+        """A `Generators`, or where to import one from, as "module:NAME". By default they are derived from the table."""
+        self.cases: dict[str, Callable[[], Iterable[Sequence[Any]]]] = {}
+        self.moves: dict[str, Callable[..., Sequence[Any] | None]] = {}
 
+        # Reviewing the design.
+        self.properties: dict[str, Rule] = {}
+        self.design: ModuleType | None = None
+        """The clients and properties for `explore`. By default, anyone makes any call."""
+        self.machines: Sequence[Machine] = ()
+        """The obligations for `prove`. By default, they are the properties."""
+        self.opening: Sequence[Call] = ()
+        """The calls that make the first part of the state, if the start has none."""
 
-class Mismatch(NamedTuple, Generic[State]):
-    """A trace up to the first call whose outcome the spec does not allow."""
-
-    calls: Sequence[Call]
-    """With references resolved."""
-    seen: Sequence[Outcome]
-    reading: Reading
-    path: Sequence[Successor[State]]
-    """The spec's steps for every call but the last."""
-    expected: Sequence[Successor[State]]
-    """What the spec allows for the last."""
-    viewed: Outcome
-    """The last outcome, without the parts that are free."""
-
-
-class Blame(NamedTuple, Generic[State]):
-    """Explains a verdict, and has no part in it. Where a function gives None, the plain explanation stands."""
-
-    symptom: Callable[[Mismatch[State]], Clause | None] = lambda mismatch: None
-    """The clause that the last call breaks, on the face of it."""
-    culprit: Callable[[Mismatch[State], Clause, Callable[[int], bool]], Clause] = lambda mismatch, symptom, _: symptom
-    """The clause at fault in a minimal trace. The last argument says whether all would be well without some call."""
-    expectation: Callable[[Mismatch[State], Clause], str | None] = lambda mismatch, symptom: None
-    tell: Callable[[Call, Outcome], str | None] = lambda call, outcome: None
-    bookkeeping: tuple[str, ...] = ()
-    """Fields of the state that serve the judging, and would mean nothing to a reader."""
-
-
-After: TypeAlias = Callable[[Reading, State, Invocation], Iterable[State]]
-"""The states that a call of a history can leave."""
-
-
-class Part(NamedTuple, Generic[State]):
-    """Calls of a history that can be judged without the others."""
-
-    invocations: Sequence[Invocation]
-    after: After[State]
-    start: State
-    any_starts: tuple[State, ...] = ()
-    """Each stands for every state that earlier calls could have left. The first is the quickest, and notices least."""
-
-
-class Premises(NamedTuple):
-    is_midlife: bool
-    """The store was not empty when the history began."""
-    is_changed: bool
-    """A variant is in force, so nothing can be assumed of what a step does."""
-
-
-class Splitting(NamedTuple, Generic[State]):
-    """How a history, sorted by start, falls into parts."""
-
-    parts: Callable[[Sequence[Invocation], After[State], Premises], Iterable[Part[Any]]]
-    unchecked: Callable[[Sequence[Invocation], bool], Mapping[str, tuple[int, str]]]
-    """The outcomes that this leaves unjudged: of each kind, how many and why. The flag is `is_midlife`."""
-
-
-class Exports(NamedTuple):
-    """What a module exports, beside the operations that are functions or constants."""
-
-    factory: str | None = None
-    flags: tuple[str, ...] = ()
-    others: tuple[str, ...] = ()
-    factory_takes: tuple[str, ...] = ("dir",)
-    fallback: str | None = None
-    """A class that is checked if there is no factory."""
-    destroy: str | None = None
-    """Removes what an instance stored outside its folder."""
-    store_flags: tuple[str, ...] = ()
-    """Those that are read from the instance, and not from the module."""
-    folders: tuple[str, ...] = ()
-    """Those that the driver makes in the case's folder. They are not the backend's to flush."""
-    has_callbacks: bool = False
-    """A trace's arguments then script the driver, and are not what the backend gets."""
-
-
-class Commits(NamedTuple):
-    """For a contract whose calls may be committed in several parts, but never two at once."""
-
-    clause: Clause
-    parts: Callable[[Call, Sequence[Invocation]], int]
-    """How many parts of an interrupted call the later calls show."""
-
-
-class Focus(NamedTuple):
-    """The part of the state that an operation in plain Python sees, such as one box."""
-
-    variable: str | None = None
-    """Its name in the design and in the proofs."""
-    parameters: Mapping[str, Shape] = {}
-    """The first arguments of a call, which choose the part."""
-    get: Callable[..., object] = lambda state: state
-    put: Callable[..., object] = lambda state, part: part
-
-    def subject(self, call: Call) -> tuple[Any, ...]:
-        return call.args[: len(self.parameters)]
-
-    """Both take the state, then `put` takes the part, and then both take those arguments."""
-
-
-@dataclass(frozen=True, eq=False)
-class Contract(Generic[State]):
-    terms: Terms
-    start: State
-    operations: Operations = field(default_factory=Operations)
-    exports: Exports = field(default_factory=Exports)
-    silent: Sequence[Callable[[State, Context], Iterable[State]]] = ()
-    """Each gives the states that a backend may move to unasked, just before a call."""
-    limits: Callable[[State, Call], Iterable[Point]] = lambda state, call: ()
-    """The classes of exotic value in a call. A backend that has such a limit may refuse it, and change nothing."""
-    admit: Callable[[Capabilities, Sequence[Call]], None] = lambda capabilities, calls: None
-    """Raises `UnfitTraceError` for a trace that is undefined as a whole, though each of its calls fits."""
-    unchecked: Callable[[Capabilities, Reading], Mapping[Clause | str, str]] = lambda capabilities, reading: {}
-    """The clauses and topics that a pass says nothing about, with the reason. A clause's `needs` go without saying."""
-    real_times: Callable[[Sequence[Call]], set[int]] = lambda calls: set()
-    """The durations that run on a real clock. Were they shrunk, a failure would depend on the machine's speed."""
-    splitting: Splitting[State] | None = None
-    unscheduled: tuple[str, ...] = ()
-    """The operations that make sense only in one healthy process."""
-    lock_free: Mapping[str, Clause] = field(default_factory=dict)
-    """The operations that must be answered while another process stands still."""
-    best_effort: tuple[str, ...] = ()
-    """The operations that may return normally and do nothing, where a fault would excuse an error."""
-    commits: Commits | None = None
-    focus: Focus = field(default_factory=Focus)
-    blame: Blame[State] = field(default_factory=lambda: Blame[State]())
-    design: ModuleType | None = None
-    """The actions and properties for `explore`."""
-    machines: Sequence[Machine] = ()
-    """The obligations for `prove`."""
-    variants: Variants | None = None
-    file: str | None = None
-    """Where it came from, if it is not installed."""
+        # Set as it is loaded.
+        self.is_complete = False
+        self.file: str | None = None
+        self.variants: Variants | None = None
+        self.changes = UNCHANGED
 
     @property
     def name(self) -> str:
         return self.terms.contract
+
+    @property
+    def key(self) -> Key:
+        return self.binding.key
 
     @property
     def exported(self) -> list[str]:
@@ -251,8 +127,133 @@ class Contract(Generic[State]):
         names += [RESTART if self.terms.sharing else None, "unsupported"]
         return list(dict.fromkeys([*filter(None, names), *exports.flags, *exports.others]))
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """Functions that a variant has rewired cannot be pickled, so another process makes its own."""
-        from leaseproof_spec.registry import restored
+    # Terms.
 
-        return restored, (self.name, self.file, self.variants and self.variants.anywhere)
+    def clause(self, name: str, promise: str) -> Clause:
+        return self.terms.clause(name, promise)
+
+    def reading(self, name: str, question: str, options: str, *, caution: str = "") -> Point:
+        return self.terms.reading(name, question, options, caution=caution)
+
+    # The table.
+
+    def operation(self, binding: Binding | None = None, /, **declared: Shape | Free) -> Callable[[F], F]:
+        """Something that a client calls. A `Shape` declares an argument, and a `Free` a choice of the backend's."""
+        return self._entering(self.operations, binding, declared)
+
+    def silent(self, binding: Binding | None = None, /, **declared: Free) -> Callable[[F], F]:
+        """Something that a backend may do unasked, any number of times, to the part that the next call is about."""
+        if any(isinstance(each, Shape) for each in declared.values()):
+            raise DesignError("a silent step has no caller, so it takes only free(...) and backend_clock()")
+        return self._entering(self.silent_steps, binding, declared)
+
+    def inner_step(self, **declared: Shape | Free) -> Callable[[F], F]:
+        """What an operation on the whole state does to each part. Designs and proofs have one part, and call this."""
+        return self._entering(self.inner_steps, None, declared)
+
+    def constant(self, name: str, value: Value, clause: Clause) -> None:
+        """A value that a backend may export."""
+        binding = Binding(name, "constant", needs=name, key=NO_STATE)
+        self.operations[name] = Operation(name, lambda _: Step(None, value, clause), {}, {}, binding)
+
+    def _entering(
+        self, table: dict[str, Operation], binding: Binding | None, declared: Mapping[str, Shape | Free]
+    ) -> Callable[[F], F]:
+        if not isinstance(binding, Binding | None):
+            raise DesignError(
+                "write @CONTRACT.operation(NAME=VALUES, ...), with the brackets even if it has no argument"
+            )
+
+        def enter(function: F) -> F:
+            marked = replaceable(function)
+            operation = entry_for(function, marked, binding or self.binding, declared, is_checked=self.checks_steps)
+            if table.setdefault(operation.name, operation) is not operation:
+                raise checks.mistake_in(function, "there is an operation of that name already")
+            return marked  # type: ignore[return-value]
+
+        return enter
+
+    def steps(self, reading: Reading, part: Any, command: Command, now: int = 0) -> Sequence[AnyStep]:
+        """What a command may do to one part of the state, the plainest first. `now` is the backend's own clock."""
+        op, args, free = command
+        operation = self.inner_steps.get(op) or self.operations.get(op) or self.silent_steps[op]
+        if operation.clocks:
+            free = {**free, operation.clocks[0]: now}
+        return operation.steps(reading, part, args, free)
+
+    # Traces of one's own.
+
+    def case(self, function: F) -> F:
+        """A trace that every check runs. The function gives its calls, each as (operation, argument, ...)."""
+        self.cases[function.__name__] = function
+        return function
+
+    def move(self, function: F) -> F:
+        """A way to choose the next call of a random trace. From the state and a `Draw` to a call, or to None."""
+        self.moves[function.__name__] = function
+        return function
+
+    # Properties.
+
+    def always(self, statement: str) -> Callable[[F], F]:
+        return self._adding(language.always(statement))
+
+    def sometimes(self, statement: str) -> Callable[[F], F]:
+        return self._adding(language.sometimes(statement))
+
+    def eventually(self, statement: str) -> Callable[[F], F]:
+        return self._adding(language.eventually(statement))
+
+    def leads_to(self, statement: str, *, whenever: Callable[..., object]) -> Callable[[F], F]:
+        return self._adding(language.leads_to(statement, whenever=whenever))
+
+    def weakly_fair(self, statement: str) -> Callable[[F], F]:
+        return self._adding(language.weakly_fair(statement))
+
+    def strongly_fair(self, statement: str) -> Callable[[F], F]:
+        return self._adding(language.strongly_fair(statement))
+
+    def _adding(self, word: Callable[[Callable[..., object]], Rule]) -> Callable[[F], F]:
+        def add(function: F) -> F:
+            rule = word(function)
+            if self.properties.setdefault(rule.name, rule) is not rule:
+                raise DesignError(f"there is a property {rule.name} already")
+            return function
+
+        return add
+
+
+AnyContract: TypeAlias = Contract[Any]
+"""For the engines, which pass a state along and never look inside it."""
+
+
+def entry_for(
+    function: Callable[..., Any],
+    step: Callable[..., Any],
+    binding: Binding,
+    declared: Mapping[str, Shape | Free],
+    *,
+    is_checked: bool,
+) -> Operation:
+    """`function` is as its author wrote it, and `step` is what to call for it."""
+    in_order = {name: declared[name] for name in checks.declared_parameters(function, declared)}
+    if is_checked:
+        checks.require_pure(function)
+    return Operation(
+        binding.name or camel_case(function.__name__),
+        checks.checked(step) if is_checked else step,
+        {name: each for name, each in in_order.items() if isinstance(each, Shape)},
+        {name: each for name, each in in_order.items() if isinstance(each, Free)},
+        binding,
+        is_checked=is_checked,
+    )
+
+
+def _key_to_parts(parameters: Mapping[str, Shape], start: object) -> Key:
+    if not all(isinstance(shape, Shape) and shape.values for shape in parameters.values()):
+        raise DesignError('a key gives the values of each of its arguments, as in key={"queue": names(2)}')
+
+    def put(parts: Frozen[Any, Any], part: object, *key: Value) -> Frozen[Any, Any]:
+        return parts.without(key) if part == start else parts.put(key, part)
+
+    return Key(parameters, lambda parts, *key: parts.get(key, start), put)

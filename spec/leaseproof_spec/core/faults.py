@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from leaseproof_spec.core.calls import WAIT, Call, Fault
-from leaseproof_spec.core.terms import Clause, Sharing
+from leaseproof_spec.core.terms import Clause, FaultClauses
 from leaseproof_spec.core.values import show
 
 PROCESSES = ("P", "Q", "R", "S")
@@ -122,7 +122,7 @@ def _crowded(call: Call, together: int, own: int, has: Callable[[str], bool]) ->
     return None
 
 
-def clause_of(sharing: Sharing, calls: Sequence[Call], *, is_stuck: bool = False) -> Clause | None:
+def clause_of(sharing: FaultClauses, calls: Sequence[Call], *, is_stuck: bool = False) -> Clause | None:
     """The clause that these steps put to the test. `is_stuck`: a call was not served, as opposed to served wrongly."""
     kinds = {call.fault.kind for call in calls if call.fault}
     together = [[calls[index].by for index in group] for group in groups(calls)]

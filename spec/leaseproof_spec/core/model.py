@@ -4,20 +4,36 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeAlias
 
 from leaseproof_spec.core import faults
+from leaseproof_spec.core.aspects import Mismatch, Part, Premises, Successor
 from leaseproof_spec.core.calls import Call, Invocation, Outcome, Raised, Ref, Stopped, show_outcome
-from leaseproof_spec.core.contract import (
-    Capabilities,
-    Context,
-    Contract,
-    Mismatch,
-    Part,
-    Premises,
-    Successor,
+from leaseproof_spec.core.checks import require_storable
+from leaseproof_spec.core.contract import AnyContract, Contract
+from leaseproof_spec.core.patterns import ANY_ERROR, INTERRUPTED
+from leaseproof_spec.core.replacing import with_arguments
+from leaseproof_spec.core.table import UNSEEN, AnyStep, Capabilities, Operation, Situation, outcome_of
+from leaseproof_spec.core.terms import (
+    Clause,
+    DesignError,
+    Point,
+    Reading,
+    State,
+    Step,
+    UndefinedUseError,
     UnfitTraceError,
 )
-from leaseproof_spec.core.terms import Clause, Point, Reading, State, Step
-from leaseproof_spec.core.values import PROMISE, TRUE, UNDEFINED, Record, defined, first_difference, show, strings_in
+from leaseproof_spec.core.values import (
+    PROMISE,
+    TRUE,
+    UNDEFINED,
+    Opaque,
+    Record,
+    first_difference,
+    freeze,
+    show,
+    strings_in,
+)
 
+_MOST_SILENT_STATES = 1_000
 LONG_TRACE = 2_000
 """A path keeps no earlier state than its last beyond this many steps: those of a burst would fill gigabytes."""
 
@@ -52,51 +68,125 @@ class Model(Generic[State]):
 
     # The relation.
 
-    def successors(self, reading: Reading, state: State, call: Call, seen: Outcome) -> list[Successor[State]]:
-        """Every step that the spec allows, the plainest first."""
-        contract, context = self.contract, Context(reading, self.capabilities, call, seen)
-        operation = contract.operations[call.op]
-        args = [defined(arg) if type(arg) is Record else None if arg is UNDEFINED else arg for arg in call.args]
-        args += [None] * (len(operation.parameters) - len(args))
-        states = [state]
-        for silent in contract.silent:
-            states += silent(state, context)
-        found: list[Successor[State]] = []
-        for each in states:
-            steps: Any = (
-                operation.step(each, *args, context=context) if operation.takes_context else operation.step(each, *args)
-            )
-            found += [steps] if type(steps) is Step else steps
-        is_surprise = type(seen) is Raised and seen != found[0].outcome
-        if is_surprise and any(reading[limit] == "refused" for limit in contract.limits(state, call)):
-            found += [Step(each, seen, contract.terms.returns) for each in states]
-        return found
+    def successors(self, reading: Reading, state: State, call: Call, seen: Outcome = UNSEEN) -> list[Successor[State]]:
+        """The steps that the spec allows, the plainest first. Given a backend's answer, only those that produce it.
 
-    def view(self, call: Call, seen: Outcome) -> Outcome:
-        """An outcome without the parts that the contract leaves free."""
-        view = self.contract.operations[call.op].view
-        return seen if view is None or isinstance(seen, Raised | Stopped) or seen == PROMISE else view(seen)
-
-    def matching(self, reading: Reading, state: State, call: Call, seen: Outcome) -> list[Successor[State]]:
-        steps = self.successors(reading, state, call, seen)
+        This is the one place where an answer meets the spec. No step sees it.
+        """
+        steps = self.candidates(reading, state, call, seen)
+        if seen is UNSEEN:
+            return [step for step in steps if step.outcome is not INTERRUPTED]
         if len(steps) == 1 and steps[0].outcome == seen:
             return steps
         viewed = self.view(call, seen)
         return [step for step in steps if step.outcome == viewed]
 
+    def candidates(self, reading: Reading, state: State, call: Call, seen: Outcome) -> list[Successor[State]]:
+        """The steps that `successors` chooses from. They say what was expected, or what a lost call may have done."""
+        return self.contract.changes.run(self._candidates, reading, state, call, seen)
+
+    def predict(self, reading: Reading, state: State, call: Call) -> Successor[State]:
+        """The first of the successors, without the cost of the others."""
+        return self.contract.changes.run(self._steps, reading, state, call, UNSEEN, 1)[0]
+
+    def _candidates(self, reading: Reading, state: State, call: Call, seen: Outcome) -> list[Successor[State]]:
+        contract = self.contract
+        states = self._after_silent_steps(reading, state, call) if contract.silent_steps else [state]
+        found = [step for each in states for step in self._steps(reading, each, call, seen)]
+        is_surprise = type(seen) is Raised and seen != found[0].outcome
+        if is_surprise and any(reading[limit] == "refused" for limit in contract.limits(state, call)):
+            found += [self._refusal(reading, each, call) for each in states]
+        return found
+
+    def _steps(
+        self, reading: Reading, state: State, call: Call, seen: Outcome, most: int | None = None
+    ) -> list[Successor[State]]:
+        """Takes a call through its entry in the table, from the whole state to a part and back."""
+        operation, track = self.contract.operations[call.op], self.contract.track
+        _, _, _, key, requires, answer, _, also = operation.binding
+        subject = call.args[: len(key.parameters)]
+        part = key.get(state, *subject)
+        situation = Situation(reading, self.capabilities, state, part, call)
+        if requires:
+            requires(situation)
+        args = operation.decode(call.args[len(subject) :])
+        run = _with_added_arguments(operation, call) if operation.added or operation.narrowed else operation.steps
+        found: list[Successor[State]] = []
+        for free in operation.choices(situation, seen):
+            for step in run(reading, part, args, free):
+                if operation.is_checked:
+                    require_storable(operation.step, step)
+                after = state if step.state is part else key.put(state, step.state, *subject)
+                if track:
+                    after = track(situation, step, after)
+                outcome = answer(situation, step, after) if answer else outcome_of(step.outcome)
+                if operation.added_results:
+                    outcome = _with_added_results(operation, outcome, step.state)
+                found.append(
+                    Step(after, outcome, step.clause, step.also + also(situation, step) if also else step.also)
+                )
+                if len(found) == most:
+                    return found
+        return found
+
+    def _after_silent_steps(self, reading: Reading, state: State, call: Call) -> list[State]:
+        """The state, and each that a backend may move to unasked just before this call."""
+        contract, states = self.contract, [state]
+        called = contract.operations[call.op].key
+        for before in states:
+            for silent in contract.silent_steps.values():
+                key = silent.key
+                if key is not called and key is not contract.whole_state:
+                    continue  # only a call about the same part can show the step
+                subject = key.of(call)
+                part = key.get(before, *subject)
+                situation = Situation(reading, self.capabilities, before, part, call)
+                for free in silent.choices(situation):
+                    for step in silent.steps(reading, part, (), free):
+                        if step.state is part or step.state == part:
+                            continue
+                        after = key.put(before, step.state, *subject)
+                        if contract.track:
+                            after = contract.track(situation._replace(call=Call(silent.name)), step, after)
+                        if after not in states:
+                            states.append(after)
+            if len(states) > _MOST_SILENT_STATES:
+                raise DesignError(f"the silent steps of {contract.name} never come to rest. Each must use something up")
+        return states
+
+    def _refusal(self, reading: Reading, state: State, call: Call) -> Successor[State]:
+        """A backend refuses an exotic value. That changes nothing, though the backend may have noted the time."""
+        contract, key = self.contract, self.contract.operations[call.op].key
+        part = key.get(state, *key.of(call))
+        step = Step(part, ANY_ERROR, contract.terms.returns)
+        if contract.track:
+            state = contract.track(Situation(reading, self.capabilities, state, part, call), step, state)
+        return step._replace(state=state)
+
+    def view(self, call: Call, seen: Outcome) -> Outcome:
+        """An outcome without the parts that the contract leaves free."""
+        if isinstance(seen, Raised | Stopped) or (type(seen) is Opaque and seen == PROMISE):
+            return seen
+        operation = self.contract.operations[call.op]
+        viewed = operation.binding.view(seen)
+        if operation.added_results and isinstance(viewed, Record) and isinstance(seen, Record):
+            return Record(viewed | seen.only(*operation.added_results))
+        return viewed
+
     def after(self, reading: Reading, state: State, invocation: Invocation) -> Iterable[State]:
-        find = self.successors if invocation.is_unknown else self.matching
+        """The states that a call of a history can leave, if it took effect."""
+        find = self.candidates if invocation.is_unknown else self.successors
         return [step.state for step in find(reading, state, invocation.call, invocation.outcome)]
 
     def parts(self, history: Sequence[Invocation], *, is_midlife: bool = False) -> Iterable[Part[Any]]:
-        contract = self.contract
-        if is_midlife and (contract.variants or not contract.splitting):
+        contract, splitting = self.contract, self.contract.concurrency.splitting
+        if is_midlife and (contract.variants or not (splitting and splitting.takes_midlife)):
             raise UnfitTraceError(
                 f"an unknown start cannot be judged for {'a variant' if contract.variants else contract.name}"
             )
-        if not contract.splitting:
+        if not splitting:
             return [Part(history, self.after, contract.start)]
-        return contract.splitting.parts(history, self.after, Premises(is_midlife, bool(contract.variants)))
+        return splitting.parts(history, self.after, Premises(is_midlife, bool(contract.variants)))
 
     # What applies to this target.
 
@@ -118,7 +208,7 @@ class Model(Generic[State]):
             if isinstance(term, Clause):
                 named = needed if needed.count(" or ") < 2 else "any of them"
                 reasons[term] = _WITHOUT.get(needed, f"the target does not declare {named}")
-        return reasons | dict(self.contract.unchecked(self.capabilities, reading))
+        return reasons | dict(self.contract.scope.unchecked(self.capabilities, reading))
 
     def admit(self, calls: Sequence[Call]) -> None:
         """Refuse a trace on which a verdict would mean nothing."""
@@ -126,11 +216,11 @@ class Model(Generic[State]):
         if faults.is_scheduled(calls):
             if not self.contract.terms.sharing:
                 raise UnfitTraceError(f"{self.contract.name} calls are made one at a time, with no faults")
-            if lone := [call.op for call in calls if call.op in self.contract.unscheduled]:
+            if lone := [call.op for call in calls if call.op in self.contract.concurrency.unscheduled]:
                 raise UnfitTraceError(f"{lone[0]} has no place in a trace with faults")
             if problem := faults.misfit(calls, self.has):
                 raise UnfitTraceError(problem)
-        self.contract.admit(self.capabilities, calls)
+        self.contract.scope.admit(self.capabilities, calls)
 
     def admit_each(self, calls: Sequence[Call]) -> None:
         own = faults.OWN_STEPS if faults.is_scheduled(calls) else ()
@@ -173,18 +263,22 @@ class Model(Generic[State]):
         if terms.synchronous and seen == PROMISE:
             return terms.synchronous
         failed = isinstance(seen, Stopped) or (isinstance(seen, Raised) and not isinstance(expected.outcome, Raised))
-        return self.contract.blame.symptom(mismatch) or (terms.returns if failed else expected.clause)
+        if expected.clause in terms.added:
+            return expected.clause
+        named = self.contract.changes.run(self.contract.blame.symptom, mismatch)
+        return named or (terms.returns if failed else expected.clause)
 
     def culprit(self, mismatch: Mismatch[State], explained_without: Callable[[int], bool]) -> Clause:
         """In a minimal trace, an earlier call may have done the harm that the last one shows."""
         symptom = self.symptom(mismatch)
-        if symptom in (self.contract.terms.returns, self.contract.terms.synchronous):
+        terms = self.contract.terms
+        if symptom in (terms.returns, terms.synchronous, *terms.added):
             return symptom
-        return self.contract.blame.culprit(mismatch, symptom, explained_without)
+        return self.contract.changes.run(self.contract.blame.culprit, mismatch, symptom, explained_without)
 
     def expectation(self, mismatch: Mismatch[State]) -> str:
         """What the last call should have given, in a few words."""
-        if told := self.contract.blame.expectation(mismatch, self.symptom(mismatch)):
+        if told := self.contract.changes.run(self.contract.blame.expectation, mismatch, self.symptom(mismatch)):
             return told
         allowed = list(dict.fromkeys(step.outcome for step in mismatch.expected))
         wanted, seen = allowed[0], mismatch.viewed
@@ -196,9 +290,24 @@ class Model(Generic[State]):
         return " or ".join(show_outcome(outcome).replace("throws", "an error", 1) for outcome in allowed)
 
 
-AnyContract: TypeAlias = Contract[Any]
 AnyModel: TypeAlias = Model[Any]
-"""For the engines, which pass a state along and never look inside it."""
+
+
+def _with_added_arguments(operation: Operation, call: Call) -> Callable[..., Sequence[AnyStep]]:
+    """The operation's steps, for a call whose added arguments a variant's replacements are to get."""
+    given = dict(zip(operation.parameters, call.args, strict=False))
+    for name, shape in operation.narrowed.items():
+        if not shape.fits(given.get(name, UNDEFINED)):
+            raise UndefinedUseError(f"in the changed design, {name} must be {shape.description}")
+    added = {name: shape.decode(given.get(name, UNDEFINED)) for name, shape in operation.added.items()}
+    return lambda *args: with_arguments(added, operation.steps, *args)
+
+
+def _with_added_results(operation: Operation, outcome: Outcome, part: object) -> Outcome:
+    if isinstance(outcome, Record):
+        for key, function in operation.added_results.items():
+            outcome = outcome.put(key, freeze(function(part)))
+    return outcome
 
 
 def tell(contract: AnyContract, call: Call, outcome: Outcome) -> str:

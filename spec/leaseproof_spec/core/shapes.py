@@ -3,28 +3,68 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from leaseproof_spec.core.calls import Ref
+from leaseproof_spec.core.calls import LONGEST_TRACE_MS, Ref
 from leaseproof_spec.core.draw import Draw
-from leaseproof_spec.core.values import FALSE, MAX_SAFE_INTEGER, TRUE, UNDEFINED, Record, Value, freeze, show
+from leaseproof_spec.core.values import (
+    FALSE,
+    MAX_SAFE_INTEGER,
+    TRUE,
+    UNDEFINED,
+    Atom,
+    Record,
+    Value,
+    defined,
+    freeze,
+    show,
+    thaw,
+)
+
+
+def _without_undefined(value: Value) -> Value:
+    if type(value) is Record:
+        return defined(value)
+    return None if value is UNDEFINED else value
+
+
+def _as_python(value: Value) -> Any:
+    """Lists and objects stay frozen, so that a step can keep them in its state."""
+    return thaw(value) if type(value) is Atom else defined(value)
 
 
 class Shape(NamedTuple):
+    """The values that one argument may have."""
+
     description: str
     fits: Callable[[Value | Ref], bool]
     draw: Callable[[Draw], Value]
     keywords: tuple[str, ...] = ()
     """The fields of a trailing object of options, which Python takes as keywords."""
     values: tuple[Value, ...] = ()
-    """Those that `explore` tries."""
+    """The few that a search of every trace tries."""
     span: tuple[int, int] | None = None
     """The least and the greatest, if it is a range of whole numbers."""
     is_clock: bool = False
-    echoes: bool = False
+    """The caller passes the present time."""
+    reuses_results: bool = False
     """An earlier result is a likely value, as with a token."""
     is_closed: bool = False
     """Only its `values` may be generated or shrunk to, though others fit when they come from a log."""
+    is_duration: bool = False
+    """It is a number of milliseconds on the backend's own clock."""
+    is_callback: bool = False
+    """A trace holds the list of its answers, and the backend gets a function that gives them."""
+    decode: Callable[[Any], Any] = _without_undefined
+    """From the value in a trace to the step's argument."""
+
+    def trying(self, *values: object) -> Shape:
+        """The same shape, with these as the values that a search tries. With none, a search leaves the call out."""
+        return self._replace(values=tuple(map(freeze, values)))
+
+    def decoded(self, decode: Callable[[Any], Any]) -> Shape:
+        """The same shape, for a step that takes `decode(value)`. An argument that was left out is None."""
+        return self._replace(decode=lambda value: decode(self.decode(value)))
 
 
 def such_that(description: str, fits: Callable[[Value | Ref], bool], *examples: Value) -> Shape:
@@ -47,7 +87,7 @@ def integers(least: int, most: int) -> Shape:
     def drawn(draw: Draw) -> int:
         return least + draw.below(min(most - least + 1, 10)) if draw.one_in(2) else draw.pick(values)
 
-    return whole(least, most)._replace(draw=drawn, values=values, echoes=True)
+    return whole(least, most)._replace(draw=drawn, values=values, reuses_results=True)
 
 
 def names(count: int) -> Shape:
@@ -62,14 +102,28 @@ def clock() -> Shape:
     return whole(0)._replace(values=(0,), is_clock=True)
 
 
+def duration(short_ms: int = 50) -> Shape:
+    """A length of real time, such as a lease's. It is either short enough to wait out, or longer than any trace."""
+    if short_ms not in range(1, 10_001):
+        raise ValueError("duration takes a number of milliseconds from 1 to 10,000")
+    values = (2 * LONGEST_TRACE_MS, short_ms)
+    return whole(1)._replace(draw=lambda draw: draw.pick(values), values=values, is_closed=True, is_duration=True)
+
+
+def callback(returns: Shape) -> Shape:
+    """A function that the caller passes in. The backend must call it as the step does, with the same arguments."""
+    answers = list_of(returns, least=1).trying(*[(value,) for value in returns.values])
+    return answers._replace(is_callback=True, decode=lambda script: tuple(map(returns.decode, script)))
+
+
 def text(*examples: str) -> Shape:
     """Any string. Calls meet only if they draw from a few."""
-    return such_that("a string", lambda v: type(v) is str, *examples)
+    return such_that("a string", lambda v: type(v) is str, *(examples or ("a", "b")))
 
 
 def one_of(*values: Value) -> Shape:
     values = tuple(map(freeze, values))
-    return such_that(" or ".join(map(show, values)), lambda v: v in values, *values)
+    return such_that(" or ".join(map(show, values)), lambda v: v in values, *values)._replace(decode=_as_python)
 
 
 def either(*shapes: Shape) -> Shape:
@@ -84,6 +138,7 @@ def optional(shape: Shape) -> Shape:
         lambda draw: shape.draw(draw) if draw.one_in(2) else UNDEFINED,
         values=(UNDEFINED, *shape.values),
         is_closed=shape.is_closed,
+        decode=shape.decode,
     )
 
 

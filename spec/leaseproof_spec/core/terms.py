@@ -11,6 +11,18 @@ State = TypeVar("State")
 Result = TypeVar("Result", covariant=True)
 
 
+class DesignError(ValueError):
+    """A contract's file, a variant or an option is wrong. That says nothing about the design or the backend."""
+
+
+class UnfitTraceError(ValueError):
+    """The trace asks for something that the contract does not define, or that this target does not offer."""
+
+
+class UndefinedUseError(Exception):
+    """Raised by a step: in this state, under this reading, the contract says nothing about the call or what follows."""
+
+
 _DECLARED: dict[tuple[str, str], _Term] = {}
 
 
@@ -72,7 +84,7 @@ class Step(NamedTuple, Generic[State, Result]):
     also: tuple[Clause, ...] = ()
 
 
-class Sharing(NamedTuple):
+class FaultClauses(NamedTuple):
     """What a backend promises beyond one healthy process that makes one call at a time."""
 
     survives: Clause
@@ -96,7 +108,7 @@ class Cautions(NamedTuple):
 
 
 class Terms:
-    """Collects a contract's clauses and points as its spec declares them."""
+    """A contract's clauses and open points. A contract that is spread over several files declares them on this."""
 
     def __init__(self, contract: str) -> None:
         self.contract = contract
@@ -108,19 +120,26 @@ class Terms:
         self.closed_by: dict[Point, str] = {}
         self.returns = self.clause("call.returns", "A valid call returns: it does not throw, hang or end its process.")
         self.synchronous: Clause | None = None
-        self.sharing: Sharing | None = None
+        self.sharing: FaultClauses | None = None
         self.scheduled: list[Clause] = []
         """The clauses that only a trace with faults can exercise."""
 
     def clause(self, name: str, promise: str, *, inferred: bool = False) -> Clause:
+        if any(each.name == f"{self.contract}.{name}" for each in self.clauses):
+            raise DesignError(f"there is a clause {name} already")
         self.clauses.append(Clause(f"{self.contract}.{name}", promise, inferred))
         return self.clauses[-1]
 
-    def point(
+    def reading(
         self, name: str, question: str, options: str, *, only_if: tuple[Point, str] | None = None, caution: str = ""
     ) -> Point:
-        """`options` is written "first | second | third!", where the mark says that an option draws the caution."""
+        """Declares a question that backends may answer differently, so long as each keeps to one answer.
+
+        `options` is written "first | second | third!". The plainest comes first, and a marked one draws the caution.
+        """
         written = options.split(" | ")
+        if len(written) < 2:
+            raise DesignError(f'the reading {name} needs two or more options, written "first | second"')
         plain = tuple(option.removesuffix("!") for option in written)
         strained = tuple(option for option in plain if option not in written)
         name = f"{self.contract}.{name}"
@@ -128,6 +147,7 @@ class Terms:
         return self.points[-1]
 
     def limit(self, name: str, values: str) -> Point:
+        """Declares a class of exotic values, which a backend may refuse with an error."""
         self.points.append(Point(f"{self.contract}.limit.{name}", values, ("accepted", "refused"), is_limit=True))
         return self.points[-1]
 
@@ -145,7 +165,7 @@ class Terms:
         self.only_with("promises", self.synchronous)
         return self.synchronous
 
-    def declare_sharing(self, interrupted: str = "happened wholly or not at all") -> Sharing:
+    def declare_sharing(self, interrupted: str = "happened wholly or not at all") -> FaultClauses:
         """For a contract whose instances can outlive their process, and share their storage with others."""
 
         def promise(name: str, needs: str | None, text: str) -> Clause:
@@ -157,7 +177,7 @@ class Terms:
         in_order = "act as if made one at a time, in real-time order."
         honest = f"what a call returns is true, and nothing that had returned is lost. One that threw {interrupted}."
         serves = "no call hangs, and a new instance serves calls within the recovery bound."
-        self.sharing = Sharing(
+        self.sharing = FaultClauses(
             promise(
                 "crash.survives",
                 "durable",

@@ -74,6 +74,23 @@ PROMISE, MAP, DATE = Opaque("a Promise"), Opaque("a Map"), Opaque("a Date")
 Value: TypeAlias = "int | float | str | Atom | Opaque | Record | tuple[Value, ...] | None"
 
 
+class Pattern:
+    """A result that equals every answer which the contract permits in its place. `patterns.py` has the kinds."""
+
+    __slots__ = ()
+
+    def accepts(self, answer: object) -> bool:
+        raise NotImplementedError
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or self.accepts(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = object.__hash__
+
+
 def boolean(flag: bool) -> Atom:
     return TRUE if flag else FALSE
 
@@ -91,6 +108,8 @@ def freeze(thing: object, _within: tuple[int, ...] = ()) -> Value:
         return thing  # type: ignore[return-value]
     if kind is bool:
         return TRUE if thing else FALSE
+    if isinstance(thing, Pattern):
+        return thing  # type: ignore[return-value]
     if kind is dict or kind is list or isinstance(thing, (*_SEQUENCES, Mapping)):
         if len(_within) >= MAX_DEPTH or id(thing) in _within:
             return Opaque("a cycle, or too deep")
@@ -109,7 +128,9 @@ def freeze(thing: object, _within: tuple[int, ...] = ()) -> Value:
         case float() if math.isfinite(thing):
             return int(thing) if thing.is_integer() else float(thing)
         case float():
-            return NAN if math.isnan(thing) else INFINITY if thing > 0 else MINUS_INFINITY
+            if math.isnan(thing):
+                return NAN
+            return INFINITY if thing > 0 else MINUS_INFINITY
     return Opaque(f"{kind.__name__} {thing!r:.80}")
 
 

@@ -1,7 +1,7 @@
-"""The drain as one value. It is a design alone: no backend implements it."""
+"""The drain as a contract. It is a design alone: no backend implements it."""
 
-from leaseproof_spec.core.contract import Contract
-from leaseproof_spec.core.terms import Terms
+from leaseproof_spec.authoring import Contract
 from leaseproof_spec.drain import design
 
-drain = Contract(Terms("drain"), None, design=design)
+drain = Contract("drain", start=None)
+drain.design = design

@@ -6,16 +6,16 @@ Times count from now, which is always 0: a tick moves them all back. A lease las
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from leaseproof_spec.core.values import Record
+from leaseproof_spec.authoring import Command, Record
+from leaseproof_spec.core.language import Assumption, Bound, Each, outline
 from leaseproof_spec.drain import spec
 from leaseproof_spec.drain.spec import Answers, Scene
 from leaseproof_spec.holds import spec as holds
 from leaseproof_spec.holds.design import aged, ticks
 from leaseproof_spec.holds.spec import Bind, Effect, Queue, Script
-from leaseproof_spec.holds.terms import terms as holds_terms
 from leaseproof_spec.mailbox import design as mailbox_design
 from leaseproof_spec.mailbox import spec as mailbox
-from leaseproof_spec.mailbox.design import ADDRESS, Mail, has_lapsed, lease_aged, mail_in
+from leaseproof_spec.mailbox.design import Mail, has_lapsed, lease_aged, mail_in
 from leaseproof_spec.mailbox.spec import Batch, Box
 from leaseproof_spec.review import (
     Event,
@@ -29,9 +29,8 @@ from leaseproof_spec.review import (
     strongly_fair,
     weakly_fair,
 )
-from leaseproof_spec.review.language import Assumption, Bound, Each, outline
 
-POINTS = [*mailbox.terms.points, *holds_terms.points]
+POINTS = [*mailbox.terms.points, *holds.terms.points]
 
 MESSAGES = Bound("messages", 2, "messages sent")
 CAP = Bound("cap", 2, "entries that a queue has room for")
@@ -113,7 +112,7 @@ def _move(event: Event, scene: Scene, process: Process, fates: Fates, **more: An
 
 
 def _review(
-    setup: Setup, event: Event, box: Box, process: Process, fates: Fates, command: holds.Command
+    setup: Setup, event: Event, box: Box, process: Process, fates: Fates, command: Command
 ) -> tuple[Event, dict[str, Any]]:
     scene, outcome = spec.review(setup.reading, _scene(box, process), command, 0)
     return _move(event._replace(effects=_told(outcome.effects)), scene, process, fates)
@@ -129,10 +128,12 @@ def _is_quiet(setup: Setup, unfinished: frozenset[str]) -> bool:
 @action
 def send(setup: Setup, box: Box, fates: Fates) -> Moves:
     """A teammate's mail is never held."""
+    if len(fates) >= setup[MESSAGES]:
+        return
     name = f"m{len(fates) + 1}"
-    for sender, root in (("peer", "elsewhere"), ("teammate", spec.ROOT)) if len(fates) < setup[MESSAGES] else ():
+    for sender, root in (("peer", "elsewhere"), ("teammate", spec.ROOT)):
         cargo = Mail(content=name, hopChain=(), peerMeta=Record(fromRoot=root))
-        after, seq, _, _ = mailbox.step_box(setup.reading, box, mailbox.Append(ADDRESS, 0, cargo))
+        after, seq, _, _ = mailbox.append(setup.reading, box, 0, cargo, True, 0)
         yield Event(sender, "send", (name,), seq), {"box": after, "fates": (*fates, Fate(name))}
 
 
@@ -146,7 +147,7 @@ def claim(setup: Setup, box: Box, process: Process, fates: Fates, unfinished: fr
         if setup.assumes(NULL_IGNORED):
             yield _move(event, scene, process, fates)
         else:
-            yield _review(setup, event, scene.box, process, fates, holds.Reconcile(frozenset()))
+            yield _review(setup, event, scene.box, process, fates, Command("reconcile", (frozenset(),)))
     elif _is_quiet(setup, unfinished - {process.name}):
         event = Event(process.name, "claim", (), tuple([message.seq for message in batch]))
         event, changes = _move(event, scene, process, fates, next="sift", batch=batch)
@@ -156,8 +157,10 @@ def claim(setup: Setup, box: Box, process: Process, fates: Fates, unfinished: fr
 @action
 def sift(setup: Setup, box: Box, process: Process, fates: Fates) -> Moves:
     """The judge gives one answer for the whole pass, and the gate may turn the last record away for now."""
+    if process.next != "sift":
+        return
     mail = {message.seq: str(message.cargo) for message in process.batch}
-    for verdict in VERDICTS if process.next == "sift" else ():
+    for verdict in VERDICTS:
         for gate in ((), tuple([(seq, "rate_limited") for seq in list(mail)[-1:]])):
             answers = Answers(Script(verdict), gate)
             scene, sifted = spec.sift(setup.reading, _scene(box, process), process.batch, answers, 0)
@@ -194,23 +197,23 @@ def settle(setup: Setup, box: Box, process: Process, fates: Fates) -> Moves:
     for entry in process.queue.entries:
         for decision in ("deny", "approve"):
             event = Event(process.name, decision, (entry.seq,))
-            yield _review(setup, event, box, process, fates, holds.Settle(entry.seq, decision))
+            yield _review(setup, event, box, process, fates, Command("settle", (entry.seq, decision, Script())))
 
 
 @action
 def run(setup: Setup, box: Box, process: Process, fates: Fates) -> Moves:
     if not process.queue.bind.live:
-        command = holds.Configure(process.queue.bind._replace(live=True))
+        command = Command("configure", (process.queue.bind._replace(live=True), Script()))
         yield _review(setup, Event(process.name, "bind"), box, process, fates, command)
     elif process.next == "claim":
-        yield _review(setup, Event(process.name, "detach"), box, process, fates, holds.Detach())
+        yield _review(setup, Event(process.name, "detach"), box, process, fates, Command("detachLeg"))
 
 
 @action
 def restart(setup: Setup, box: Box, process: Process, fates: Fates, unfinished: frozenset[str]) -> Moves:
     fresh = {"process": _process(setup, process.name), "unfinished": unfinished - {process.name}}
     if not setup.assumes(NO_SHUTDOWN) and _is_quiet(setup, unfinished):
-        event, changes = _review(setup, Event(process.name, "shutdown"), box, process, fates, holds.Shutdown())
+        event, changes = _review(setup, Event(process.name, "shutdown"), box, process, fates, Command("shutdown"))
         yield event, changes | fresh
     if not setup.assumes(NO_CRASH) and _is_quiet(setup, unfinished):
         yield Event(process.name, "crash"), fresh

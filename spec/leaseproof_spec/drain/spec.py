@@ -15,9 +15,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from leaseproof_spec.core.terms import Reading
-from leaseproof_spec.core.values import TRUE, Record
+from leaseproof_spec.authoring import Command, Reading, Record, replaceable
+from leaseproof_spec.core.values import TRUE
 from leaseproof_spec.holds import spec as holds
+from leaseproof_spec.holds import table as holds_table
 from leaseproof_spec.holds.records import CAUSES
 from leaseproof_spec.holds.spec import Effect, Queue, Script
 from leaseproof_spec.mailbox import spec as mailbox
@@ -63,6 +64,7 @@ def _is_urgent(cargo: Record) -> bool:
     return isinstance(meta, Record) and meta.get("urgent") is TRUE
 
 
+@replaceable
 def route(message: Message, answers: Answers) -> str:
     """Where a record goes. A hold is named by its cause."""
     meta = _meta(message)
@@ -81,18 +83,20 @@ def route(message: Message, answers: Answers) -> str:
     return {"accept": "delivered", "refuse": "refused"}.get(verdict, verdict)
 
 
+@replaceable
 def claim(reading: Reading, scene: Scene, owner: str, ttl: int, now: int) -> tuple[Scene, Batch | None]:
     """Null means empty or leased elsewhere. The drain cannot tell which, so it then does nothing."""
     box, batch, *_ = mailbox.claim(reading, scene.box, owner, ttl, now)
     return scene._replace(box=box), batch
 
 
+@replaceable
 def sift(reading: Reading, scene: Scene, batch: Batch, answers: Answers, now: int) -> tuple[Scene, Sifted]:
     present = frozenset(message.seq for message in batch)
     queue, retired, *_ = holds.reconcile(reading, scene.queue, present)
     first = tuple([entry.seq for entry in queue.entries if _is_urgent(entry.cargo)])
-    queue, flushed, *_ = holds.step(reading, queue, holds.Rejudge(answers.script, first), now)
-    scene = Scene(scene.box, queue, scene.settled & present)
+    queue, flushed, *_ = holds.rejudge(reading, queue, holds.in_order(queue.entries, first), answers.script, now)
+    scene = scene._replace(queue=queue, settled=scene.settled & present)
     effects, stopped = retired.effects + flushed.effects, None
     urgent: list[tuple[int, str]] = []
     others: list[tuple[int, str]] = []
@@ -116,6 +120,7 @@ def sift(reading: Reading, scene: Scene, batch: Batch, answers: Answers, now: in
     return scene, Sifted((*urgent, *others), effects, stopped, presented)
 
 
+@replaceable
 def settled_prefix(scene: Scene, batch: Batch) -> int:
     up_to = 0
     for message in batch:
@@ -125,12 +130,14 @@ def settled_prefix(scene: Scene, batch: Batch) -> int:
     return up_to
 
 
+@replaceable
 def forget_through(scene: Scene, up_to: int) -> Scene:
     spent = frozenset(seq for seq, _ in scene.queue.decisions if seq <= up_to)
     settled = frozenset(seq for seq in scene.settled if seq > up_to)
-    return Scene(scene.box, holds.forget(scene.queue, spent).state, settled)
+    return scene._replace(queue=holds.forget(scene.queue, spent).state, settled=settled)
 
 
+@replaceable
 def acknowledge(reading: Reading, scene: Scene, batch: Batch, owner: str, lapsed: bool = False) -> tuple[Scene, int]:
     """The outcome is the seq through which the box was really acked, or 0."""
     up_to, box, acked = settled_prefix(scene, batch), scene.box, False
@@ -140,7 +147,8 @@ def acknowledge(reading: Reading, scene: Scene, batch: Batch, owner: str, lapsed
     return (forget_through(scene, up_to), up_to) if acked else (scene, 0)
 
 
-def review(reading: Reading, scene: Scene, command: holds.Command, now: int) -> tuple[Scene, holds.Outcome]:
+@replaceable
+def review(reading: Reading, scene: Scene, command: Command, now: int) -> tuple[Scene, holds.Outcome]:
     """What a person, a timer or the end of a run does to the queue. None of them needs the lease, or sees the box."""
-    queue, outcome, *_ = holds.step(reading, scene.queue, command, now)
+    queue, outcome, *_ = holds_table.holds.steps(reading, scene.queue, command, now)[0]
     return scene._replace(queue=queue), outcome

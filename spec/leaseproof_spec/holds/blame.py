@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from leaseproof_spec.core.aspects import Mismatch
 from leaseproof_spec.core.calls import WAIT, Call, Outcome, Raised, Stopped
-from leaseproof_spec.core.contract import Mismatch
 from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.values import FALSE, UNDEFINED, Record, Value, first_difference, show
 from leaseproof_spec.holds import effects, spec
-from leaseproof_spec.holds import terms as t
+from leaseproof_spec.holds.choices import World
 from leaseproof_spec.holds.effects import Heard, injected
-from leaseproof_spec.holds.queues import World
 from leaseproof_spec.holds.table import script_of
 
 
@@ -37,26 +36,26 @@ def _changed_field(wanted: Any, got: Any) -> tuple[str, Value, Value] | None:
 
 def symptom(mismatch: Mismatch[World]) -> Clause | None:
     op, expected = mismatch.calls[-1].op, mismatch.expected[0]
-    if isinstance(mismatch.viewed, Raised) and t.INJECT_FAILS in (expected.clause, *expected.also):
-        return t.INJECT_FAILS
+    if isinstance(mismatch.viewed, Raised) and spec.INJECT_FAILS in (expected.clause, *expected.also):
+        return spec.INJECT_FAILS
     if op == WAIT:
-        return t.DEFAULT_CLOCK  # it may also throw for want of a clock, or outlast a short --timeout
+        return spec.DEFAULT_CLOCK  # it may also throw for want of a clock, or outlast a short --timeout
     if isinstance(mismatch.viewed, Raised | Stopped):
         return None
     (missing, extra), (wanted, got) = _differences(mismatch), _results(mismatch)
     if missing or extra:
         return _wrong_effects(mismatch, missing, extra)
     if op == "list" and (changed := _changed_field(wanted, got)):
-        return {"released": t.PARKS, "cause": t.REANNOUNCES}.get(changed[0], t.VERBATIM)
-    if t.ROOM in expected.also and isinstance(got, tuple) and 0 < len(got) < mismatch.path[-1].state.slot.largest:
-        return t.ROOM
-    if t.BOUNDED in expected.also:
-        return t.BOUNDED
+        return {"released": spec.PARKS, "cause": spec.REANNOUNCES}.get(changed[0], spec.VERBATIM)
+    if spec.ROOM in expected.also and isinstance(got, tuple) and 0 < len(got) < mismatch.path[-1].state.slot.largest:
+        return spec.ROOM
+    if spec.BOUNDED in expected.also:
+        return spec.BOUNDED
     if isinstance(got, Record) and got.get("hasItsKey") is FALSE:
-        return t.KEYED
+        return spec.KEYED
     if injected(expected.outcome) != injected(mismatch.seen[-1]):
-        return t.IN_ORDER
-    return t.HELD_COUNT if effects.effects_of(expected.outcome) and wanted in (None, got) else expected.clause
+        return spec.IN_ORDER
+    return spec.HELD_COUNT if effects.effects_of(expected.outcome) and wanted in (None, got) else expected.clause
 
 
 def _wrong_effects(mismatch: Mismatch[World], missing: list[Heard], extra: list[Heard]) -> Clause:
@@ -65,30 +64,32 @@ def _wrong_effects(mismatch: Mismatch[World], missing: list[Heard], extra: list[
     first = (extra or missing)[0]
     slot = next((slot for slot in before.slots.values() if slot.queue.bind.sink == first.sink), None)
     if "resetPeerHeldQueuesForTests" in [c.op for c in mismatch.calls] and not slot:
-        return t.RESETS
+        return spec.RESETS
     if missing and {each[:4] for each in missing} == {each[:4] for each in extra}:
-        return t.VERBATIM
+        return spec.VERBATIM
     if slot is None or call.op == "configure":
-        return t.REBINDS
+        return spec.REBINDS
     entry = slot.queue.find(first.seq) if isinstance(first.seq, int) else None
     if first.call == "inject" and not slot.queue.bind.live:
-        return t.DETACHES
+        return spec.DETACHES
     match call.op:
         case "advance" if extra and not missing:
             if entry is None or _held_twice(mismatch, entry.seq):
-                return t.DEADLINE_CLEARED
-            return t.RELEASED_WAITS if entry.released else t.REVIEW_ONLY if entry.deadline is None else t.DEADLINE_FIRES
+                return spec.DEADLINE_CLEARED
+            if entry.released:
+                return spec.RELEASED_WAITS
+            return spec.REVIEW_ONLY if entry.deadline is None else spec.DEADLINE_FIRES
         case "hold" if any(each.seq != call.args[0]["seq"] for each in missing + extra):
-            return t.HOLD_EVICTS
+            return spec.HOLD_EVICTS
         case "reconcile" if all(each.call == "receipt" for each in missing + extra):
-            return t.RECONCILE_QUIET
+            return spec.RECONCILE_QUIET
         case "rejudge" if entry:
             if (
                 len(injected(expected.outcome)) == len(injected(mismatch.seen[-1]))
                 and first.call == "inject"
                 and missing
             ):
-                return t.IN_ORDER
+                return spec.IN_ORDER
             return spec.rejudge_one(mismatch.reading, slot.queue, entry, script_of(call.argument(0)), before.now).clause
     return expected.clause
 
@@ -100,32 +101,32 @@ def _held_twice(mismatch: Mismatch[World], seq: int) -> bool:
 def culprit(mismatch: Mismatch[World], shown: Clause, explained_without: Callable[[int], bool]) -> Clause:
     """Shrinking leaves only what the failure needs, so a wrong view of the queue is the fault of an earlier call."""
     ops = [call.op for call in mismatch.calls]
-    if shown is t.KEYED and ops[-1] == "peerHeldQueueIfAny":
-        return t.IF_ANY
-    if shown in (t.KEYED, t.BOUNDED, t.ROOM, t.CONFIGURED, t.DEFAULT_CLOCK):
+    if shown is spec.KEYED and ops[-1] == "peerHeldQueueIfAny":
+        return spec.IF_ANY
+    if shown in (spec.KEYED, spec.BOUNDED, spec.ROOM, spec.CONFIGURED, spec.DEFAULT_CLOCK):
         return shown
     if "resetPeerHeldQueuesForTests" in ops:
-        return t.RESETS
+        return spec.RESETS
     if ops.count("peerHeldQueueIfAny") > 1:
-        return t.IF_ANY
+        return spec.IF_ANY
     if ops.count("peerHeldQueueFor") > 1:
-        return t.ONE_QUEUE
-    if shown is t.DECIDES:
-        return {"forgetDecisions": t.FORGETS, "reconcile": t.RECONCILE_QUIET}.get(ops[-2], shown)
-    if shown is t.SHUTDOWN and any(t.PARKS in (step.clause, *step.also) for step in mismatch.path):
+        return spec.ONE_QUEUE
+    if shown is spec.DECIDES:
+        return {"forgetDecisions": spec.FORGETS, "reconcile": spec.RECONCILE_QUIET}.get(ops[-2], shown)
+    if shown is spec.SHUTDOWN and any(spec.PARKS in (step.clause, *step.also) for step in mismatch.path):
         return shown  # the detach is only there to make an entry wait
-    if "detachLeg" in ops and shown in (t.DEADLINE_FIRES, t.DENY, t.CANCEL, t.HOLD_PARKS, t.SHUTDOWN):
-        return t.DETACHES
+    if "detachLeg" in ops and shown in (spec.DEADLINE_FIRES, spec.DENY, spec.CANCEL, spec.HOLD_PARKS, spec.SHUTDOWN):
+        return spec.DETACHES
     if ops.count("configure") > 1 and shown in (
-        t.APPROVE_DELIVERS,
-        t.REJUDGE_DELIVERS,
-        t.DEADLINE_FIRES,
-        t.REVIEW_ONLY,
+        spec.APPROVE_DELIVERS,
+        spec.REJUDGE_DELIVERS,
+        spec.DEADLINE_FIRES,
+        spec.REVIEW_ONLY,
     ):
-        return t.REBINDS
-    if shown in (t.LISTS, t.PARKS) and ops[-1] in ("list", "size"):
+        return spec.REBINDS
+    if shown in (spec.LISTS, spec.PARKS) and ops[-1] in ("list", "size"):
         changed = mismatch.path[-1]
-        waiting = [clause for clause in (changed.clause, *changed.also) if clause in (t.PARKS, t.DEFERS)]
+        waiting = [clause for clause in (changed.clause, *changed.also) if clause in (spec.PARKS, spec.DEFERS)]
         return waiting[0] if waiting and ops[-1] == "list" else shown
     return shown
 
@@ -138,7 +139,7 @@ def expectation(mismatch: Mismatch[World], shown: Clause) -> str | None:
 def _detail(mismatch: Mismatch[World], shown: Clause) -> str | None:
     (missing, extra), (wanted, got) = _differences(mismatch), _results(mismatch)
     expected = effects.effects_of(mismatch.expected[0].outcome)
-    if shown is t.VERBATIM and missing:
+    if shown is spec.VERBATIM and missing:
         ours, theirs = (
             effects.declared_part(next(e["entry"] for e in each if effects.heard(e) == odd[0]))
             for each, odd in ((expected, missing), (effects.effects_of(mismatch.seen[-1]), extra))
@@ -149,7 +150,7 @@ def _detail(mismatch: Mismatch[World], shown: Clause) -> str | None:
     if changed:
         ours_text, theirs_text = ("absent" if value is UNDEFINED else show(value) for value in changed[1:])
         return f"the entry's {changed[0]} to be {ours_text}, not {theirs_text}"
-    if shown in (t.BOUNDED, t.ROOM) and isinstance(got, tuple) and len(got) != len(wanted):
+    if shown in (spec.BOUNDED, spec.ROOM) and isinstance(got, tuple) and len(got) != len(wanted):
         return f"{len(wanted)} decisions, not {len(got)}"
     return None
 

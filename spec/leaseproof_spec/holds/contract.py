@@ -1,22 +1,22 @@
-"""The held queue as one value."""
+"""The held queue's table, with all that the tools need beside it."""
 
 from collections.abc import Sequence
 
+from leaseproof_spec.authoring import Blame, Capabilities, Exports, Record, Scope
 from leaseproof_spec.core.calls import WAIT, Call
-from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, UnfitTraceError
-from leaseproof_spec.core.terms import Clause, Reading
+from leaseproof_spec.core.terms import Clause, Reading, UnfitTraceError
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, strings_in
-from leaseproof_spec.holds import blame, design, proofs, table
-from leaseproof_spec.holds import terms as t
-from leaseproof_spec.holds.queues import MEMORY, World
+from leaseproof_spec.holds import blame, design, proofs, readings, registry, spec, table  # noqa: F401
+from leaseproof_spec.holds.choices import MEMORY
+from leaseproof_spec.holds.table import holds
 
 MOST_MEMORY = 5_000
 """A larger decision memory is not filled."""
 
-t.terms.only_with("peerHeldQueueFor", t.ONE_QUEUE)
-t.terms.only_with("peerHeldQueueIfAny", t.IF_ANY)
-t.terms.only_with("resetPeerHeldQueuesForTests", t.RESETS)
-t.terms.only_with("realPeerClock", t.REAL_CLOCK)
+spec.terms.only_with("peerHeldQueueFor", spec.ONE_QUEUE)
+spec.terms.only_with("peerHeldQueueIfAny", spec.IF_ANY)
+spec.terms.only_with("resetPeerHeldQueuesForTests", spec.RESETS)
+spec.terms.only_with("realPeerClock", spec.REAL_CLOCK)
 
 
 def _admit(capabilities: Capabilities, calls: Sequence[Call]) -> None:
@@ -43,30 +43,22 @@ def _unchecked(capabilities: Capabilities, reading: Reading) -> dict[Clause | st
     undefined = "re-entry from a callback, a throwing judge or listener, threads, delays of 2^31 ms or more"
     reasons: dict[Clause | str, str] = {undefined: "the contract does not define them"}
     if not isinstance(memory := capabilities.get(MEMORY), int):
-        reasons[t.BOUNDED] = f"the target does not export {MEMORY}"
+        reasons[spec.BOUNDED] = f"the target does not export {MEMORY}"
     elif memory > MOST_MEMORY:
-        reasons[t.BOUNDED] = f"a memory of more than {MOST_MEMORY:,} decisions takes too long to fill"
+        reasons[spec.BOUNDED] = f"a memory of more than {MOST_MEMORY:,} decisions takes too long to fill"
     if problem := _why_no_wait(capabilities, "createPeerHeldQueue"):
-        reasons[t.DEFAULT_CLOCK] = problem
+        reasons[spec.DEFAULT_CLOCK] = problem
     return reasons
 
 
-_BOOKKEEPING = ("current", "has_default_cap", "largest", "spilled", "waiting", "moved", "memory", "cargo")
+_BOOKKEEPING = ("current", "overdue", "has_default_cap", "largest", "spilled", "waiting", "moved", "memory", "cargo")
 
-holds = Contract(
-    t.terms,
-    World(),
-    table.operations,
-    Exports(
-        "createPeerHeldQueue",
-        others=(MEMORY, "holdVocabulary"),
-        factory_takes=("key", "cap", "clock"),
-        has_callbacks=True,
-    ),
-    admit=_admit,
-    unchecked=_unchecked,
-    real_times=lambda calls: {call.args[0] for call in calls if call.op == WAIT},
-    blame=Blame(blame.symptom, blame.culprit, blame.expectation, blame.tell, _BOOKKEEPING),
-    design=design,
-    machines=[proofs.QUEUE],
+holds.exports = Exports(
+    "createPeerHeldQueue", others=(MEMORY, "holdVocabulary"), factory_takes=("key", "cap", "clock"), has_callbacks=True
 )
+holds.scope = Scope(_admit, _unchecked, real_times=lambda calls: {call.args[0] for call in calls if call.op == WAIT})
+holds.blame = Blame(blame.symptom, blame.culprit, blame.expectation, blame.tell, _BOOKKEEPING)
+holds.generators = "leaseproof_fuzz.holds.generators:GENERATORS"
+holds.design = design
+holds.machines = [proofs.QUEUE]
+holds.opening = [Call("createPeerHeldQueue", ("k", Record(cap=2))), Call("configure", table.CONFIG.values)]

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations
 from typing import Any
 
-from leaseproof_spec.core.terms import Reading
-from leaseproof_spec.holds import spec
-from leaseproof_spec.holds import terms as t
+from leaseproof_spec.authoring import Command, Reading, Step
+from leaseproof_spec.core.language import Bound, Calls, added_operation, calling, outline
+from leaseproof_spec.holds import readings, spec
 from leaseproof_spec.holds.records import CAUSES
 from leaseproof_spec.holds.spec import Bind, Effect, Queue, Script
+from leaseproof_spec.holds.table import Arrival, holds
 from leaseproof_spec.review import Event, Moves, Setup, action, always, recoverable, sometimes
-from leaseproof_spec.review.language import Bound, outline
 
-POINTS = t.terms.points
+POINTS = spec.terms.points
 
 MESSAGES = Bound("messages", 3, "messages held")
 CAP = Bound("cap", 2, "entries that the queue has room for")
@@ -45,7 +45,7 @@ def told(effects: Iterable[Effect]) -> Iterator[tuple[str, int, Any]]:
 
 def aged(reading: Reading, queue: Queue, expiry: int) -> Queue:
     # Most readings never look at `held_at`, and then it need not tell states apart.
-    counts_age = reading[t.INTO_REVIEW] == "armed-from-held-at" or reading[t.NEW_EXPIRY] == "from-review"
+    counts_age = reading[readings.INTO_REVIEW] == "armed-from-held-at" or reading[readings.NEW_EXPIRY] == "from-review"
     entries = [
         entry._replace(
             held_at=max(entry.held_at - 1, -expiry) if counts_age else 0,
@@ -56,19 +56,23 @@ def aged(reading: Reading, queue: Queue, expiry: int) -> Queue:
     return queue._replace(entries=tuple(entries))
 
 
-def ticks(queue: Queue) -> Iterator[spec.Tick]:
+def ticks(queue: Queue) -> Iterator[Command]:
+    """One for each set of vague entries that may expire."""
     vague = [entry.seq for entry in queue.entries if entry.vague]
-    return (spec.Tick(chosen) for size in range(len(vague) + 1) for chosen in combinations(vague, size))
+    for size in range(len(vague) + 1):
+        for chosen in combinations(vague, size):
+            yield Command("tick", (), {"chosen": chosen})
 
 
 def _move(
-    setup: Setup, event: Event, queue: Queue, command: spec.Command, owed: Seqs, allowed: Seqs
+    setup: Setup, event: Event, queue: Queue, command: Command, owed: Seqs, allowed: Seqs
 ) -> tuple[Event, dict[str, Any]]:
-    return _moved(event, spec.step(setup.reading, queue, command, 0), owed, allowed)
+    return _moved(event, holds.steps(setup.reading, queue, command)[0], owed, allowed)
 
 
-def _moved(event: Event, move: spec.Move, owed: Seqs, allowed: Seqs) -> tuple[Event, dict[str, Any]]:
-    queue, outcome, _, _ = move
+def _moved(event: Event, move: Step[Queue, Any], owed: Seqs, allowed: Seqs) -> tuple[Event, dict[str, Any]]:
+    queue = move.state
+    outcome = move.outcome if isinstance(move.outcome, spec.Outcome) else spec.Outcome(event.result)
     effects = tuple(told(outcome.effects))
     for call, seq, word in effects:
         if call != "inject":
@@ -79,7 +83,7 @@ def _moved(event: Event, move: spec.Move, owed: Seqs, allowed: Seqs) -> tuple[Ev
 
 def _causes(setup: Setup) -> tuple[str, ...]:
     """The two review causes act alike, unless a move between them restarts the deadline."""
-    return CAUSES if setup.reading[t.WITHIN_REVIEW] == "restarts" else CAUSES[1:]
+    return CAUSES if setup.reading[readings.WITHIN_REVIEW] == "restarts" else CAUSES[1:]
 
 
 def _scripts(queue: Queue, verdicts: Iterable[str]) -> Iterator[tuple[tuple[str, str], Script]]:
@@ -94,38 +98,43 @@ def _scripts(queue: Queue, verdicts: Iterable[str]) -> Iterator[tuple[tuple[str,
 # Actions.
 
 
-@action
+@calling("hold")
 def hold(setup: Setup, queue: Queue, sent: int, owed: Seqs, allowed: Seqs) -> Moves:
-    for cause in _causes(setup) if sent < setup[MESSAGES] else ():
+    if sent >= setup[MESSAGES]:
+        return
+    for cause in _causes(setup):
         event = Event("drain", "hold", (sent + 1, cause))
-        event, changes = _move(setup, event, queue, spec.Hold(sent + 1, cause), owed, allowed)
+        event, changes = _move(setup, event, queue, Command("hold", (Arrival(sent + 1, cause),)), owed, allowed)
         yield event, changes | {"sent": sent + 1}
 
 
-@action
+@calling("rejudge")
 def rejudge(setup: Setup, queue: Queue, owed: Seqs, allowed: Seqs) -> Moves:
-    for args, script in _scripts(queue, ("accept", "refuse", *_causes(setup))) if queue.entries else ():
+    if not queue.entries:
+        return
+    for args, script in _scripts(queue, ("accept", "refuse", *_causes(setup))):
         event = Event("drain", "rejudge", args)
-        yield _move(setup, event, queue, spec.Rejudge(script), owed, owed if args[0] == "accept" else allowed)
+        yield _move(setup, event, queue, Command("rejudge", (script,)), owed, owed if args[0] == "accept" else allowed)
 
 
-@action
+@calling("settle")
 def settle(setup: Setup, queue: Queue, owed: Seqs, allowed: Seqs) -> Moves:
     for entry in queue.entries:
         for decision in ("deny", "cancel"):
             event = Event("person", decision, (entry.seq,))
-            yield _move(setup, event, queue, spec.Settle(entry.seq, decision), owed, allowed)
+            yield _move(setup, event, queue, Command("settle", (entry.seq, decision, Script())), owed, allowed)
         for args, script in _scripts(queue, (entry.cause, "refuse")):
-            event, command = Event("person", "approve", (entry.seq, *args)), spec.Settle(entry.seq, "approve", script)
+            event = Event("person", "approve", (entry.seq, *args))
+            command = Command("settle", (entry.seq, "approve", script))
             yield _move(setup, event, queue, command, owed, allowed | {entry.seq})
 
 
-@action
+@calling("configure")
 def bind(setup: Setup, queue: Queue, owed: Seqs, allowed: Seqs) -> Moves:
     for expiry in (setup[EXPIRY], None):
-        command = spec.Configure(Bind("run", expiry, True))
+        command = Command("configure", (Bind("run", expiry, True), Script()))
         yield _move(setup, Event("run", "bind", (expiry,)), queue, command, owed, allowed)
-    yield _move(setup, Event("run", "detach"), queue, spec.Detach(), owed, allowed)
+    yield _move(setup, Event("run", "detach"), queue, Command("detachLeg"), owed, allowed)
 
 
 @action
@@ -136,7 +145,7 @@ def tick(setup: Setup, queue: Queue, owed: Seqs, allowed: Seqs) -> Moves:
 
 @action
 def overdue(setup: Setup, queue: Queue, owed: Seqs, allowed: Seqs) -> Moves:
-    if move := spec.expire_overdue(setup.reading, queue, 0):
+    for move in holds.steps(setup.reading, queue, Command("expireOverdue")):
         yield _moved(Event("queue", "overdue"), move, owed, allowed)
 
 
@@ -144,18 +153,33 @@ def overdue(setup: Setup, queue: Queue, owed: Seqs, allowed: Seqs) -> Moves:
 def acked(setup: Setup, queue: Queue, sent: int, owed: Seqs, allowed: Seqs) -> Moves:
     """A record leaves the box: by our own ack once it is decided, or by a rival's."""
     for seq, _ in queue.decisions:
-        yield _move(setup, Event("drain", "forget", (seq,)), queue, spec.Forget(frozenset([seq])), owed, allowed)
+        yield _move(
+            setup,
+            Event("drain", "forget", (seq,)),
+            queue,
+            Command("forgetDecisions", (frozenset([seq]), None)),
+            owed,
+            allowed,
+        )
     for entry in queue.entries[:1]:
         present = frozenset(range(entry.seq + 1, sent + 1))
-        yield _move(setup, Event("drain", "reconcile", (present,)), queue, spec.Reconcile(present), owed, allowed)
+        yield _move(
+            setup, Event("drain", "reconcile", (present,)), queue, Command("reconcile", (present,)), owed, allowed
+        )
 
 
 @action
 def restart(setup: Setup, queue: Queue, owed: Seqs, allowed: Seqs) -> Moves:
     fresh = start(setup)["queue"]
-    event, changes = _move(setup, Event("process", "shutdown"), queue, spec.Shutdown(), owed, allowed)
+    event, changes = _move(setup, Event("process", "shutdown"), queue, Command("shutdown"), owed, allowed)
     yield event, changes | {"queue": fresh}
     yield Event("process", "crash"), {"queue": fresh, "owed": frozenset(), "allowed": frozenset()}
+
+
+@added_operation
+def added(calls: Calls, queue: Queue, owed: Seqs, allowed: Seqs) -> Moves:
+    for event, step in calls(queue):
+        yield _moved(event, step, owed, allowed)
 
 
 # Properties.
@@ -232,5 +256,9 @@ def waiting_approval(event: Event, queue: Queue) -> bool:
 def stage(queue: Queue, sent: int) -> str:
     """Of the first message."""
     if entry := queue.find(1):
-        return "released" if entry.released else "held" if entry.deadline is None else "held, with a deadline"
-    return "decided" if 1 in dict(queue.decisions) else "forgotten" if sent else "not yet held"
+        if entry.released:
+            return "released"
+        return "held" if entry.deadline is None else "held, with a deadline"
+    if 1 in dict(queue.decisions):
+        return "decided"
+    return "forgotten" if sent else "not yet held"

@@ -1,20 +1,23 @@
-"""Comparing the calls that the sinks received with the spec's, leaving free what the contract leaves free.
+"""A queue's answer, with the calls that its sinks received, and what the contract leaves open about those.
 
-On the wire an outcome is `{result, effects}`, and an effect is `{sink, call, entry, args}`.
+On the wire an answer is `{result, effects}`, and an effect is `{sink, call, entry, args}`.
 """
 
-from collections import Counter
-from collections.abc import Container, Iterable, Sequence
-from typing import Any, NamedTuple
+from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from leaseproof_spec.authoring import Pattern, Reading, Record
 from leaseproof_spec.core.calls import Outcome
-from leaseproof_spec.core.terms import Reading
-from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Record, Value, freeze
-from leaseproof_spec.holds import terms as t
+from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Value, freeze
+from leaseproof_spec.holds import readings
 from leaseproof_spec.holds.spec import Effect, Entry
 
 _CARGO = ("seq", "box", "content", "from", "sentAt", "hopChain", "peerMeta", "heldAt")
 _COUNT_AT = {"onHeld": 0, "onSettled": 2}
+"""Which argument of an announcement is its heldCount."""
 
 
 class Heard(NamedTuple):
@@ -28,10 +31,18 @@ class Heard(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    """The queue behind one sink, over one call."""
+    """The queue behind one sink, before and after a step."""
 
     before: int
     after: int
+
+
+class Expected(NamedTuple):
+    """The effects of one step, of one queue or of several."""
+
+    effects: tuple[Record, ...]
+    sizes: Mapping[Value, Sizes]
+    """By sink."""
 
 
 def listed(entry: Entry) -> Record:
@@ -79,55 +90,91 @@ def injected(outcome: Outcome) -> tuple[int, ...]:
     return tuple(each.seq for each in calls if each.args != ("deferred",) and isinstance(each.seq, int))
 
 
-def split(outcome: Outcome, seqs: Container[Value]) -> tuple[Record, Record]:
-    """The outcome with only its effects about those seqs, and with only the others."""
-    about = tuple(effect for effect in effects_of(outcome) if heard(effect).seq in seqs)
-    others = tuple(effect for effect in effects_of(outcome) if heard(effect).seq not in seqs)
-    return Record(result=result_of(outcome), effects=about), Record(result=result_of(outcome), effects=others)
-
-
 def unmatched(expected: Sequence[Any], seen: Sequence[Any], judges: Iterable[Value]) -> tuple[list[Heard], list[Heard]]:
     """The effects that are missing, and the ones too many.
 
     The bound judge may be asked at any time. Once `inject` has deferred, a queue may stop offering entries, or not.
     """
     wanted = Counter(map(heard, expected))
-    got = Counter(heard(e) for e in seen if e.get("call") != "judge" or e.get("sink") not in judges)
+    got = Counter(heard(each) for each in seen if each.get("call") != "judge" or each.get("sink") not in judges)
     for deferred in [each for each in wanted if each.args == ("deferred",)]:
         del wanted[deferred], got[deferred]
     return ([], []) if wanted == got else (list(wanted - got), list(got - wanted))
 
 
-def _counts_fit(reading: Reading, seen: Sequence[Any], sizes: dict[Value, Sizes]) -> bool:
-    """Whether each announcement has a heldCount that can be right.
+class Reply(Pattern, Record):
+    """An answer that equals every other with the same result and effects, in any order and with any true heldCount."""
 
-    Entries that leave in one call may go one by one, or all before the first announcement, or all after the last.
-    """
-    arriving = any(effect["call"] == "onHeld" and effect["args"][2] is FALSE for effect in seen)
-    gone: Counter[Value] = Counter()
-    for effect in seen:
-        if effect["call"] not in _COUNT_AT:
-            continue
-        count, (before, after) = effect["args"][_COUNT_AT[effect["call"]]], sizes[effect["sink"]]
-        if effect["call"] == "onSettled":
-            gone[effect["sink"]] += 1
-            one_by_one = before - gone[effect["sink"]]
-            is_after = reading[t.COUNT_SETTLED] == "after"
-            allowed = range(after - arriving, one_by_one + 1) if is_after else range(one_by_one + 1, before + 1)
-            allowed = allowed or range(one_by_one, before)
-        elif arriving:
-            allowed = range(after, after + 1) if reading[t.COUNT_HELD] == "after" else range(after - 1, before + 1)
-        else:
-            allowed = range(after, before + 1)
-        if type(count) is not int or count not in allowed:
+    __hash__ = Record.__hash__  # type: ignore[assignment, misc]
+    _expected: Expected
+    _overdue: Expected | None
+    _counts_after: dict[Value, bool]
+
+    @classmethod
+    def of(cls, reading: Reading, result: Value, expected: Expected, overdue: Expected | None = None) -> Self:
+        """`overdue` has the entries that expired as the call began. A result of None means nothing."""
+        reply = cls(result=result, effects=(*overdue.effects, *expected.effects) if overdue else expected.effects)
+        reply._expected = expected
+        reply._overdue = overdue
+        reply._counts_after = {}
+        for effect in effects_of(reply):
+            if effect["call"] == "onSettled":
+                reply._counts_after["onSettled"] = reading[readings.COUNT_SETTLED] == "after"
+            elif _is_arrival(effect):
+                reply._counts_after["onHeld"] = reading[readings.COUNT_HELD] == "after"
+        return reply
+
+    def put(self, key: str, value: Value) -> Self:
+        """A key that a variant adds belongs to the result."""
+        reply, result = type(self)(self), self["result"]
+        vars(reply).update(vars(self))
+        reply["result"] = result.put(key, value) if isinstance(result, Record) else result
+        return reply
+
+    def accepts(self, answer: object) -> bool:
+        if not isinstance(answer, Record) or self["result"] not in (None, answer.get("result")):
             return False
-    return True
+        seen = effects_of(answer)
+        if seen == self["effects"] and not seen:
+            return True
+        if not self._overdue:
+            return self._are_right(self._expected, seen)
+        expired = {heard(effect).seq for effect in self._overdue.effects}
+        first = [effect for effect in seen if heard(effect).seq in expired]
+        rest = [effect for effect in seen if heard(effect).seq not in expired]
+        return self._are_right(self._overdue, first) and self._are_right(self._expected, rest)
+
+    def _are_right(self, expected: Expected, seen: Sequence[Any]) -> bool:
+        return unmatched(expected.effects, seen, expected.sizes) == ([], []) and self._counts_fit(expected, seen)
+
+    def _counts_fit(self, expected: Expected, seen: Sequence[Any]) -> bool:
+        """Whether each announcement has a heldCount that can be right.
+
+        Entries that leave in one call may go one by one, or all before the first announcement, or all after the last.
+        """
+        arriving = any(map(_is_arrival, seen))
+        gone: Counter[Value] = Counter()
+        for effect in seen:
+            if effect["call"] not in _COUNT_AT:
+                continue
+            before, after = expected.sizes[effect["sink"]]
+            if effect["call"] == "onSettled":
+                gone[effect["sink"]] += 1
+                one_by_one = before - gone[effect["sink"]]
+                if self._counts_after["onSettled"]:
+                    allowed = range(after - arriving, one_by_one + 1)
+                else:
+                    allowed = range(one_by_one + 1, before + 1)
+                allowed = allowed or range(one_by_one, before)
+            elif not arriving:
+                allowed = range(after, before + 1)
+            else:
+                allowed = range(after, after + 1) if self._counts_after["onHeld"] else range(after - 1, before + 1)
+            count = effect["args"][_COUNT_AT[effect["call"]]]
+            if type(count) is not int or count not in allowed:
+                return False
+        return True
 
 
-def fits(reading: Reading, wanted: Record, seen: Outcome, sizes: dict[Value, Sizes]) -> bool:
-    result, said, got = wanted["result"], result_of(seen), effects_of(seen)
-    if isinstance(result, Record) and isinstance(said, Record):
-        said = Record({key: said.get(key) for key in result})
-    if not isinstance(seen, Record) or result not in (None, said):
-        return False
-    return unmatched(effects_of(wanted), got, sizes) == ([], []) and _counts_fit(reading, got, sizes)
+def _is_arrival(effect: Any) -> bool:
+    return bool(effect["call"] == "onHeld" and effect["args"][2] is FALSE)

@@ -1,4 +1,4 @@
-"""The queue of messages held for review. Its clauses and open points are in terms.py.
+"""The queue of messages held for review.
 
 A message that the recipient's judge will neither accept nor refuse waits here. It leaves once, with one receipt to its
 sender: a person settles it, the judge changes its mind, its deadline passes, or it is evicted. The queue remembers how
@@ -7,22 +7,66 @@ it left, because its record is still in the mailbox and must not be judged afres
 Assumptions
 - The queue is configured before it is used, and is not used after `shutdown`. No callback calls back into it.
 - A seq is held only if it is neither in the queue nor among the decisions.
-- The sink is data: a command carries a `Script` of its answers, and the outcome lists the calls that it received.
-- `now` comes from the injected clock, or from real time if none was given. `Tick` is that clock's timers firing.
+- The sink is data: a call carries a `Script` of its answers, and the outcome lists the calls that it received.
+- `now` comes from the injected clock, or from real time if none was given. `tick` is that clock's timers firing.
 
-`step` is the whole relation, and `expire_overdue` its one silent step. queues.py has what lies around one queue.
+The protocol comes first. Queues differ in many details, which readings.py lists. Those are decided by the functions in
+the last section, and each says what it does under the plainest reading.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import combinations
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from leaseproof_spec.core.terms import Clause, Reading, Step
-from leaseproof_spec.core.values import Record
-from leaseproof_spec.holds import terms as t
+from leaseproof_spec.authoring import Clause, Reading, Record, Step, replaceable
+from leaseproof_spec.holds import readings
 from leaseproof_spec.holds.records import REVIEW_CAUSES
+
+# Clauses: what every queue promises.
+
+terms = readings.terms
+clause = terms.clause
+HOLD_PARKS = clause("hold.parks", "A held message joins the queue, is announced, and gets one held receipt.")
+HOLD_EVICTS = clause("hold.evicts-oldest", "A full queue, and only a full one, evicts the entry that arrived first.")
+VERBATIM = clause("entry.verbatim", "An entry keeps the fields that it was held with, and the clock's time as heldAt.")
+LISTS = clause("queue.lists", "list and size show exactly the entries that have not left, released ones included.")
+HELD_COUNT = clause("announce.count", "An announcement carries the size of the queue.")
+DEADLINE_FIRES = clause("deadline.fires", "A hold for review expires after dialogExpiryMs, with a receipt.")
+REVIEW_ONLY = clause("deadline.review-only", "A hold for any other cause, or under a null expiry, never expires.")
+DEADLINE_CLEARED = clause("deadline.cleared", "Once an entry has left, its deadline has no effect.")
+RELEASED_WAITS = clause("deadline.not-when-released", "A released entry does not expire.", inferred=True)
+REJUDGE_DELIVERS = clause("rejudge.delivers", "An entry that the judge now accepts is delivered, with a receipt.")
+REJUDGE_REFUSES = clause("rejudge.refuses", "An entry that the judge now refuses leaves, with a receipt.")
+REANNOUNCES = clause("rejudge.reannounces", "An entry that stays held is announced again exactly if its cause moved.")
+REJUDGE_COUNTS = clause("rejudge.counts", "rejudge counts the entries that it released, refused and left held.")
+APPROVE_DELIVERS = clause("settle.approve", "Approval delivers an entry, even one that the judge would still hold.")
+POLICY_WINS = clause("settle.refusal-wins", "The judge is asked again before delivery, and its refusal beats approval.")
+DENY = clause("settle.deny", "A denied entry leaves as denied, with a receipt.")
+CANCEL = clause("settle.cancel", "A cancelled entry leaves undelivered, with a receipt.")
+GONE = clause("settle.gone", "Settling a seq that is not held answers gone and changes nothing.")
+PARKS = clause("release.parks", "With no live run, a released entry waits in the queue, marked released.")
+DEFERS = clause("release.deferred", "An entry whose injection is deferred waits in the queue, marked released.")
+FLUSHES = clause("release.flushes", "A waiting release is delivered by the next rejudge under a live run.")
+IN_ORDER = clause("release.in-order", "Entries released together are injected oldest first.", inferred=True)
+INJECT_FAILS = clause("release.inject-fails", "If inject throws, that entry alone is dropped, with a receipt.")
+REBINDS = clause("bind.replaces", "Only the latest sink is called, and binding neither settles nor announces a hold.")
+DETACHES = clause("bind.detach", "detachLeg stops injection until the next bind. Deadlines and receipts go on.")
+CONFIGURED = clause("bind.configured", "configured is true from the first configure on.")
+RECONCILES = clause("reconcile.retires", "reconcile retires and counts the absent entries, as expired and superseded.")
+RECONCILE_QUIET = clause("reconcile.quiet", "A superseded entry gets no receipt and leaves no decision.")
+SHUTDOWN = clause("shutdown.expires", "shutdown settles every entry as expired, with a receipt.")
+DECIDES = clause("decisions.recorded", "A settlement is remembered by seq, across runs, until it is forgotten.")
+FORGETS = clause("decisions.forget", "forgetDecisions forgets exactly the seqs given, from any iterable.")
+BOUNDED = clause("decisions.bounded", "The queue remembers PEER_HELD_DECISION_MEMORY decisions, and no more.")
+ROOM = clause("decisions.room", "A queue remembers at least as many decisions as its default cap.")
+KEYED = clause("registry.key", "A queue has the key it was made with, and each (scope, session, box) has its own key.")
+ONE_QUEUE = clause("registry.one-queue", "Each key has one queue, made on first use with that call's cap and clock.")
+IF_ANY = clause("registry.if-any", "peerHeldQueueIfAny finds a queue that exists, and never makes one.")
+RESETS = clause("registry.reset", "The reset drops every queue and its timers, and tells nobody.")
+REAL_CLOCK = clause("clock.real", "realPeerClock keeps real time and cancels a timer. It is the default clock.")
+DEFAULT_CLOCK = clause("clock.default", "A queue that is given no clock runs its deadlines on real time.")
+terms.declare_synchronous()
 
 # State.
 
@@ -39,6 +83,8 @@ class Entry(NamedTuple):
 
 
 class Bind(NamedTuple):
+    """What the latest `configure` gave."""
+
     sink: str
     expiry: int | None
     live: bool  # the sink has `inject`, and its run has not ended
@@ -85,137 +131,64 @@ class Counts(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    result: str | int | Counts | None = None
+    """What a call returns, and the calls that the sink receives meanwhile."""
+
+    result: Any = None
     effects: tuple[Effect, ...] = ()
 
 
 Move: TypeAlias = Step[Queue, Outcome]
 
-# One entry.
-
-
-def leave(reading: Reading, queue: Queue, entry: Entry, word: str, reason: str, why: Clause) -> Move:
-    """The only way out of the queue."""
-    entries = tuple([other for other in queue.entries if other.seq != entry.seq])
-    count = len(entries) if reading[t.COUNT_SETTLED] == "after" else len(queue.entries)
-    announcement = Effect("onSettled", entry, (word, reason, count))
-    if reason == "superseded":  # whoever acked the record has told its sender
-        return Step(queue._replace(entries=entries), Outcome(word, (announcement,)), why, (t.RECONCILE_QUIET,))
-    optional = t.DELIVERY_DECISION if word == "delivered" else t.SHUTDOWN_DECISION if reason == "shutdown" else None
-    decisions = queue.decisions
-    if optional is None or reading[optional] == "recorded":
-        decisions = (*decisions, (entry.seq, word))[-queue.memory :]  # a backend may forget any other one instead
-    effects = (announcement, Effect("receipt", entry, (word,)))
-    return Step(queue._replace(entries=entries, decisions=decisions), Outcome(word, effects), why, (t.HELD_COUNT,))
-
-
-def release(reading: Reading, queue: Queue, entry: Entry, by: str, script: Script) -> Move:
-    """Deliver an entry if a run will take it now. Otherwise it waits, with no deadline."""
-    waiting = queue.put(entry._replace(released=entry.released or by, deadline=None, vague=False))
-    if not queue.bind.live:
-        return Step(waiting, Outcome("released_pending"), t.PARKS)
-    if script.budget == 0:
-        return Step(waiting, Outcome("released_pending", (Effect("inject", entry, ("deferred",)),)), t.DEFERS)
-    if entry.seq in script.throws:
-        answer, move = "threw", leave(reading, queue, entry, "dropped", "inject_failed", t.INJECT_FAILS)
-    elif entry.released:
-        reason = entry.released if reading[t.FLUSH_REASON] == "who-released" else reading[t.FLUSH_REASON]
-        answer, move = "returned", leave(reading, queue, entry, "delivered", reason, t.FLUSHES)
-    else:
-        why = t.APPROVE_DELIVERS if by == "approved" else t.REJUDGE_DELIVERS
-        answer, move = "returned", leave(reading, queue, entry, "delivered", by, why)
-    return move._replace(
-        outcome=Outcome(move.outcome.result, (Effect("inject", entry, (answer,)), *move.outcome.effects))
-    )
-
-
-def overrule(reading: Reading, queue: Queue, entry: Entry) -> Move:
-    move = leave(reading, queue, entry, reading[t.POLICY_WORD], reading[t.POLICY_REASON], t.POLICY_WINS)
-    return move._replace(outcome=Outcome("dropped_by_policy", move.outcome.effects))
-
-
-def deadline_from(start: int, cause: str, expiry: int | None) -> int | None:
-    return start + expiry if cause in REVIEW_CAUSES and expiry is not None else None
-
-
-def with_cause(reading: Reading, entry: Entry, cause: str, expiry: int | None, now: int) -> Entry:
-    was_review, is_review = entry.cause in REVIEW_CAUSES, cause in REVIEW_CAUSES
-    entry = entry._replace(cause=cause, moved=True)
-    rule = reading[t.WITHIN_REVIEW if was_review and is_review else t.INTO_REVIEW if is_review else t.OUT_OF_REVIEW]
-    if rule in ("stays", "unchanged"):
-        # A review that began under a null expiry has no deadline to keep, and may get its first one now.
-        return entry._replace(vague=entry.vague or (rule == "stays" and entry.deadline is None and expiry is not None))
-    deadline = deadline_from(entry.held_at if rule == "armed-from-held-at" else now, cause, expiry)
-    # An old deadline that is still running may be kept by a queue that arms only what has none.
-    running = entry.vague or entry.deadline is not None
-    return entry._replace(deadline=deadline, vague=is_review and running and (not was_review or deadline is None))
-
-
-def rejudge_one(reading: Reading, queue: Queue, entry: Entry, script: Script, now: int) -> Move:
-    verdict = script.judge(entry)
-    if verdict == "refuse":
-        if entry.released == "approved" and reading[t.PARKED_REFUSAL] == "as-approval":
-            return overrule(reading, queue, entry)
-        return leave(
-            reading, queue, entry, "refused", "rejudge", t.POLICY_WINS if entry.released else t.REJUDGE_REFUSES
-        )
-    if (
-        verdict == "accept"
-        or entry.released == "approved"
-        or (entry.released and reading[t.ACCEPT_THEN_HOLD] == "delivered")
-    ):
-        return release(reading, queue, entry, "rejudge", script)
-    announce = verdict != entry.cause
-    if entry.released:
-        announce = announce or reading[t.ACCEPT_THEN_HOLD] == "held-and-announced"
-        entry = entry._replace(cause=verdict, released=None, moved=True, vague=verdict in REVIEW_CAUSES)
-    elif announce:
-        entry = with_cause(reading, entry, verdict, queue.bind.expiry, now)
-    effects = (Effect("onHeld", entry, (len(queue.entries), verdict, True)),) if announce else ()
-    return Step(queue.put(entry), Outcome("held", effects), t.REANNOUNCES)
-
-
-def counted_as(reading: Reading, entry: Entry, move: Move) -> str:
-    if move.clause is t.PARKS:
-        return reading[t.COUNT_STILL_PARKED if entry.released else t.COUNT_PARKED]
-    if move.clause is t.DEFERS:
-        return reading[t.COUNT_STILL_DEFERRED if entry.released else t.COUNT_DEFERRED]
-    if move.clause in (t.REJUDGE_REFUSES, t.POLICY_WINS, t.REANNOUNCES):
-        return "held" if move.clause is t.REANNOUNCES else "refused"
-    if entry.released and reading[t.COUNT_FLUSHED] == "neither":
-        return "neither"
-    return reading[t.COUNT_FAILED] if move.clause is t.INJECT_FAILS else "released"
-
-
 # The operations.
 
 
+@replaceable
+def configure(reading: Reading, queue: Queue, bind: Bind, script: Script, now: int, first: tuple[int, ...]) -> Move:
+    """Binds a run's sink. The entries stay, since they belong to the session and not to a run."""
+    entries = tuple([retimed(reading, entry, queue.bind.expiry, bind.expiry, now) for entry in queue.entries])
+    bound = queue._replace(bind=bind, entries=entries)
+    return _flushed_at_bind(reading, bound, script, now, first) or Step(bound, Outcome(), REBINDS)
+
+
+@replaceable
+def detach(queue: Queue) -> Move:
+    return Step(queue._replace(bind=queue.bind._replace(live=False)), Outcome(), DETACHES)
+
+
+@replaceable
 def hold(reading: Reading, queue: Queue, seq: int, cause: str, cargo: Record, now: int) -> Move:
     effects: tuple[Effect, ...] = ()
+    also: tuple[Clause, ...] = (VERBATIM, HELD_COUNT)
     if len(queue.entries) >= queue.cap:
-        evicted = leave(reading, queue, queue.entries[0], reading[t.EVICTION_WORD], "evicted", t.HOLD_EVICTS)
-        queue, effects = evicted.state, evicted.outcome.effects
+        evicted = leave(reading, queue, queue.entries[0], reading[readings.EVICTION_WORD], "evicted", HOLD_EVICTS)
+        queue = evicted.state
+        effects = evicted.outcome.effects
+        also += (HOLD_EVICTS,)
     entry = Entry(seq, cause, now, cargo, deadline_from(now, cause, queue.bind.expiry))
-    count = len(queue.entries) + (reading[t.COUNT_HELD] == "after")
-    also = (t.VERBATIM, t.HELD_COUNT, t.HOLD_EVICTS) if effects else (t.VERBATIM, t.HELD_COUNT)
+    after = queue._replace(entries=(*queue.entries, entry))
+    count = _count(reading[readings.COUNT_HELD], queue, after)
     effects += (Effect("onHeld", entry, (count, cause, False)), Effect("receipt", entry, ("held",)))
-    return Step(queue._replace(entries=(*queue.entries, entry)), Outcome(None, effects), t.HOLD_PARKS, also)
+    return Step(after, Outcome(None, effects), HOLD_PARKS, also)
 
 
+@replaceable
 def settle(reading: Reading, queue: Queue, seq: int, decision: str, script: Script, first_stands: bool) -> Move:
+    """A person's decision. With `first_stands`, approving an entry that is already released only flushes it."""
     entry = queue.find(seq)
     if entry is None:
-        return Step(queue, Outcome("gone"), t.GONE)
+        return Step(queue, Outcome("gone"), GONE)
     if decision == "deny":
-        return leave(reading, queue, entry, "denied", "denied", t.DENY)
+        return leave(reading, queue, entry, "denied", "denied", DENY)
     if decision == "cancel":
-        return leave(reading, queue, entry, reading[t.CANCEL_WORD], "cancelled", t.CANCEL)
+        return leave(reading, queue, entry, reading[readings.CANCEL_WORD], "cancelled", CANCEL)
     if script.judge(entry) == "refuse":
         return overrule(reading, queue, entry)
     return release(reading, queue, entry if first_stands else entry._replace(released=None), "approved", script)
 
 
+@replaceable
 def rejudge(reading: Reading, queue: Queue, entries: tuple[Entry, ...], script: Script, now: int) -> Move:
+    """Asks the judge again about each of these entries, in this order."""
     words: list[str] = []
     effects: list[Effect] = []
     clauses: dict[Clause, None] = {}
@@ -228,39 +201,113 @@ def rejudge(reading: Reading, queue: Queue, entries: tuple[Entry, ...], script: 
         if script.budget and any(effect.call == "inject" for effect in move.outcome.effects):
             script = script._replace(budget=script.budget - 1)
     if sum(effect.call == "inject" for effect in effects) > 1:
-        clauses[t.IN_ORDER] = None
+        clauses[IN_ORDER] = None
     both = words.count("both")
     counts = Counts(words.count("released") + both, words.count("refused"), words.count("held") + both)
-    return Step(queue, Outcome(counts, tuple(effects)), t.REJUDGE_COUNTS, tuple(clauses))
+    return Step(queue, Outcome(counts, tuple(effects)), REJUDGE_COUNTS, tuple(clauses))
 
 
-def retimed(reading: Reading, entry: Entry, old: int | None, new: int | None, now: int) -> Entry:
+@replaceable
+def tick(reading: Reading, queue: Queue, now: int, chosen: tuple[int, ...]) -> Move:
+    """The timers that are due fire. `chosen` are the vague entries that expire with them."""
+
+    def is_due(entry: Entry) -> bool:
+        return entry.seq in chosen if entry.vague else entry.deadline is not None and entry.deadline <= now
+
+    move = expire(reading, queue, is_due, "deadline", DEADLINE_FIRES)
+    spared = {RELEASED_WAITS if each.released else REVIEW_ONLY for each in queue.entries if each.deadline is None}
+    if queue.decisions:
+        spared.add(DEADLINE_CLEARED)
+    return move._replace(also=(*move.also, *spared))
+
+
+@replaceable
+def reconcile(reading: Reading, queue: Queue, present: frozenset[int]) -> Move:
+    """Retires the entries whose records are no longer in the box, and counts them."""
+    after, outcome, why, also = expire(reading, queue, lambda each: each.seq not in present, "superseded", RECONCILES)
+    return Step(_pruned(reading, after, present), Outcome(len(outcome.effects), outcome.effects), why, also)
+
+
+@replaceable
+def forget(queue: Queue, seqs: frozenset[int]) -> Move:
+    kept = tuple([decision for decision in queue.decisions if decision[0] not in seqs])
+    return Step(queue._replace(decisions=kept), Outcome(), FORGETS)
+
+
+@replaceable
+def shutdown(reading: Reading, queue: Queue) -> Move:
+    return expire(reading, queue, lambda entry: True, "shutdown", SHUTDOWN)
+
+
+@replaceable
+def list_entries(queue: Queue) -> Move:
+    return Step(queue, Outcome(queue.entries), LISTS, (VERBATIM,))
+
+
+@replaceable
+def size(queue: Queue) -> Move:
+    return Step(queue, Outcome(len(queue.entries)), LISTS)
+
+
+@replaceable
+def decisions(queue: Queue) -> Move:
+    return Step(queue, Outcome(queue.decisions), DECIDES)
+
+
+@replaceable
+def configured(queue: Queue) -> Move:
+    return Step(queue, Outcome(queue.bind.sink != ""), CONFIGURED)
+
+
+# What becomes of one entry.
+
+
+@replaceable
+def deadline_from(start: int, cause: str, expiry: int | None) -> int | None:
+    return start + expiry if cause in REVIEW_CAUSES and expiry is not None else None
+
+
+@replaceable
+def rejudge_one(reading: Reading, queue: Queue, entry: Entry, script: Script, now: int) -> Move:
+    verdict = script.judge(entry)
+    if verdict == "refuse":
+        return _refused(reading, queue, entry)
+    if verdict == "accept" or _stays_released(reading, entry):
+        return release(reading, queue, entry, "rejudge", script)
     if entry.released:
-        return entry
-    if reading[t.NEW_EXPIRY] == "stay":
-        arms = entry.deadline is None and new is not None and reading[t.BIND_ARMS] == "one"
-        return entry._replace(deadline=deadline_from(now, entry.cause, new)) if arms else entry
-    if new == old:
-        return entry
-    start = now if reading[t.NEW_EXPIRY] == "from-bind" else entry.held_at
-    vague = entry.moved and (entry.vague or entry.deadline is not None or entry.cause in REVIEW_CAUSES)
-    return entry._replace(deadline=deadline_from(start, entry.cause, new), vague=vague)
+        return _held_again(reading, queue, entry, verdict)
+    if verdict == entry.cause:
+        return Step(queue, Outcome("held"), REANNOUNCES)
+    return _announced(queue, with_cause(reading, entry, verdict, queue.bind.expiry, now))
 
 
-def configure(reading: Reading, queue: Queue, bind: Bind, script: Script, now: int, first: tuple[int, ...]) -> Move:
-    entries = tuple([retimed(reading, entry, queue.bind.expiry, bind.expiry, now) for entry in queue.entries])
-    queue = queue._replace(bind=bind, entries=entries)
-    waiting = tuple([entry for entry in _ordered(entries, first) if entry.released])
-    if not (waiting and bind.live and reading[t.FLUSH_AT] == "configure-too"):
-        return Step(queue, Outcome(), t.REBINDS)
-    flush = rejudge(reading, queue, waiting, script, now)
-    return Step(flush.state, Outcome(None, flush.outcome.effects), t.REBINDS, flush.also)
+@replaceable
+def release(reading: Reading, queue: Queue, entry: Entry, by: str, script: Script) -> Move:
+    """Delivers an entry if a run will take it now. Otherwise it waits, with no deadline."""
+    waiting = queue.put(entry._replace(released=entry.released or by, deadline=None, vague=False))
+    if not queue.bind.live:
+        return Step(waiting, Outcome("released_pending"), PARKS)
+    if script.budget == 0:
+        return Step(waiting, Outcome("released_pending", (Effect("inject", entry, ("deferred",)),)), DEFERS)
+    throws = entry.seq in script.throws
+    if throws:
+        move = leave(reading, queue, entry, "dropped", "inject_failed", INJECT_FAILS)
+    elif entry.released:
+        move = leave(reading, queue, entry, "delivered", _flush_reason(reading, entry.released), FLUSHES)
+    else:
+        move = leave(reading, queue, entry, "delivered", by, APPROVE_DELIVERS if by == "approved" else REJUDGE_DELIVERS)
+    injection = Effect("inject", entry, ("threw" if throws else "returned",))
+    return move._replace(outcome=Outcome(move.outcome.result, (injection, *move.outcome.effects)))
 
 
-def detach(queue: Queue) -> Move:
-    return Step(queue._replace(bind=queue.bind._replace(live=False)), Outcome(), t.DETACHES)
+@replaceable
+def overrule(reading: Reading, queue: Queue, entry: Entry) -> Move:
+    """The judge refuses an entry that a person has approved."""
+    move = leave(reading, queue, entry, reading[readings.POLICY_WORD], reading[readings.POLICY_REASON], POLICY_WINS)
+    return move._replace(outcome=Outcome("dropped_by_policy", move.outcome.effects))
 
 
+@replaceable
 def expire(reading: Reading, queue: Queue, leaves: Callable[[Entry], bool], reason: str, why: Clause) -> Move:
     effects: list[Effect] = []
     also: tuple[Clause, ...] = ()
@@ -270,121 +317,145 @@ def expire(reading: Reading, queue: Queue, leaves: Callable[[Entry], bool], reas
     return Step(queue, Outcome(None, tuple(effects)), why, also)
 
 
-def tick(reading: Reading, queue: Queue, now: int, chosen: tuple[int, ...]) -> Move:
-    def is_due(entry: Entry) -> bool:
-        return entry.seq in chosen if entry.vague else entry.deadline is not None and entry.deadline <= now
-
-    move = expire(reading, queue, is_due, "deadline", t.DEADLINE_FIRES)
-    spared = {t.RELEASED_WAITS if e.released else t.REVIEW_ONLY for e in queue.entries if e.deadline is None}
-    if queue.decisions:
-        spared.add(t.DEADLINE_CLEARED)
-    return move._replace(also=(*move.also, *spared))
-
-
-def expire_overdue(reading: Reading, queue: Queue, now: int) -> Move | None:
-    """A silent step: an entry whose deadline has come may leave before its timer fires."""
-    overdue = tuple([entry.seq for entry in queue.entries if entry.deadline is not None and entry.deadline <= now])
-    return tick(reading, queue, now, overdue) if overdue and reading[t.OVERDUE] == "expires-at-next-call" else None
+@replaceable
+def leave(reading: Reading, queue: Queue, entry: Entry, word: str, reason: str, why: Clause) -> Move:
+    """The only way out of the queue. The entry is announced, its sender gets a receipt, and the word is remembered."""
+    after = queue._replace(entries=tuple([other for other in queue.entries if other.seq != entry.seq]))
+    announcement = Effect("onSettled", entry, (word, reason, _count(reading[readings.COUNT_SETTLED], queue, after)))
+    if reason == "superseded":  # whoever acked the record has told its sender
+        return Step(after, Outcome(word, (announcement,)), why, (RECONCILE_QUIET,))
+    if _is_remembered(reading, word, reason):
+        # A full memory forgets its oldest decision here. A backend may forget any other one instead.
+        after = after._replace(decisions=(*queue.decisions, (entry.seq, word))[-queue.memory :])
+    return Step(after, Outcome(word, (announcement, Effect("receipt", entry, (word,)))), why, (HELD_COUNT,))
 
 
-def reconcile(reading: Reading, queue: Queue, present: frozenset[int]) -> Move:
-    after, outcome, why, also = expire(reading, queue, lambda e: e.seq not in present, "superseded", t.RECONCILES)
-    absent = frozenset(seq for seq, _ in after.decisions if seq not in present)
-    if absent and reading[t.ABSENT_DECISIONS] == "pruned":
-        after = forget(after, absent).state
-    return Step(after, Outcome(len(outcome.effects), outcome.effects), why, also)
+def _announced(queue: Queue, entry: Entry) -> Move:
+    """An entry stays held, and the sink hears of its cause again."""
+    announcement = Effect("onHeld", entry, (len(queue.entries), entry.cause, True))
+    return Step(queue.put(entry), Outcome("held", (announcement,)), REANNOUNCES)
 
 
-def forget(queue: Queue, seqs: frozenset[int]) -> Move:
-    kept = tuple([decision for decision in queue.decisions if decision[0] not in seqs])
-    return Step(queue._replace(decisions=kept), Outcome(), t.FORGETS)
+# Where queues differ. Each docstring begins with the plainest reading.
 
 
-def is_in_order(queue: Queue, by_release: tuple[int, ...], injected: list[Entry]) -> bool:
-    """Waiting entries may go before the newly accepted or after. Each lot may go by arrival, by seq or by release."""
-    arrival = {entry.seq: position for position, entry in enumerate(queue.entries)}
-    turn = {seq: position for position, seq in enumerate(by_release)}
-    return not any(
-        bool(first.released) == bool(second.released)
-        and first.seq > second.seq
-        and arrival[first.seq] > arrival[second.seq]
-        and turn.get(first.seq, 0) >= turn.get(second.seq, 0)
-        for first, second in combinations(injected[:200], 2)
-    )
+def _count(when: str, before: Queue, after: Queue) -> int:
+    """An announcement carries the size after the change."""
+    return len(after.entries if when == "after" else before.entries)
 
 
-def _ordered(entries: tuple[Entry, ...], first: tuple[int, ...]) -> tuple[Entry, ...]:
+def _is_remembered(reading: Reading, word: str, reason: str) -> bool:
+    """Every decision is remembered."""
+    if word == "delivered":
+        return reading[readings.DELIVERY_DECISION] == "recorded"
+    return reason != "shutdown" or reading[readings.SHUTDOWN_DECISION] == "recorded"
+
+
+def _pruned(reading: Reading, queue: Queue, present: frozenset[int]) -> Queue:
+    """Reconciling leaves the decisions alone."""
+    absent = frozenset(seq for seq, _ in queue.decisions if seq not in present)
+    return forget(queue, absent).state if absent and reading[readings.ABSENT_DECISIONS] == "pruned" else queue
+
+
+def _refused(reading: Reading, queue: Queue, entry: Entry) -> Move:
+    """The entry leaves as refused, even if it was approved and has been waiting."""
+    if entry.released == "approved" and reading[readings.PARKED_REFUSAL] == "as-approval":
+        return overrule(reading, queue, entry)
+    return leave(reading, queue, entry, "refused", "rejudge", POLICY_WINS if entry.released else REJUDGE_REFUSES)
+
+
+def _stays_released(reading: Reading, entry: Entry) -> bool:
+    """A release stands, though the judge would now hold the entry. A person's approval always does."""
+    if entry.released == "approved":
+        return True
+    return entry.released is not None and reading[readings.ACCEPT_THEN_HOLD] == "delivered"
+
+
+def _held_again(reading: Reading, queue: Queue, entry: Entry, cause: str) -> Move:
+    """This never happens. Under other readings, the judge may take back its own release."""
+    held = entry._replace(cause=cause, released=None, moved=True, vague=cause in REVIEW_CAUSES)
+    if cause != entry.cause or reading[readings.ACCEPT_THEN_HOLD] == "held-and-announced":
+        return _announced(queue, held)
+    return Step(queue.put(held), Outcome("held"), REANNOUNCES)
+
+
+def _flush_reason(reading: Reading, released_by: str) -> str:
+    """A waiting entry is delivered in the name of whoever released it."""
+    reason = reading[readings.FLUSH_REASON]
+    return released_by if reason == "who-released" else reason
+
+
+def _flushed_at_bind(reading: Reading, queue: Queue, script: Script, now: int, first: tuple[int, ...]) -> Move | None:
+    """Nothing is flushed until the next rejudge."""
+    waiting = tuple([entry for entry in in_order(queue.entries, first) if entry.released])
+    if not (waiting and queue.bind.live and reading[readings.FLUSH_AT] == "configure-too"):
+        return None
+    flush = rejudge(reading, queue, waiting, script, now)
+    return Step(flush.state, Outcome(None, flush.outcome.effects), REBINDS, flush.also)
+
+
+def in_order(entries: tuple[Entry, ...], first: tuple[int, ...]) -> tuple[Entry, ...]:
+    """Entries go in order of arrival. A queue may choose to take the seqs in `first` ahead of the others."""
+    if not first:
+        return entries
     rank = {seq: position for position, seq in enumerate(first)}
-    return tuple(sorted(entries, key=lambda entry: rank.get(entry.seq, len(first)))) if first else entries
+    return tuple(sorted(entries, key=lambda entry: rank.get(entry.seq, len(first))))
 
 
-# Commands. `first`, `first_stands` and `chosen` are what a backend may choose freely.
+@replaceable
+def with_cause(reading: Reading, entry: Entry, cause: str, expiry: int | None, now: int) -> Entry:
+    """A review that begins gets a deadline, one that goes on keeps its own, and one that ends loses it."""
+    was_review = entry.cause in REVIEW_CAUSES
+    is_review = cause in REVIEW_CAUSES
+    if not is_review:
+        rule = reading[readings.OUT_OF_REVIEW]
+    else:
+        rule = reading[readings.WITHIN_REVIEW if was_review else readings.INTO_REVIEW]
+    entry = entry._replace(cause=cause, moved=True)
+    if rule in ("stays", "unchanged"):
+        # A review that began under a null expiry has no deadline to keep, and may get its first one now.
+        return entry._replace(vague=entry.vague or (rule == "stays" and entry.deadline is None and expiry is not None))
+    deadline = deadline_from(entry.held_at if rule == "armed-from-held-at" else now, cause, expiry)
+    # An old deadline that is still running may be kept by a queue that arms only what has none.
+    running = entry.vague or entry.deadline is not None
+    return entry._replace(deadline=deadline, vague=is_review and running and (not was_review or deadline is None))
 
 
-class Configure(NamedTuple):
-    bind: Bind
-    script: Script = Script()
-    first: tuple[int, ...] = ()
+@replaceable
+def retimed(reading: Reading, entry: Entry, old: int | None, new: int | None, now: int) -> Entry:
+    """A bind with another expiry leaves every deadline as it is."""
+    if entry.released:
+        return entry
+    if reading[readings.NEW_EXPIRY] == "stay":
+        arms = entry.deadline is None and new is not None and reading[readings.BIND_ARMS] == "one"
+        return entry._replace(deadline=deadline_from(now, entry.cause, new)) if arms else entry
+    if new == old:
+        return entry
+    start = now if reading[readings.NEW_EXPIRY] == "from-bind" else entry.held_at
+    vague = entry.moved and (entry.vague or entry.deadline is not None or entry.cause in REVIEW_CAUSES)
+    return entry._replace(deadline=deadline_from(start, entry.cause, new), vague=vague)
 
 
-class Detach(NamedTuple):
-    pass
+@replaceable
+def counted_as(reading: Reading, entry: Entry, move: Move) -> str:
+    """An entry that is neither refused nor still held counts as released, whatever became of its injection."""
+    if move.clause is REANNOUNCES:
+        return "held"
+    if move.clause in (REJUDGE_REFUSES, POLICY_WINS):
+        return "refused"
+    if move.clause is PARKS:
+        return reading[readings.COUNT_STILL_PARKED if entry.released else readings.COUNT_PARKED]
+    if move.clause is DEFERS:
+        return reading[readings.COUNT_STILL_DEFERRED if entry.released else readings.COUNT_DEFERRED]
+    if entry.released and reading[readings.COUNT_FLUSHED] == "neither":
+        return "neither"
+    return reading[readings.COUNT_FAILED] if move.clause is INJECT_FAILS else "released"
 
 
-class Hold(NamedTuple):
-    seq: int
-    cause: str
-    cargo: Record = Record()
-
-
-class Rejudge(NamedTuple):
-    script: Script = Script()
-    first: tuple[int, ...] = ()  # the seqs that are injected ahead of the others
-
-
-class Settle(NamedTuple):
-    seq: int
-    decision: str
-    script: Script = Script()
-    first_stands: bool = False  # approving an entry that is already released counts as flushing it
-
-
-class Tick(NamedTuple):
-    chosen: tuple[int, ...] = ()  # the vague entries that expire
-
-
-class Reconcile(NamedTuple):
-    present: frozenset[int]
-
-
-class Forget(NamedTuple):
-    seqs: frozenset[int]
-
-
-class Shutdown(NamedTuple):
-    pass
-
-
-Command: TypeAlias = Configure | Detach | Hold | Rejudge | Settle | Tick | Reconcile | Forget | Shutdown
-
-
-def step(reading: Reading, queue: Queue, command: Command, now: int) -> Move:
-    match command:
-        case Configure(bind, script, first):
-            return configure(reading, queue, bind, script, now, first)
-        case Detach():
-            return detach(queue)
-        case Hold(seq, cause, cargo):
-            return hold(reading, queue, seq, cause, cargo, now)
-        case Rejudge(script, first):
-            return rejudge(reading, queue, _ordered(queue.entries, first), script, now)
-        case Settle(seq, decision, script, first_stands):
-            return settle(reading, queue, seq, decision, script, first_stands)
-        case Tick(chosen):
-            return tick(reading, queue, now, chosen)
-        case Reconcile(present):
-            return reconcile(reading, queue, present)
-        case Forget(seqs):
-            return forget(queue, seqs)
-        case Shutdown():
-            return expire(reading, queue, lambda _: True, "shutdown", t.SHUTDOWN)
+@replaceable
+def expire_overdue(reading: Reading, queue: Queue, now: int) -> Move | None:
+    """An entry waits for its timer. Under another reading it may leave unasked once its deadline has come."""
+    overdue = tuple([entry.seq for entry in queue.entries if entry.deadline is not None and entry.deadline <= now])
+    if overdue and reading[readings.OVERDUE] == "expires-at-next-call":
+        return tick(reading, queue, now, overdue)
+    return None

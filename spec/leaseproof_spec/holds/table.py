@@ -1,257 +1,293 @@
-"""The held queue's table of operations. A method goes to the queue that was last made or found."""
+"""The held queue's table of operations: its methods, and the clock that a test advances. registry.py has the rest."""
 
-from collections.abc import Callable
-from typing import Any, TypedDict
+from typing import Any, NamedTuple
 
-from leaseproof_spec.core.calls import WAIT
-from leaseproof_spec.core.contract import Context, Operations, Successor, UndefinedUseError
-from leaseproof_spec.core.shapes import (
+from leaseproof_spec.authoring import (
     ANYTHING,
     TEXT,
     WORD,
-    Shape,
+    Binding,
+    Clause,
+    Contract,
+    Free,
+    Frozen,
+    Key,
+    Raised,
+    Reading,
+    Record,
+    Situation,
+    Step,
+    Undefined,
+    backend_clock,
     either,
     list_of,
     one_of,
     optional,
     options,
     record,
-    such_that,
+    unordered,
     whole,
+    with_other_keys,
 )
-from leaseproof_spec.core.terms import Clause, Step
-from leaseproof_spec.core.values import FALSE, TRUE, Record, Value, boolean
-from leaseproof_spec.holds import effects, queues, spec
-from leaseproof_spec.holds import terms as t
-from leaseproof_spec.holds.queues import UNBOUNDED, Name, Slot, Steps, World, perform, quiet
+from leaseproof_spec.core.calls import Outcome
+from leaseproof_spec.core.table import outcome_of
+from leaseproof_spec.core.values import Value
+from leaseproof_spec.holds import choices, effects, spec
+from leaseproof_spec.holds.choices import BY_ARRIVAL, Name, Order, Slot, World
+from leaseproof_spec.holds.effects import Expected, Reply, Sizes
 from leaseproof_spec.holds.records import CAUSES
-
-operations = Operations()
+from leaseproof_spec.holds.spec import Bind, Move, Queue, Script
 
 LONGEST_DELAY = 2**31 - 1
 """Node's own timers fire at once beyond this, so a backend on an injected clock cannot be blamed."""
 
-_SEQ, _CAP, _VERDICT = whole(1), whole(1), one_of("accept", "refuse", *CAUSES)
-_SCRIPT = options(
-    judge=_VERDICT, bySeq=list_of(record(seq=_SEQ, judge=_VERDICT)), injectThrows=list_of(_SEQ), deferAfter=whole(0)
-)
-_ENTRY = record(
-    **{"from": optional(TEXT)},
-    seq=_SEQ,
-    box=TEXT,
-    content=TEXT,
-    sentAt=whole(0),
-    hopChain=optional(list_of(TEXT)),
-    peerMeta=ANYTHING,
-    cause=one_of(*CAUSES),
-)
-_BIND = record(
-    sink=WORD,
-    dialogExpiryMs=either(one_of(None), whole(0, LONGEST_DELAY)),
-    omit=optional(list_of(one_of("inject", "onHeld", "onSettled"))),
-)
-_NAMES = such_that(
-    "[scope, sessionId] or [scope, sessionId, box]",
-    lambda v: type(v) is tuple and len(v) <= 3 and list_of(WORD, 2).fits(v),
-    ("s", "a"),
-    ("s", "a", "b"),
-)
+# Arguments. A search of every trace tries three holds, of which the last has no deadline.
 
 
-class _Script(TypedDict, total=False):
-    judge: str
-    bySeq: tuple[dict[str, Any], ...]
-    injectThrows: tuple[int, ...]
-    deferAfter: int
+class Arrival(NamedTuple):
+    seq: int
+    cause: str
+    cargo: Record = Record()
 
 
-def script_of(given: _Script | None) -> spec.Script:
+def script_of(given: Any) -> Script:
     given = given or {}
     verdicts = tuple((each["seq"], each["judge"]) for each in given.get("bySeq", ()))
-    return spec.Script(given.get("judge"), verdicts, given.get("injectThrows", ()), given.get("deferAfter"))
+    return Script(given.get("judge"), verdicts, given.get("injectThrows", ()), given.get("deferAfter"))
 
 
-def _method(name: str, **parameters: Shape) -> Callable[[Callable[..., Steps]], None]:
-    """Adds a method of the queue. Overdue entries may expire as it begins, and their callbacks then come with it."""
-
-    def add(steps: Callable[..., Steps]) -> None:
-        def with_overdue(world: World, *args: Value, context: Context) -> Steps:
-            yield from steps(world, *args, context)
-            if effects.effects_of(context.seen) and (
-                move := spec.expire_overdue(context.reading, world.slot.queue, world.now)
-            ):
-                first, rest = effects.split(context.seen, {effect.entry.seq for effect in move.outcome.effects})
-                swept = queues.heard_as(world, {world.current: move}, move.clause, context._replace(seen=first))
-                for step in steps(swept.state, *args, context._replace(seen=rest)):
-                    if (swept.outcome, step.outcome) == (first, rest):
-                        yield step._replace(outcome=context.seen)
-
-        operations.add(name, reach="method", needs=None, view=None, **parameters)(with_overdue)
-
-    return add
-
-
-@_method("configure", config=_BIND, script=_SCRIPT)
-def configure(world: World, config: dict[str, Any], script: _Script | None, context: Context) -> Steps:
-    if any(slot.queue.bind.sink == config["sink"] for name, slot in world.slots.items() if name != world.current):
-        raise UndefinedUseError("each queue needs sinks of its own")
-    omitted = config.get("omit", ())
-    command = spec.Configure(
-        spec.Bind(config["sink"], config["dialogExpiryMs"], "inject" not in omitted), script_of(script)
+_SEQ = whole(1).trying(1, 2)
+_SEQS = list_of(_SEQ).decoded(frozenset)
+_VERDICT = one_of("accept", "refuse", *CAUSES)
+_SCRIPT = (
+    options(
+        judge=_VERDICT, bySeq=list_of(record(seq=_SEQ, judge=_VERDICT)), injectThrows=list_of(_SEQ), deferAfter=whole(0)
     )
-    yield perform(world.with_slot(world.slot._replace(omitted=omitted)), command, context)
+    .decoded(script_of)
+    .trying({}, {"judge": "accept"}, {"judge": "refuse"})
+)
+_ENTRY = (
+    record(
+        **{"from": optional(TEXT)},
+        seq=_SEQ,
+        box=TEXT,
+        content=TEXT,
+        sentAt=whole(0),
+        hopChain=optional(list_of(TEXT)),
+        peerMeta=ANYTHING,
+        cause=one_of(*CAUSES),
+    )
+    .decoded(lambda entry: Arrival(entry["seq"], entry["cause"], entry.without("seq").without("cause")))
+    .trying(
+        *[
+            {"seq": seq, "box": "h", "content": "m", "sentAt": 0, "cause": cause}
+            for seq, cause in enumerate(["mode-mismatch", "mode-mismatch", "explicit-setting"], 1)
+        ]
+    )
+)
+CONFIG = (
+    record(
+        sink=WORD,
+        dialogExpiryMs=either(one_of(None), whole(0, LONGEST_DELAY)),
+        omit=optional(list_of(one_of("inject", "onHeld", "onSettled"))),
+    )
+    .decoded(lambda config: Bind(config["sink"], config["dialogExpiryMs"], "inject" not in config.get("omit", ())))
+    .trying({"sink": "A", "dialogExpiryMs": 100})
+)
+
+# Where the contract says nothing.
 
 
-@_method("detachLeg")
-def detach_leg(world: World, context: Context) -> Steps:
-    yield perform(world, spec.Detach(), context)
+def _require_in_use(situation: Situation) -> None:
+    slot = situation.state.slot
+    if slot.shut or not (slot.queue.bind.sink or situation.call.op == "configure"):
+        raise Undefined("a queue is used only between configure and shutdown")
 
 
-@_method("hold", entry=_ENTRY)
-def hold(world: World, entry: Record, context: Context) -> Steps:
-    seq, queue = entry["seq"], world.slot.queue
-    assert isinstance(seq, int)
+def _require_own_sink(situation: Situation) -> None:
+    world, sink = situation.state, situation.call.args[0]["sink"]
+    if any(slot.queue.bind.sink == sink for name, slot in world.slots.items() if name != world.current):
+        raise Undefined("each queue needs sinks of its own")
+    _require_in_use(situation)
+
+
+def _require_new_seq(situation: Situation) -> None:
+    queue, seq = situation.part, situation.call.args[0]["seq"]
     if queue.find(seq) or seq in dict(queue.decisions):
-        raise UndefinedUseError("that seq is held already, or its decision is not yet forgotten")
-    command = spec.Hold(seq, str(entry["cause"]), entry.without("seq").without("cause"))
-    for each in queues.with_each_cap(world, seq, context):
-        yield perform(each, command, context)
+        raise Undefined("that seq is held already, or its decision is not yet forgotten")
+    _require_in_use(situation)
 
 
-@_method("rejudge", script=_SCRIPT)
-def rejudge(world: World, script: _Script | None, context: Context) -> Steps:
-    yield perform(world, spec.Rejudge(script_of(script)), context)
+# Answers.
 
 
-@_method("settle", seq=_SEQ, decision=one_of("approve", "deny", "cancel"), script=_SCRIPT)
-def settle(world: World, seq: int, decision: str, script: _Script | None, context: Context) -> Steps:
-    for first_stands in (False, True) if seq in world.slot.waiting else (False,):
-        yield perform(world, spec.Settle(seq, decision, script_of(script), first_stands), context)
+def _expected(slot: Slot, size_before: int, made: tuple[spec.Effect, ...]) -> Expected:
+    sink = slot.queue.bind.sink
+    on_the_wire = tuple(effects.on_the_wire(sink, slot.omitted, made))
+    return Expected(on_the_wire, {sink: Sizes(size_before, len(slot.queue.entries))})
 
 
-@_method("reconcile", present=list_of(_SEQ))
-def reconcile(world: World, present: tuple[int, ...], context: Context) -> Steps:
-    yield perform(world, spec.Reconcile(frozenset(present)), context)
+def _result(op: str, result: Any) -> Any:
+    if op == "list":
+        return unordered(map(effects.listed, result))
+    if op == "decisions":
+        return unordered(result)
+    return with_other_keys(result._asdict()) if isinstance(result, spec.Counts) else outcome_of(result)
 
 
-@_method("forgetDecisions", seqs=list_of(_SEQ), kind=optional(one_of("array", "set", "iterator")))
-def forget_decisions(world: World, seqs: tuple[int, ...], kind: str | None, context: Context) -> Steps:
-    yield perform(world, spec.Forget(frozenset(seqs)), context)
+def _reply(situation: Situation, step: Step[Queue, Any], world: World) -> Outcome:
+    """An operation that a variant adds may give a bare result, where it calls no callback."""
+    result, made = step.outcome if isinstance(step.outcome, spec.Outcome) else (step.outcome, ())
+    if isinstance(result, Raised):
+        return result
+    before = situation.state
+    expected = _expected(world.slot, len(situation.part.entries), made)
+    overdue = before.overdue and _expected(before.slot, *before.overdue)
+    return Reply.of(situation.reading, _result(situation.call.op, result), expected, overdue)
 
 
-@_method("shutdown")
-def shutdown(world: World, context: Context) -> Steps:
-    step = perform(world, spec.Shutdown(), context)
-    yield step._replace(state=step.state.with_slot(step.state.slot._replace(shut=True)))
+def _reply_of_all(situation: Situation, step: Step[World, dict[Name, spec.Outcome]], world: World) -> Outcome:
+    on_the_wire: list[Record] = []
+    sizes: dict[Value, Sizes] = {}
+    for name, outcome in step.outcome.items():
+        expected = _expected(world.slots[name], len(situation.state.slots[name].queue.entries), outcome.effects)
+        on_the_wire += expected.effects
+        sizes |= expected.sizes
+    return Reply.of(situation.reading, None, Expected(tuple(on_the_wire), sizes))
 
 
-@_method("configured")
-def configured(world: World, context: Context) -> Steps:
-    yield Step(world, quiet(boolean(bool(world.slot.queue.bind.sink))), t.CONFIGURED)
+def _declared_entries(seen: Value) -> Value:
+    entries = effects.result_of(seen)
+    if isinstance(seen, Record) and isinstance(entries, tuple):
+        return seen.put("result", tuple(map(effects.declared_part, entries)))
+    return seen
 
 
-@_method("size")
-def size(world: World, context: Context) -> Steps:
-    yield Step(world, quiet(len(world.slot.queue.entries)), t.LISTS)
+def _tested_by_decisions(situation: Situation, step: Move) -> tuple[Clause, ...]:
+    slot = situation.state.slot
+    tested: tuple[Clause, ...] = (spec.BOUNDED,) if slot.spilled else ()
+    if slot.has_default_cap and len(step.state.decisions) >= slot.largest > 1:
+        tested += (spec.ROOM,)
+    return tested
 
 
-@_method("list")
-def list_entries(world: World, context: Context) -> Steps:
-    """In any order, and with further keys."""
-    entries: tuple[Value, ...] = tuple(map(effects.listed, world.slot.queue.entries))
-    said = effects.result_of(context.seen)
-    if isinstance(said, tuple) and len(said) == len(entries) and set(map(effects.declared_part, said)) == set(entries):
-        entries = said
-    yield Step(world, quiet(entries), t.LISTS, (t.VERBATIM,))
+_QUEUE = Key({}, lambda world: world.slot.queue, lambda world, queue: world.with_slot(world.slot._replace(queue=queue)))
+_METHOD = Binding(key=_QUEUE, requires=_require_in_use, answer=_reply)
+_OBSERVER = _METHOD.but(requires=None)
+
+holds = Contract(spec.terms, start=World(), binding=_METHOD, checks_steps=False)
+holds.track = choices.track_slots
+holds.clock = choices.NOW
+
+# The methods of a queue.
 
 
-@_method("decisions")
-def decisions(world: World, context: Context) -> Steps:
-    yield queues.remembered(world, context)
+@holds.operation(
+    _METHOD.but(requires=_require_own_sink),
+    config=CONFIG,
+    script=_SCRIPT.trying({}),
+    now=backend_clock(),
+    order=choices.ORDER,
+)
+def configure(
+    queue: Queue, config: Bind, script: Script, now: int, order: Order = BY_ARRIVAL, *, reading: Reading
+) -> Move:
+    return choices.ordered(queue, order, lambda first: spec.configure(reading, queue, config, script, now, first))
 
 
-@operations.add(ms=whole(1), reach="script")
-def advance(world: World, ms: int, context: Context) -> Successor[World]:
-    world, heard = world._replace(now=world.now + ms), list(map(effects.heard, effects.effects_of(context.seen)))
-    moves = {}
+@holds.operation()
+def detach_leg(queue: Queue) -> Move:
+    return spec.detach(queue)
+
+
+@holds.operation(_METHOD.but(requires=_require_new_seq), entry=_ENTRY, now=backend_clock(), cap=choices.CAP)
+def hold(queue: Queue, entry: Arrival, now: int, cap: int | None = None, *, reading: Reading) -> Move:
+    return spec.hold(reading, queue._replace(cap=cap) if cap else queue, entry.seq, entry.cause, entry.cargo, now)
+
+
+@holds.operation(script=_SCRIPT, now=backend_clock(), order=choices.ORDER)
+def rejudge(queue: Queue, script: Script, now: int, order: Order = BY_ARRIVAL, *, reading: Reading) -> Move:
+    return choices.ordered(
+        queue, order, lambda first: spec.rejudge(reading, queue, spec.in_order(queue.entries, first), script, now)
+    )
+
+
+@holds.inner_step(seq=_SEQ, script=_SCRIPT, now=backend_clock())
+def rejudge_entry(queue: Queue, seq: int, script: Script, now: int, *, reading: Reading) -> Move:
+    """One turn of `rejudge`, which is all that a proof needs to follow."""
+    return spec.rejudge(reading, queue, tuple([entry for entry in queue.entries if entry.seq == seq]), script, now)
+
+
+@holds.operation(
+    seq=_SEQ, decision=one_of("approve", "deny", "cancel"), script=_SCRIPT, first_stands=choices.FIRST_STANDS
+)
+def settle(
+    queue: Queue, seq: int, decision: str, script: Script, first_stands: bool = False, *, reading: Reading
+) -> Move:
+    return spec.settle(reading, queue, seq, decision, script, first_stands)
+
+
+@holds.operation(present=_SEQS.trying([2]))
+def reconcile(queue: Queue, present: frozenset[int], *, reading: Reading) -> Move:
+    return spec.reconcile(reading, queue, present)
+
+
+@holds.operation(seqs=_SEQS.trying([1]), kind=optional(one_of("array", "set", "iterator")).trying("array"))
+def forget_decisions(queue: Queue, seqs: frozenset[int], kind: str | None) -> Move:
+    return spec.forget(queue, seqs)
+
+
+@holds.operation()
+def shutdown(queue: Queue, *, reading: Reading) -> Move:
+    return spec.shutdown(reading, queue)
+
+
+@holds.operation(_OBSERVER)
+def configured(queue: Queue) -> Move:
+    return spec.configured(queue)
+
+
+@holds.operation(_OBSERVER)
+def size(queue: Queue) -> Move:
+    return spec.size(queue)
+
+
+@holds.operation(_OBSERVER.but(name="list", view=_declared_entries))
+def list_entries(queue: Queue) -> Move:
+    return spec.list_entries(queue)
+
+
+@holds.operation(_OBSERVER.but(also=_tested_by_decisions), forgotten=choices.FORGOTTEN)
+def decisions(queue: Queue, forgotten: frozenset[int] = frozenset()) -> Move:
+    remembered = tuple([decision for decision in queue.decisions if decision[0] not in forgotten])
+    return spec.decisions(queue._replace(decisions=remembered) if forgotten else queue)
+
+
+# Time.
+
+
+@holds.inner_step(now=backend_clock(), chosen=Free(lambda situation: [()]))
+def tick(queue: Queue, now: int, chosen: tuple[int, ...] = (), *, reading: Reading) -> Move:
+    return spec.tick(reading, queue, now, chosen)
+
+
+@holds.operation(Binding(reach="script", answer=_reply_of_all), ms=whole(1).trying(100), expired=choices.EXPIRED)
+def advance(
+    world: World, ms: int, expired: frozenset[Any], *, reading: Reading
+) -> Step[World, dict[Name, spec.Outcome]]:
+    """The test moves the one clock that all the queues share."""
+    now, moves = world.now + ms, {}
     for name, slot in world.slots.items():
-        chosen = tuple(each.seq for each in heard if each.sink == slot.queue.bind.sink and isinstance(each.seq, int))
-        moves[name] = spec.step(context.reading, slot.queue, spec.Tick(chosen), world.now)
-    return queues.heard_as(world, moves, t.DEADLINE_FIRES, context)
+        chosen = tuple([seq for sink, seq in expired if sink == slot.queue.bind.sink])
+        moves[name] = tick(slot.queue, now, chosen, reading=reading)
+    slots = Frozen({name: slot._replace(queue=moves[name].state) for name, slot in world.slots.items()})
+    also = tuple({clause for move in moves.values() for clause in move.also})
+    outcomes = {name: move.outcome for name, move in moves.items()}
+    return Step(World(now, slots, world.current), outcomes, spec.DEADLINE_FIRES, also)
 
 
-# Making and finding queues.
-
-
-def _new(cap: int | None) -> Slot:
-    return Slot(spec.Queue(cap or UNBOUNDED, UNBOUNDED), has_default_cap=cap is None)
-
-
-def _found(world: World, name: Name, slot: Slot, clause: Clause, context: Context) -> Successor[World]:
-    found = Record(configured=boolean(bool(slot.queue.bind.sink)), size=len(slot.queue.entries))
-    if isinstance(name, int) or context.capabilities.has("peerHeldQueueKey"):
-        found["hasItsKey"] = TRUE
-    return Step(World(world.now, world.slots.put(name, slot), name), quiet(found), clause, (t.KEYED,))
-
-
-@operations.add(key=WORD, opts=options(cap=_CAP), reach="script")
-def create_peer_held_queue(world: World, key: str, opts: dict[str, int] | None, context: Context) -> Successor[World]:
-    return _found(world, len(world.slots), _new((opts or {}).get("cap")), t.KEYED, context)
-
-
-@operations.add(
-    scope=WORD,
-    session=WORD,
-    opts=options(cap=_CAP, box=WORD, clock=one_of("other")),
-    reach="script",
-    needs="peerHeldQueueFor",
-)
-def peer_held_queue_for(
-    world: World, scope: str, session: str, opts: dict[str, Any] | None, context: Context
-) -> Successor[World]:
-    opts = opts or {}
-    name = scope, session, opts.get("box")
-    slot = world.slots.get(name)
-    if slot is None and ("clock" in opts or opts.get("box") == session):
-        raise UndefinedUseError("a new queue needs the trace's clock, and a box that is not the session's own")
-    if slot and opts.get("cap", slot.queue.cap) != slot.queue.cap:
-        raise UndefinedUseError("the contract does not say whether a later cap counts")
-    return _found(world, name, slot or _new(opts.get("cap")), t.ONE_QUEUE, context)
-
-
-@operations.add(scope=WORD, session=WORD, box=optional(WORD), reach="script", needs="peerHeldQueueIfAny")
-def peer_held_queue_if_any(
-    world: World, scope: str, session: str, box: str | None, context: Context
-) -> Successor[World]:
-    slot = world.slots.get((scope, session, box))
-    return _found(world, (scope, session, box), slot, t.IF_ANY, context) if slot else Step(world, quiet(), t.IF_ANY)
-
-
-@operations.add(first=_NAMES, second=_NAMES, reach="script", needs="peerHeldQueueKey")
-def peer_held_queue_key(world: World, first: tuple[str, ...], second: tuple[str, ...]) -> Successor[World]:
-    if any(names[2:] == names[1:2] for names in (first, second)):
-        raise UndefinedUseError("box names another box than the session's own")
-    return Step(world, quiet("same" if first == second else "different"), t.KEYED)
-
-
-@operations.add(reach="script", needs="resetPeerHeldQueuesForTests")
-def reset_peer_held_queues_for_tests(world: World) -> Successor[World]:
-    if any(isinstance(name, int) for name in world.slots):
-        raise UndefinedUseError("the reset is for a trace whose queues all come from the registry")
-    return Step(World(world.now), quiet(), t.RESETS)
-
-
-@operations.add(reach="script", needs="realPeerClock")
-def real_peer_clock(world: World) -> Successor[World]:
-    return Step(world, quiet(Record(nowIsWallTime=TRUE, timerRan=TRUE, clearedTimerRan=FALSE)), t.REAL_CLOCK)
-
-
-@operations.add(
-    WAIT,
-    ms=whole(20, 60_000),
-    until=record(expiryIn=one_of("createPeerHeldQueue", "peerHeldQueueFor"), cap=optional(_CAP), box=optional(WORD)),
-    reach="script",
-)
-def wait(world: World, ms: int, until: Record) -> Successor[World]:
-    """The driver makes a separate queue with no clock and an expiry of `ms`, and waits for one entry to expire."""
-    return Step(world, quiet("the entry expired at its deadline"), t.DEFAULT_CLOCK)
+@holds.silent(now=backend_clock())
+def expire_overdue(queue: Queue, now: int, *, reading: Reading) -> list[Move]:
+    """Its callbacks come with the answer to the method that follows."""
+    move = spec.expire_overdue(reading, queue, now)
+    return [move] if move else []

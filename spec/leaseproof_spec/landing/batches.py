@@ -1,220 +1,216 @@
-"""Following a store's `applyPatches` through the spec's machine, step by step. The driver reports it as
+"""One whole `applyPatches`: the spec's steps from the first plan to the last commit, with the caller's script between.
 
-    {asks: [{landings, notes, afterRival}], baseRevs, result, applied, conflicts, notes}
-
-An ask has the key `unanswered` if `applyPatches` ended before `admit` had answered it.
-
-A store spells its own suffixes and revs, so its plans are read off what it asked and what it left. Whether a plan may
-be asked about, given up on or committed, and what the notes then are, is for `spec.step` to say.
+What a store decides for itself along the way is its `Conduct`. With the plainest, it plans just as the spec does.
 """
 
+from __future__ import annotations
+
 from collections import ChainMap
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
-from leaseproof_spec.core.contract import UndefinedUseError
-from leaseproof_spec.core.terms import Clause, Reading
-from leaseproof_spec.core.values import Record, Value, show
+from leaseproof_spec.authoring import Clause, Reading, Step, Undefined
+from leaseproof_spec.core.values import Value
 from leaseproof_spec.landing import spec
-from leaseproof_spec.landing import terms as t
-from leaseproof_spec.landing.spec import Batch, Change, Landing, Note, Notes, Patch, Store
+from leaseproof_spec.landing.spec import Batch, Change, Landing, Naming, Notes, Patch, Store
 
-
-class DepartureError(Exception):
-    """The store did what the machine cannot."""
-
-    def __init__(self, clause: Clause, expected: str) -> None:
-        self.clause, self.expected = clause, expected
+Plan = tuple[Change, ...]
+_MOST_ASKS = 12
+"""The driver rejects this one, so that a store which asks for ever comes to an end."""
 
 
 class Script(NamedTuple):
+    """What the caller does."""
+
+    has_admit: bool = True
     rejects: int | None = None
-    rivals: tuple[Patch | str, ...] = ()  # what happens during each ask: a patch, "none" or "takes-the-name"
+    """The number of the ask that it rejects."""
+    rivals: tuple[Patch | str, ...] = ()
+    """What happens during each ask: a patch, "none" or "takes-the-name"."""
 
     def rival(self, ask: int) -> Patch | str:
         return self.rivals[ask - 1] if ask <= len(self.rivals) else "none"
 
 
-def tell(landing: Sequence[Value]) -> str:
-    return "{} at {}/{}".format(*(part if isinstance(part, str) else show(part) for part in landing[:3]))
+class Round(NamedTuple):
+    """One call of `admit`."""
+
+    plan: Plan | None
+    """None if the store asks about nothing, which does not count as one of its four rounds."""
+    after_rival: Notes | None = None
+    """The notes once the rival's own batch has landed."""
+    refuses_rival: bool = False
 
 
-def notes_of(listed: Any) -> Notes:
-    fits = isinstance(listed, tuple) and all(
-        isinstance(note, Record) and "rev" in note and all(isinstance(note.get(key), str) for key in Note._fields[:4])
-        for note in listed
-    )
-    if not fits:
-        raise DepartureError(
-            t.APPLIES, f"listNotes to give a list of {{id, scope, slug, text, rev}}, not {show(listed)}"
-        )
-    notes = sorted([Note(*map(note.get, Note._fields)) for note in listed], key=lambda note: note.id)
-    if len({note.id for note in notes}) < len(notes):
-        raise DepartureError(t.APPLIES, "each id to be listed once")
-    if len({(note.scope, note.slug) for note in notes}) < len(notes):
-        raise DepartureError(t.NO_OVERWRITE, "each note to have a file of its own")
-    return tuple(notes)
+class Conduct(NamedTuple):
+    """Each part that is left out is as the spec itself would have it."""
+
+    base_revs: tuple[Value, ...] | None = None
+    """The revs for which "current" and "stale" stood."""
+    rounds: tuple[Round, ...] = ()
+    counts_rounds_as: str | None = None
+    """A store need not read "four rounds" as the loop that is exported beside it does."""
+    namings: tuple[Naming | None, ...] | None = None
+    written: Notes | None = None
+    """The notes that it leaves. They give its revs, and the plan for a batch that the contract does not define."""
+    throws: bool = False
+    """It throws at the end of such a batch."""
 
 
-def _landings_of(asked: Any) -> set[Landing]:
-    if not isinstance(asked, tuple) or not all(isinstance(each, Record) for each in asked):
-        raise DepartureError(t.ADMITTED, f"admit to get a list of {{id, scope, slug}}, not {show(asked)}")
-    return {Landing(*map(each.get, Landing._fields)) for each in asked}
+class Ask(NamedTuple):
+    landings: tuple[Landing, ...]
+    notes: Notes
+    after_rival: Notes
 
 
-def _spelling(patch: Patch, new: Set[Landing], admitted: Set[Landing], notes: Notes) -> str | None:
-    """The name that a store most likely means for a patch: one like the name it asks for, and not where a note is."""
-    held = {note[:3] for note in notes}
-    own = sorted((each for each in (*new, *admitted) if each.id == patch.id), key=repr)
-    fitting = [each for each in own if f"{each.slug}-".startswith(f"{patch.slug}-")]
-    others = [each for each in own if each in new and each not in held]
-    likeliest = min(fitting or others, key=lambda each: (each in held, each not in new), default=None)
-    return likeliest.slug if likeliest else None
+class Report(NamedTuple):
+    """All that the caller sees."""
+
+    asks: tuple[Ask, ...]
+    base_revs: tuple[Value, ...]
+    ending: Any
+    landed: int | None
+    """How many patches took effect. None if the contract does not say."""
+    stale: int
+    """How many had a stale baseRev."""
 
 
-class Follower:
-    """Raises `DepartureError` where the machine cannot follow."""
+def with_base_revs(patches: Sequence[Patch], base_revs: Sequence[Value] | None) -> tuple[Patch, ...]:
+    """A trace says "current" or "stale". Unless the revs are known, only a stale one matters, and 0 is always stale."""
+    if base_revs is None:
+        base_revs = [0 if patch.base_rev == "stale" else None for patch in patches]
+    return tuple([patch._replace(base_rev=rev) for patch, rev in zip(patches, base_revs, strict=True)])
 
-    def __init__(self, reading: Reading, notes: Notes, batch: Batch, script: Script) -> None:
-        self._reading, self._patches, self._script = reading, batch.patches, script
-        self._store = spec.step(reading, Store(notes), spec.Begin(batch)).state
-        self._history = [notes]
-        """The notes at each plan."""
-        self._plan: tuple[Change, ...] = ()
-        self.clauses: list[Clause] = []
 
-    def follow(self, seen: Any) -> Notes:
-        for number, ask in enumerate(seen["asks"], 1):
-            if self._store.batch:
-                self._ask(ask, number)
-            else:
-                raise DepartureError(t.REJECTION, "the rejection itself, with nothing written")
-        final = notes_of(seen["notes"])
-        if not self._store.batch:
-            if seen["result"] != "that rejection" or final != self._history[-1]:
-                raise DepartureError(t.REJECTION, "the rejection itself, with nothing written")
-        elif seen["result"] != "a report" and self._is_plain():
-            self._give_up(final)
-        else:
-            self._land(final, seen)
-        return final
+def apply_patches(
+    reading: Reading, store: Store, given: Sequence[Patch], script: Script, conduct: Conduct
+) -> Step[Store, Report]:
+    patches = with_base_revs(given, conduct.base_revs)
+    call = _Call(reading, store, Batch(patches, frozenset() if script.has_admit else None), script, conduct)
+    while call.store.batch and not call.store.locked:
+        call.plan_and_ask()
+    while call.store.batch:
+        call.take(spec.step(reading, call.store, spec.Proceed()))
+    return call.finished()
+
+
+class _Call:
+    def __init__(self, reading: Reading, store: Store, batch: Batch, script: Script, conduct: Conduct) -> None:
+        self._reading, self._patches, self._script, self._conduct = reading, batch.patches, script, conduct
+        self.store = spec.step(reading, store, spec.Begin(batch)).state
+        self._seen_notes = [store.notes]
+        """The notes at the start, and after each ask."""
+        self._asks: list[Ask] = []
+        self._asked_plan: Plan | None = None
+        self._own_plan: Plan | None = None
+        self._clauses: list[Clause] = []
+        self._ending: Any = None
+
+    def take(self, move: spec.Move) -> None:
+        self.store, self._ending = move.state, move.outcome
+        self._clauses += [move.clause, *move.also]
+
+    def plan_and_ask(self) -> None:
+        rounds, number = self._conduct.rounds, len(self._asks) + 1
+        chosen = rounds[number - 1] if number <= len(rounds) else None
+        if chosen is None:
+            self._attempt(self._last_plan())
+        elif chosen.plan is not None:
+            # A plan depends on the notes alone, so a store cannot ask about a batch piece by piece.
+            if self._asked_plan is None or self._seen_notes[-1] != self._seen_notes[-2]:
+                self._asked_plan = chosen.plan
+            self._attempt(self._asked_plan)
+        if self.store.batch and not self.store.locked:
+            self._ask(self.store.batch, number, chosen or Round(None))
+
+    def _attempt(self, plan: Plan) -> None:
+        assert self.store.batch
+        reading = self._reading
+        if self._conduct.counts_rounds_as:
+            reading = ChainMap({spec.FOUR_ROUNDS: self._conduct.counts_rounds_as}, reading)  # type: ignore[arg-type]
+        self.take(spec.attempt(reading, self.store, self.store.batch, plan))
+
+    def _ask(self, batch: Batch, number: int, chosen: Round) -> None:
+        before, rival = self.store.notes, self._script.rival(number)
+        if chosen.refuses_rival and isinstance(rival, Patch) and not spec.is_plain(before, (rival,)):
+            raise Undefined("the store refused a rival's patch, as it may")
+        if chosen.after_rival is not None:
+            self.store = self.store._replace(notes=chosen.after_rival)
+        elif patch := _patch_of(rival, before, batch.asking):
+            self.store = spec.step(self._reading, self.store, spec.Rival(patch)).state
+        self._asks.append(Ask(batch.asking, before, self.store.notes))
+        self._seen_notes.append(self.store.notes)
+        self._clauses += [spec.ASKS_ONCE, spec.OUTSIDE_LOCK]
+        self.take(spec.answer(self.store, batch, number not in (self._script.rejects, _MOST_ASKS)))
 
     def _is_plain(self) -> bool:
-        return all(spec.is_plain(notes, self._patches) for notes in self._history)
+        return all(spec.is_plain(notes, self._patches) for notes in self._seen_notes)
 
-    def _blame(self, clause: Clause) -> Clause:
-        """Once a rival has moved something, a wrong result is most likely a stale plan."""
-        return t.ASKS_AGAIN if len(set(self._history)) > 1 else clause
+    def _last_plan(self) -> Plan:
+        """The spec's own plan, under the store's spellings and with its revs."""
+        notes, written, patches = self.store.notes, self._conduct.written, self._patches
+        if written is not None and not self._is_plain():
+            return _differences(notes, written, sorted({patch.id for patch in patches}))
+        if self._conduct.namings:
+            patches = tuple([each._replace(naming=n) for each, n in zip(patches, self._conduct.namings, strict=True)])
+        plan = self._own_plan = spec.plan(self._reading, notes, patches)
+        if written is None:
+            return plan
+        # A store may also give a new rev to a note whose patch is a conflict.
+        planned = {change.landings[0].id for change in plan}
+        left = [spec.find(notes, patch.id) for patch in patches if patch.id not in planned]
+        changes = [with_rev_from(written, each) for each in (*plan, *(Change(note, note) for note in left if note))]
+        return tuple([change for change in changes if change.old != change.new])
 
-    def _attempts(self, plan: tuple[Change, ...]) -> list[spec.Move]:
-        """A store need not count its rounds as the loop that is exported beside it does."""
-        assert self._store.batch
-        readings = [ChainMap({t.FOUR_ROUNDS: option}, self._reading) for option in t.FOUR_ROUNDS.options]  # type: ignore[arg-type]
-        return [spec.attempt(reading, self._store, self._store.batch, plan) for reading in readings]
+    def finished(self) -> Step[Store, Report]:
+        notes, is_plain = self._seen_notes[-1], self._is_plain()
+        ending = "threw" if self._ending == "applied" and self._conduct.throws and not is_plain else self._ending
+        landed = len(self._own_plan) if self._own_plan is not None and is_plain else None
+        stale = sum(_is_stale(notes, patch) for patch in self._patches) if is_plain else 0
+        base_revs = tuple([patch.base_rev for patch in self._patches])
+        # The steps cite these two on the way, but only a batch that asked, and a crash, can show them.
+        untested = (
+            (spec.ONE_LANDING,) if self._asks and self.store.notes != notes else (spec.ONE_LANDING, spec.ADMITTED)
+        )
+        tested = [clause for clause in dict.fromkeys(self._clauses) if clause not in untested]
+        if ending == "applied":
+            tested += [spec.NO_OVERWRITE, spec.BASE_REV] if stale else [spec.NO_OVERWRITE]
+        report = Report(tuple(self._asks), base_revs, ending, landed, stale)
+        return Step(self.store, report, self._clauses[-1], tuple(tested))
 
-    def _next_plan(self, new: set[Landing]) -> tuple[Change, ...]:
-        """A plan that has those landings. Unless the notes have moved, it is the same as the last."""
-        if self._plan and self._history[-1] == self._history[-2]:
-            return self._plan
-        notes, ours = self._history[-1], []
-        admitted = (self._store.batch and self._store.batch.admitted) or frozenset()
-        for patch in self._patches:
-            spelling = _spelling(patch, new, admitted, notes)
-            change = spec.plan_one(self._reading, notes, patch, spelling)
-            if change and (new | admitted).issuperset(change.landings):
-                ours.append(change)
-            notes = spec.changed(notes, change)
-        return (*ours, *spec.bare_plan(sorted(new.difference(*(change.landings for change in ours)), key=repr)))
 
-    def _ask(self, ask: Any, number: int) -> None:
-        if "unanswered" in ask:
-            raise DepartureError(t.AWAITS, "the batch to wait until admit has answered")
-        if "failed" in ask:
-            rival = self._script.rival(number)
-            if isinstance(rival, Patch) and not spec.is_plain(self._history[-1], (rival,)):
-                raise UndefinedUseError("the store refused a rival's patch, as it may")
-            raise DepartureError(t.OUTSIDE_LOCK, f"a rival to be served during admit, but it got {show(ask['failed'])}")
-        listed, asked, move = notes_of(ask["notes"]), _landings_of(ask["landings"]), None
-        if asked:  # a question about nothing is no round
-            self._plan = self._next_plan(asked)
-            move = self._attempts(self._plan)[0]
-        store = move.state if move else self._store
-        if store.notes == self._history[-1] and listed != store.notes:
-            raise DepartureError(t.ASKS_FIRST, "the notes to be unchanged while admit is asked")
-        if [note[:4] for note in listed] != [note[:4] for note in store.notes]:
-            raise DepartureError(t.ASKS_FIRST, f"the notes to be {', '.join(map(tell, store.notes))} during admit")
-        if not store.batch:
-            raise DepartureError(t.GIVES_UP, f"at most {number - 1} questions")
-        if unwanted := asked - set(store.batch.asking):
-            raise DepartureError(
-                t.ASKS_ONCE, f"one question for each plan, and none now about {tell(min(unwanted, key=repr))}"
-            )
-        self._history.append(notes_of(ask["afterRival"]))
-        store = store._replace(notes=self._history[-1])
-        assert store.batch
-        answer = spec.answer(store, store.batch, number != self._script.rejects)
-        self._store = answer.state
-        self.clauses += [answer.clause, t.ASKS_ONCE, t.OUTSIDE_LOCK, *([move.clause] if move else [])]
+def _patch_of(rival: Patch | str, notes: Notes, asking: Sequence[Landing]) -> Patch | None:
+    if isinstance(rival, Patch):
+        return rival
+    files = {(note.scope, note.slug) for note in notes}
+    free = [landing for landing in asking if (landing.scope, landing.slug) not in files]
+    if rival == "none" or not free:
+        return None
+    ids = {note.id for note in notes}
+    new_id = next(name for number in count(1) if (name := f"rival{number}") not in ids)
+    return Patch("add", new_id, free[0].scope, free[0].slug, "rival")
 
-    def _give_up(self, final: Notes) -> None:
-        moved_again = self._next_plan({Landing("", "", "a name that nobody has judged")})
-        if all(move.outcome != "gave-up" for move in self._attempts(moved_again)):
-            raise DepartureError(self._blame(t.RETURNS), "a report")
-        if final != self._history[-1]:
-            raise DepartureError(t.GIVES_UP, "nothing to be written by a batch that gives up")
-        self.clauses.insert(0, t.GIVES_UP)
 
-    def _land(self, final: Notes, seen: Any) -> None:
-        before = self._history[-1]
-        ids = sorted({note.id for note in set(final) ^ set(before)})
-        if harmed := set(ids) - {patch.id for patch in self._patches}:
-            raise DepartureError(self._blame(t.NO_OVERWRITE), f"{min(harmed)} to be left as it was")
-        changes = tuple(Change(spec.find(before, each), spec.find(final, each)) for each in ids)
-        store = self._attempts(changes)[0].state
-        if not store.locked:
-            assert self._store.batch
-            landings = {landing for change in changes for landing in change.landings}
-            unasked = min(landings - (self._store.batch.admitted or set()))
-            raise DepartureError(self._blame(t.ADMITTED), f"admit to be asked about {tell(unasked)}")
-        while store.batch:
-            store = spec.step(self._reading, store, spec.Proceed()).state
-        if store.notes != final:
-            raise DepartureError(t.APPLIES, "the notes to be as the batch's commits leave them")
-        self.clauses[:0] = [t.APPLIES, t.NO_OVERWRITE, *([t.ADMITTED] if changes and seen["asks"] else [])]
-        if self._is_plain():
-            self._require_planned(final, seen["applied"], seen["conflicts"])
+def _is_stale(notes: Notes, patch: Patch) -> bool:
+    old = spec.find(notes, patch.id) if patch.base_rev is not None else None
+    return old is not None and old.rev != patch.base_rev
 
-    def _planned(self, notes: Notes, patch: Patch, got: Note | None) -> Change | None:
-        """A name that another note had a moment ago, or that this batch frees, may be treated as taken."""
-        old = spec.find(notes, patch.id)
-        others = (note for each in (*self._history, notes) for note in each if note.id != patch.id)
-        moves = patch.op != "delete" and not (old and old.slug == patch.slug)
-        if not (moves and any((note.scope, note.slug) == (patch.scope, patch.slug) for note in others)):
-            return spec.plan_one(self._reading, notes, patch)
-        if got == old and self._reading[t.RENAME_COLLISION if old else t.ADD_COLLISION] == "conflict":
-            return None
-        return spec.plan_one(self._reading, notes, patch, got.slug if got else None)
 
-    def _require_planned(self, final: Notes, applied: Value, conflicts: Value) -> None:
-        notes, landed, stale = self._history[-1], 0, 0
-        for patch in self._patches:
-            old, got = spec.find(notes, patch.id), spec.find(final, patch.id)
-            change = self._planned(notes, patch, got)
-            is_stale = patch.base_rev is not None and old is not None and old.rev != patch.base_rev
-            wanted = change.new if change else old
-            if (wanted and wanted[:4]) != (got and got[:4]):
-                what = f"{tell(wanted)} with the text {show(wanted.text)}" if wanted else f"no note {patch.id}"
-                is_about_rev = is_stale or (patch.base_rev is not None and got == old)
-                raise DepartureError(self._blame(t.BASE_REV if is_about_rev else t.APPLIES), what)
-            if old and got and old.text != got.text and old.rev == got.rev:
-                raise DepartureError(self._blame(t.BASE_REV), f"a new rev for the new text of {patch.id}")
-            notes = spec.changed(notes, change and Change(old, got))
-            landed, stale = landed + bool(change), stale + is_stale
-        if not (isinstance(applied, int) and isinstance(conflicts, int)):
-            raise DepartureError(self._blame(t.APPLIES), "a report with the lists applied and conflicts")
-        if conflicts < stale:
-            raise DepartureError(self._blame(t.BASE_REV), "the stale patch to be reported as a conflict")
-        if applied < landed or (conflicts and landed == len(self._patches)):
-            raise DepartureError(self._blame(t.APPLIES), "each patch that landed to be reported as applied")
-        if stale:
-            self.clauses.append(t.BASE_REV)
+def _differences(before: Notes, after: Notes, ids: Sequence[str]) -> Plan:
+    changes = [Change(spec.find(before, note_id), spec.find(after, note_id)) for note_id in ids]
+    return tuple([change for change in changes if _listed(change.old) != _listed(change.new)])
+
+
+def _listed(note: spec.Note | None) -> tuple[Value, ...] | None:
+    """Without any field that a variant has added."""
+    return note[:5] if note else None
+
+
+def with_rev_from(written: Notes, change: Change) -> Change:
+    """A store may choose any rev, except that new text gets a new one."""
+    old, new = change.old, change.new
+    theirs = spec.find(written, new.id) if new else None
+    if not (new and theirs) or (old and old.text != new.text and old.rev == theirs.rev):
+        return change
+    return change._replace(new=new._replace(rev=theirs.rev))

@@ -1,24 +1,29 @@
-"""Landing admission as one value."""
+"""Landing's table, with all that the tools need beside it."""
 
 from collections.abc import Sequence
 
+from leaseproof_spec.authoring import Blame, Capabilities, Commits, Concurrency, Exports, Scope
 from leaseproof_spec.core.calls import WAIT, Call
-from leaseproof_spec.core.contract import Blame, Capabilities, Commits, Contract, Exports, UnfitTraceError
-from leaseproof_spec.core.terms import Clause, Reading
+from leaseproof_spec.core.terms import Clause, Reading, UnfitTraceError
 from leaseproof_spec.core.values import strings_in
-from leaseproof_spec.landing import blame, design, proofs, table
-from leaseproof_spec.landing import terms as t
-from leaseproof_spec.landing.spec import Notes
-from leaseproof_spec.landing.terms import terms
+from leaseproof_spec.landing import blame, design, helpers, proofs, spec, table  # noqa: F401
+from leaseproof_spec.landing.spec import terms
+from leaseproof_spec.landing.table import landing
 
-terms.only_with("admittingLandings", t.NAMES_MISSING, t.IDENTITY, t.ASKS, t.ADDS_UP, t.UNCONDITIONED, t.PROPAGATES)
-terms.only_with("admittingLandings", t.ROUNDS, t.FOUR_ROUNDS, t.LISTED_TWICE)
-terms.only_with("cutPerLanding", t.ONE_LANDING, t.CUT_WHOLE, t.CUT_ACCOUNT, t.TRAILING_WORK, t.EMPTY_BATCH)
-terms.only_with("applyEachAlone", t.EACH_ALONE, t.BEFORE_EACH, t.MERGES)
-terms.only_with("MAX_LANDING_ADMISSION_ROUNDS or LandingsNeedAdmission", t.EXPORTS)
+terms.only_with(
+    "admittingLandings", spec.NAMES_MISSING, spec.IDENTITY, spec.ASKS, spec.ADDS_UP, spec.UNCONDITIONED, spec.PROPAGATES
+)
+terms.only_with("admittingLandings", spec.ROUNDS, spec.FOUR_ROUNDS, spec.LISTED_TWICE)
+terms.only_with(
+    "cutPerLanding", spec.ONE_LANDING, spec.CUT_WHOLE, spec.CUT_ACCOUNT, spec.TRAILING_WORK, spec.EMPTY_BATCH
+)
+terms.only_with("applyEachAlone", spec.EACH_ALONE, spec.BEFORE_EACH, spec.MERGES)
+terms.only_with("MAX_LANDING_ADMISSION_ROUNDS or LandingsNeedAdmission", spec.EXPORTS)
 terms.only_with("createNoteStore", *(clause for clause in terms.clauses if ".store." in clause.name))
-terms.only_with("createNoteStore", t.ADD_COLLISION, t.RENAME_COLLISION, t.UPDATE_MISSING, t.DELETE_ELSEWHERE)
-terms.only_with("durable", t.REOPEN_KEEPS, t.ONE_AT_A_TIME)
+terms.only_with(
+    "createNoteStore", spec.ADD_COLLISION, spec.RENAME_COLLISION, spec.UPDATE_MISSING, spec.DELETE_ELSEWHERE
+)
+terms.only_with("durable", spec.REOPEN_KEEPS, spec.ONE_AT_A_TIME)
 
 
 def _why_no_wait(capabilities: Capabilities, op: str) -> str | None:
@@ -38,25 +43,18 @@ def _admit(capabilities: Capabilities, calls: Sequence[Call]) -> None:
 
 def _unchecked(capabilities: Capabilities, reading: Reading) -> dict[Clause | str, str]:
     problem = _why_no_wait(capabilities, "applyPatches")
-    return {t.AWAITS: problem} if problem else {}
+    return {spec.AWAITS: problem} if problem else {}
 
 
-landing: Contract[Notes] = Contract(
-    terms,
-    (),
-    table.operations,
-    Exports(
-        "createNoteStore",
-        ("durable", "crossProcessSafe", "threadSafe", "powerSafe"),
-        ("requireLandingsAdmitted",),
-        has_callbacks=True,
-    ),
-    admit=_admit,
-    unchecked=_unchecked,
-    real_times=lambda calls: {call.args[0] for call in calls if call.op == WAIT},
-    unscheduled=(WAIT,),
-    commits=Commits(t.ONE_AT_A_TIME, table.landed),
-    blame=Blame(blame.symptom, blame.culprit, blame.expectation, blame.tell),
-    design=design,
-    machines=[proofs.STORE],
+landing.exports = Exports(
+    "createNoteStore",
+    ("durable", "crossProcessSafe", "threadSafe", "powerSafe"),
+    ("requireLandingsAdmitted",),
+    has_callbacks=True,
 )
+landing.scope = Scope(_admit, _unchecked, real_times=lambda calls: {call.args[0] for call in calls if call.op == WAIT})
+landing.concurrency = Concurrency(unscheduled=(WAIT,), commits=Commits(spec.ONE_AT_A_TIME, table.landed))
+landing.blame = Blame(blame.symptom, blame.culprit, blame.expectation, blame.tell)
+landing.generators = "leaseproof_fuzz.landing.generators:GENERATORS"
+landing.design = design
+landing.machines = [proofs.STORE]

@@ -6,26 +6,28 @@ A judge's yes stands for the rest of its batch.
 from itertools import permutations
 from typing import Any, NamedTuple
 
+from leaseproof_spec.core.language import Bound, Calls, added_operation, calling, continuing, outline
 from leaseproof_spec.landing import spec
 from leaseproof_spec.landing.records import MAX_LANDING_ADMISSION_ROUNDS
 from leaseproof_spec.landing.spec import Batch, Landing, Note, Notes, Patch, Store
-from leaseproof_spec.landing.terms import terms
 from leaseproof_spec.review import Event, Moves, Setup, action, always, recoverable, sometimes
-from leaseproof_spec.review.language import Bound, outline
 
-POINTS = terms.points
+POINTS = spec.terms.points
 
 BATCHES = Bound("batches", 1, "batches applied")
 PATCHES = Bound("patches", 2, "patches in a batch", most=5)
 RIVALS = Bound("rivals", 4, "writes by rivals", least=0)
 
-MENU = (
-    Patch("add", "n1", "s", "a", "new"),
-    Patch("add", "n2", "s", "b", "new"),
-    Patch("update", "n0", "s", "b", "renamed"),
-    Patch("update", "n0", "s", "a", "edited", base_rev=1),
-    Patch("delete", "n0", "s", "a"),
-)
+
+def menu() -> list[Patch]:
+    """The patches that a batch is made of."""
+    return [
+        Patch("add", "n1", "s", "a", "new"),
+        Patch("add", "n2", "s", "b", "new"),
+        Patch("update", "n0", "s", "b", "renamed"),
+        Patch("update", "n0", "s", "a", "edited", base_rev=1),
+        Patch("delete", "n0", "s", "a"),
+    ]
 
 
 class Caller(NamedTuple):
@@ -50,16 +52,18 @@ def _touched(before: Notes, after: Notes) -> set[Landing]:
 # Actions.
 
 
-@action
+@calling("applyPatches")
 def begin(setup: Setup, store: Store, caller: Caller, batches: int) -> Moves:
-    for size in range(1, setup[PATCHES] + 1) if batches < setup[BATCHES] and not (store.batch or store.locked) else ():
-        for patches in permutations(MENU, size):
+    if batches >= setup[BATCHES] or store.batch or store.locked:
+        return
+    for size in range(1, setup[PATCHES] + 1):
+        for patches in permutations(menu(), size):
             after = spec.step(setup.reading, store, spec.Begin(Batch(patches))).state
             event = Event("caller", "begin", tuple(map(_brief, patches)))
             yield event, {"store": after, "caller": Caller(patches), "batches": batches + 1}
 
 
-@action
+@continuing("applyPatches")
 def answer(setup: Setup, store: Store, caller: Caller) -> Moves:
     if store.batch and (asked := store.batch.asking):
         names = tuple([f"{landing.id} at {landing.slug}" for landing in asked])
@@ -70,14 +74,16 @@ def answer(setup: Setup, store: Store, caller: Caller) -> Moves:
         yield Event("judge", "reject", names, ending), {"store": after, "caller": Caller()}
 
 
-@action
+@continuing("applyPatches")
 def proceed(setup: Setup, store: Store, caller: Caller) -> Moves:
     if store.journal:
         name = "write" if store.batch else "recover"
-    elif store.batch and not store.batch.asking:
-        name = "plan" if store.batch.commits is None else "journal" if store.batch.commits else "unlock"
-    else:
+    elif not store.batch or store.batch.asking:
         return
+    elif store.batch.commits is None:
+        name = "plan"
+    else:
+        name = "journal" if store.batch.commits else "unlock"
     after, ending, _, _ = spec.step(setup.reading, store, spec.Proceed())
     if after.locked and caller.base is None:
         caller = caller._replace(base=store.notes)
@@ -103,6 +109,13 @@ def crash(setup: Setup, store: Store, caller: Caller) -> Moves:
     if store.batch:
         after = spec.step(setup.reading, store, spec.Crash()).state
         yield Event("store", "crash"), {"store": after, "caller": caller if after.journal else Caller()}
+
+
+@added_operation
+def added(calls: Calls, store: Store) -> Moves:
+    """It may come between any two steps of a batch. If it is to wait for the lock, it says so itself."""
+    for event, step in calls(store):
+        yield event, {"store": step.state}
 
 
 # Properties.

@@ -6,19 +6,18 @@ The plan is drawn and not computed, so the proof does not depend on how a backen
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from leaseproof_spec.authoring import Machine, SmallSteps, Unknowns
 from leaseproof_spec.core.terms import Reading, reference_reading
 from leaseproof_spec.landing import spec
 from leaseproof_spec.landing.records import MAX_LANDING_ADMISSION_ROUNDS
 from leaseproof_spec.landing.spec import Batch, Change, Landing, Note, Patch, Store
-from leaseproof_spec.landing.terms import terms
-from leaseproof_spec.review.induction import Draw, Machine
 
 
 class Planned(NamedTuple):
     changes: tuple[Change, ...]
 
 
-Command = Planned | spec.Command
+Input = Planned | spec.Input
 _STALE = Landing("n1", "s", "admitted for an earlier plan")
 
 
@@ -26,7 +25,7 @@ def _landings(changes: Iterable[Change]) -> list[Landing]:
     return [landing for change in changes for landing in change.landings]
 
 
-def arbitrary(draw: Draw) -> tuple[Store, Command]:
+def arbitrary(draw: Unknowns) -> tuple[Store, Input]:
     """Names are only compared, so a note's old spelling and one other stand for all."""
 
     def change(number: int) -> Change:
@@ -40,14 +39,14 @@ def arbitrary(draw: Draw) -> tuple[Store, Command]:
     notes, landings = tuple([each.old for each in changes if each.old]), _landings(changes)
     batch = Batch((), frozenset(landings), draw.number())
 
-    def planning() -> tuple[Store, Command]:
+    def planning() -> tuple[Store, Input]:
         admitted = draw.maybe(lambda: frozenset([_STALE, *[each for each in landings if draw.one_of(True, False)]]))
         return Store(notes, (), batch._replace(admitted=admitted)), Planned(changes)
 
-    def unlocked() -> tuple[Store, Command]:
+    def unlocked() -> tuple[Store, Input]:
         earlier = frozenset(draw.one_of((), (_STALE,)))
         asking = Store(notes, (), batch._replace(admitted=earlier, asking=(Landing("n0", "s", "a"), *landings)))
-        cases: list[tuple[Store, Command]] = [
+        cases: list[tuple[Store, Input]] = [
             (asking, spec.Proceed(draw.flag())),
             (asking, spec.Crash()),
             (asking, spec.Rival(Patch(draw.word("add", "update", "delete"), "n1", "s", "a"))),
@@ -55,7 +54,7 @@ def arbitrary(draw: Draw) -> tuple[Store, Command]:
         ]
         return draw.one_of(*cases)
 
-    def locked() -> tuple[Store, Command]:
+    def locked() -> tuple[Store, Input]:
         commits = tuple([(each,) for each in changes])
         store = draw.one_of(
             Store(notes, (), batch._replace(commits=commits)),
@@ -68,7 +67,7 @@ def arbitrary(draw: Draw) -> tuple[Store, Command]:
     return draw.one_of(planning, unlocked, locked)()
 
 
-def step(reading: Reading, store: Store, command: Command) -> spec.Move:
+def step(reading: Reading, store: Store, command: Input) -> spec.Move:
     if isinstance(command, Planned):
         assert store.batch
         return spec.attempt(reading, store, store.batch, command.changes)
@@ -77,11 +76,11 @@ def step(reading: Reading, store: Store, command: Command) -> spec.Move:
 
 STORE = Machine(
     "store",
-    reference_reading(terms.points),
+    reference_reading(spec.terms.points),
     "any revs and count of asks, and a plan that changes up to 2 notes of one scope, once each",
     Store(),
-    arbitrary,
-    step,
+    lambda draw: arbitrary(draw)[0],
+    small_steps=SmallSteps(arbitrary, step),
 )
 
 
@@ -111,14 +110,14 @@ def bounded(store: Store) -> bool:
 
 
 @STORE.every_step("Only a yes to its own question admits a landing.", foil="rejection-ignored")
-def only_yes_admits(before: Store, command: Command, ending: str | None, after: Store) -> bool:
+def only_yes_admits(before: Store, command: Input, ending: str | None, after: Store) -> bool:
     is_yes = isinstance(command, spec.Proceed) and command.admits
     asked = before.batch.asking if before.batch and is_yes else ()
     return all(landing in _admitted(before) or landing in asked for landing in _admitted(after))
 
 
 @STORE.every_step("A batch writes or removes a file only as the journal says.", foil="lands-before-asking")
-def journal_first(before: Store, command: Command, ending: str | None, after: Store) -> bool:
+def journal_first(before: Store, command: Input, ending: str | None, after: Store) -> bool:
     touched = [note for note in (*before.notes, *after.notes) if note not in before.notes or note not in after.notes]
     return isinstance(command, spec.Rival) or all(
         Landing(note.id, note.scope, note.slug) in _landings(before.journal) for note in touched

@@ -1,4 +1,4 @@
-"""Landing admission. Its clauses and open points are in terms.py.
+"""Landing admission.
 
 A caller has authority over where notes may land, but only the backend knows a note's final spelling, and only under
 its lock. So the backend plans, leaves the lock to ask, and plans again, until a plan needs nothing new. It then commits
@@ -10,7 +10,7 @@ Assumptions
 - A commit is two steps: its journal record becomes durable, and then its files change.
 - The declarations leave `NotePatch` out. What a patch does is inferred.
 
-`step` is the whole relation. A backend's own part is its plan, which `attempt` takes as an argument.
+One `applyPatches` takes many steps, and `step` takes the next. batches.py runs them to the end, for one whole call.
 """
 
 from __future__ import annotations
@@ -19,10 +19,69 @@ from collections.abc import Iterable
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
-from leaseproof_spec.core.terms import Reading, Step
+from leaseproof_spec.authoring import Reading, Step, Terms, replaceable
 from leaseproof_spec.core.values import UNDEFINED, Value
-from leaseproof_spec.landing import terms as t
 from leaseproof_spec.landing.records import MAX_LANDING_ADMISSION_ROUNDS
+
+terms = Terms("landing")
+clause = terms.clause
+
+# Clauses about the helpers.
+
+NAMES_MISSING = clause("require.names-missing", "requireLandingsAdmitted throws for exactly the unadmitted landings.")
+IDENTITY = clause("require.identity", "A landing is its id, scope and slug, each an exact string.")
+ASKS = clause("loop.asks", "The loop asks about the landings that a plan lacks, awaits the answer, and plans again.")
+ADDS_UP = clause("loop.adds-up", "Admissions add up over the rounds of one batch, and count for no other batch.")
+UNCONDITIONED = clause("loop.unconditioned", "With no admit, the batch runs once, with no admitted set.")
+PROPAGATES = clause("loop.propagates", "A rejection, or any other failure, ends the loop and propagates unchanged.")
+ROUNDS = clause("loop.bounded", "After four rounds on a name that keeps moving, and no sooner, the loop gives up.")
+ONE_LANDING = clause("cut.one-landing", "A cut closes at each patch that has a landing, so no commit carries two.")
+CUT_WHOLE = clause(
+    "cut.complete", "The cuts hold each operation and piece of evidence once, in order, beside its patch."
+)
+CUT_ACCOUNT = clause(
+    "cut.account", "A cut leaves the account of its landing, and the last one leaves the final account."
+)
+EACH_ALONE = clause("alone.one-call-each", "applyEachAlone hands over each patch alone, in order, one after another.")
+BEFORE_EACH = clause("alone.before", "before runs ahead of each call, and a throw from either ends the batch.")
+MERGES = clause("alone.reports", "The reports of the calls are concatenated.", inferred=True)
+EXPORTS = clause("helper.exports", "MAX_LANDING_ADMISSION_ROUNDS is 4, and LandingsNeedAdmission carries its landings.")
+
+# Clauses about a note store.
+
+ADMITTED = clause("store.admitted", "Every file written or removed was admitted as spelt, both ends of a rename too.")
+ASKS_FIRST = clause("store.asks-first", "Nothing is written until the whole batch is admitted.")
+AWAITS = clause("store.awaits-admit", "However long admit takes, the store waits for its answer.")
+ASKS_ONCE = clause("store.asks-once", "A batch is asked whole, and no landing is asked about twice.")
+OUTSIDE_LOCK = clause("store.outside-lock", "admit runs outside the lock: others can read and write meanwhile.")
+ASKS_AGAIN = clause("store.asks-again", "If a rival moves a landing during admit, the store plans and asks again.")
+REJECTION = clause("store.rejection", "A rejection propagates as the same object, and nothing is written.")
+GIVES_UP = clause("store.bounded", "A store asks at most four times, and writes nothing if it gives up.")
+NO_OVERWRITE = clause("store.no-overwrite", "No two notes share a file, and a patch leaves all other notes alone.")
+APPLIES = clause(
+    "store.applies", "An admitted patch takes effect, under the slug it names if that is free.", inferred=True
+)
+BASE_REV = clause("store.base-rev", "New text gets a new rev, and a stale baseRev is a conflict.", inferred=True)
+REOPEN_KEEPS = clause("reopen.keeps", "A durable store keeps its notes when reopened.")
+RETURNS = terms.returns
+terms.declare_sharing("landed a prefix of its patches, each whole")
+ONE_AT_A_TIME = clause(
+    "crash.one-landing", "An admitted batch is committed one landing at a time, so recovery never completes two."
+)
+terms.scheduled.append(ONE_AT_A_TIME)
+
+# Open points: where backends may differ. The reference takes the first option.
+
+FOUR_ROUNDS = terms.reading("four-rounds", "Four rounds mean", "4-asks-5-plans | 4-asks-4-plans | 3-asks-4-plans")
+LISTED_TWICE = terms.reading("listed-twice", "A landing listed twice is named", "twice | once | once-to-admit")
+TRAILING_WORK = terms.reading("trailing-work", "Work after the last landing", "extends-last-cut | forms-final-cut")
+EMPTY_BATCH = terms.reading("empty-batch", "An empty batch has", "one-cut | no-cut")
+ADD_COLLISION = terms.reading("add-collision", "An add under a slug that is taken gets a", "suffix | conflict")
+RENAME_COLLISION = terms.reading("rename-collision", "A rename to a slug that is taken gets a", "suffix | conflict")
+UPDATE_MISSING = terms.reading("update-missing", "An update of a missing note, with no baseRev", "conflicts | creates")
+DELETE_ELSEWHERE = terms.reading(
+    "delete-elsewhere", "A delete that names another slug than the note's", "deletes | conflicts"
+)
 
 
 class Landing(NamedTuple):
@@ -34,19 +93,29 @@ class Landing(NamedTuple):
 # The loop.
 
 
+@replaceable
 def missing(reading: Reading, admitted: frozenset[Landing], landings: tuple[Landing, ...]) -> tuple[Landing, ...]:
     lacking = tuple([landing for landing in landings if landing not in admitted])
     once = tuple(dict.fromkeys(lacking))
-    return once if once != lacking and reading[t.LISTED_TWICE] == "once" else lacking
+    return once if once != lacking and reading[LISTED_TWICE] == "once" else lacking
 
 
+@replaceable
+def as_asked(reading: Reading, lacking: tuple[Landing, ...]) -> tuple[Landing, ...]:
+    """The missing landings as the loop passes them to `admit`."""
+    once = tuple(dict.fromkeys(lacking))
+    return once if once != lacking and reading[LISTED_TWICE] != "twice" else lacking
+
+
+@replaceable
 def may_plan(reading: Reading, asks: int) -> bool:
-    return asks < MAX_LANDING_ADMISSION_ROUNDS or reading[t.FOUR_ROUNDS] == "4-asks-5-plans"
+    return asks < MAX_LANDING_ADMISSION_ROUNDS or reading[FOUR_ROUNDS] == "4-asks-5-plans"
 
 
+@replaceable
 def may_ask(reading: Reading, asks: int) -> bool:
     last = MAX_LANDING_ADMISSION_ROUNDS - 1
-    return asks < last or (asks == last and reading[t.FOUR_ROUNDS] != "3-asks-4-plans")
+    return asks < last or (asks == last and reading[FOUR_ROUNDS] != "3-asks-4-plans")
 
 
 # The cuts.
@@ -58,25 +127,27 @@ class Share(NamedTuple):
     landed: Value = UNDEFINED  # the account after this patch, if it has a landing
 
 
+@replaceable
 def cuts(reading: Reading, shares: tuple[Share, ...], final: Value) -> tuple[Share, ...]:
     """Each cut as the ends of its two lists, and the account that it leaves."""
     if not shares:
-        return (Share(0, 0, final),) if reading[t.EMPTY_BATCH] == "one-cut" else ()
+        return (Share(0, 0, final),) if reading[EMPTY_BATCH] == "one-cut" else ()
     closed = tuple([share for share in shares if share.landed is not UNDEFINED])
     last = shares[-1]._replace(landed=final)
-    if not closed or (closed[-1][:2] != last[:2] and reading[t.TRAILING_WORK] == "forms-final-cut"):
+    if not closed or (closed[-1][:2] != last[:2] and reading[TRAILING_WORK] == "forms-final-cut"):
         return (*closed, last)
     return (*closed[:-1], last)
 
 
+@replaceable
 def permitted_cuts(reading: Reading, shares: tuple[Share, ...], final: Value) -> list[tuple[Share, ...]]:
     """Patches with no operations may yet have changed the account. Whether that is "work" is not said."""
     permitted = [cuts(reading, shares, final)]
     closed = tuple([share for share in shares if share.landed is not UNDEFINED])
-    if shares and not closed and shares[-1][:2] == (0, 0) and reading[t.EMPTY_BATCH] == "no-cut":
+    if shares and not closed and shares[-1][:2] == (0, 0) and reading[EMPTY_BATCH] == "no-cut":
         permitted.append(())
     trails = closed and (shares[-1].landed is UNDEFINED or closed[-1].landed != final)
-    if trails and reading[t.TRAILING_WORK] == "forms-final-cut":
+    if trails and reading[TRAILING_WORK] == "forms-final-cut":
         permitted.append((*closed, shares[-1]._replace(landed=final)))
     return permitted
 
@@ -92,6 +163,13 @@ class Note(NamedTuple):
     rev: Value = 1
 
 
+class Naming(NamedTuple):
+    """What a store chooses when the slug that a patch asks for is another note's, or was a moment ago."""
+
+    spelling: str | None = None
+    finds_it_taken: bool = False
+
+
 class Patch(NamedTuple):
     op: str
     id: str
@@ -99,6 +177,7 @@ class Patch(NamedTuple):
     slug: str
     text: str = ""
     base_rev: Value = None
+    naming: Naming | None = None  # by default, the store adds -2, -3 and so on to a slug that is taken
 
 
 class Change(NamedTuple):
@@ -113,10 +192,12 @@ class Change(NamedTuple):
 Notes: TypeAlias = tuple[Note, ...]  # by id
 
 
+@replaceable
 def find(notes: Notes, note_id: str) -> Note | None:
     return next((note for note in notes if note.id == note_id), None)
 
 
+@replaceable
 def changed(notes: Notes, change: Change | None) -> Notes:
     if change is None:
         return notes
@@ -125,30 +206,37 @@ def changed(notes: Notes, change: Change | None) -> Notes:
     return tuple(sorted([*others, change.new] if change.new else others, key=lambda note: note.id))
 
 
+@replaceable
 def plan_one(reading: Reading, notes: Notes, patch: Patch, spelling: str | None = None) -> Change | None:
     """None is a conflict. `spelling` is the backend's own choice of a suffix."""
     old = find(notes, patch.id)
     if patch.base_rev is not None and (old is None or old.rev != patch.base_rev):
         return None
     if patch.op == "delete":
-        deletes = old and (old.slug == patch.slug or reading[t.DELETE_ELSEWHERE] == "deletes")
+        deletes = old and (old.slug == patch.slug or reading[DELETE_ELSEWHERE] == "deletes")
         return Change(old, None) if deletes else None
-    if old if patch.op == "add" else (old is None and reading[t.UPDATE_MISSING] == "conflicts"):
+    if patch.op == "add" and old:
+        return None
+    if patch.op == "update" and not old and reading[UPDATE_MISSING] == "conflicts":
         return None
     taken = {note.slug for note in notes if note.scope == patch.scope and note.id != patch.id}
-    slug = spelling or patch.slug
-    if patch.slug in taken and reading[t.RENAME_COLLISION if old else t.ADD_COLLISION] == "conflict":
+    collides = patch.slug in taken or (patch.naming is not None and patch.naming.finds_it_taken)
+    if collides and reading[RENAME_COLLISION if old else ADD_COLLISION] == "conflict":
         return None
+    slug = spelling or patch.slug
     if slug in taken:
         slug = next(suffixed for number in count(2) if (suffixed := f"{patch.slug}-{number}") not in taken)
     rev = old.rev + 1 if old and isinstance(old.rev, int) else 1
-    return Change(old, Note(patch.id, patch.scope, slug, patch.text, rev))
+    if old:
+        return Change(old, old._replace(scope=patch.scope, slug=slug, text=patch.text, rev=rev))
+    return Change(None, Note(patch.id, patch.scope, slug, patch.text, rev))
 
 
+@replaceable
 def plan(reading: Reading, notes: Notes, patches: tuple[Patch, ...]) -> tuple[Change, ...]:
     changes = []
     for patch in patches:
-        if change := plan_one(reading, notes, patch):
+        if change := plan_one(reading, notes, patch, patch.naming.spelling if patch.naming else None):
             changes.append(change)
             notes = changed(notes, change)
     return tuple(changes)
@@ -159,6 +247,7 @@ def bare_plan(landings: Iterable[Landing]) -> tuple[Change, ...]:
     return tuple([Change(None, Note(*landing, "")) for landing in landings])
 
 
+@replaceable
 def is_plain(notes: Notes, patches: tuple[Patch, ...]) -> bool:
     """Nothing says what these do: an id twice in a batch, an add of an id that exists, a change of scope.
 
@@ -188,42 +277,48 @@ class Store(NamedTuple):
 
 
 Move: TypeAlias = Step[Store, str | None]
-"""The outcome is how the batch ended, if it did."""
+"""The outcome is how the batch ended, if it did. To the caller, any ending but "applied" is an error."""
 
 
+@replaceable
 def attempt(reading: Reading, store: Store, batch: Batch, changes: tuple[Change, ...]) -> Move:
     """`changes` is the plan."""
     if not may_plan(reading, batch.asks):
-        return Step(store._replace(batch=None), "gave-up", t.GIVES_UP)
+        return Step(store._replace(batch=None), "gave-up", GIVES_UP)
     landings = tuple([landing for change in changes for landing in change.landings])
     lacking = () if batch.admitted is None else missing(reading, batch.admitted, landings)
     if not lacking:
-        return Step(store._replace(batch=batch._replace(commits=tuple([(c,) for c in changes]))), None, t.ADMITTED)
+        one_each = tuple([(change,) for change in changes])
+        return Step(store._replace(batch=batch._replace(commits=one_each)), None, ADMITTED)
     if not may_ask(reading, batch.asks):
-        return Step(store._replace(batch=None), "gave-up", t.GIVES_UP)
+        return Step(store._replace(batch=None), "gave-up", GIVES_UP)
     asked = batch._replace(asks=batch.asks + 1, asking=lacking)
-    return Step(store._replace(batch=asked), None, t.ASKS_AGAIN if batch.asks else t.ASKS_FIRST)
+    return Step(store._replace(batch=asked), None, ASKS_AGAIN if batch.asks else ASKS_FIRST)
 
 
+@replaceable
 def answer(store: Store, batch: Batch, admits: bool) -> Move:
     if not admits:
-        return Step(store._replace(batch=None), "rejection", t.REJECTION)
+        return Step(store._replace(batch=None), "rejection", REJECTION)
     admitted = (batch.admitted or frozenset()) | frozenset(batch.asking)
-    return Step(store._replace(batch=batch._replace(admitted=admitted, asking=())), None, t.ASKS_ONCE)
+    return Step(store._replace(batch=batch._replace(admitted=admitted, asking=())), None, ASKS_ONCE)
 
 
+@replaceable
 def commit(store: Store, batch: Batch) -> Move:
     if not batch.commits:
-        return Step(store._replace(batch=None), "applied", t.APPLIES)
-    return Step(Store(store.notes, batch.commits[0], batch._replace(commits=batch.commits[1:])), None, t.ONE_LANDING)
+        return Step(store._replace(batch=None), "applied", APPLIES)
+    rest = batch._replace(commits=batch.commits[1:])
+    return Step(store._replace(journal=batch.commits[0], batch=rest), None, ONE_LANDING)
 
 
+@replaceable
 def complete(store: Store) -> Move:
     """The second half of a commit, and all that recovery does."""
     notes = store.notes
     for change in store.journal:
         notes = changed(notes, change)
-    return Step(Store(notes, (), store.batch), None, t.ONE_LANDING)
+    return Step(store._replace(notes=notes, journal=()), None, ONE_LANDING)
 
 
 class Begin(NamedTuple):
@@ -244,19 +339,20 @@ class Crash(NamedTuple):
     pass
 
 
-Command: TypeAlias = Begin | Proceed | Rival | Crash
+Input: TypeAlias = Begin | Proceed | Rival | Crash
 
 
-def step(reading: Reading, store: Store, command: Command) -> Move:
+@replaceable
+def step(reading: Reading, store: Store, command: Input) -> Move:
     """`Begin` needs an idle store, and `Rival` one that is not locked."""
     match command:
         case Begin(batch):
-            return Step(store._replace(batch=batch), None, t.ASKS_FIRST)
+            return Step(store._replace(batch=batch), None, ASKS_FIRST)
         case Rival(patch):
             notes = changed(store.notes, plan_one(reading, store.notes, patch))
-            return Step(store._replace(notes=notes), None, t.OUTSIDE_LOCK)
+            return Step(store._replace(notes=notes), None, OUTSIDE_LOCK)
         case Crash():
-            return Step(store._replace(batch=None), "crashed", t.ONE_LANDING)
+            return Step(store._replace(batch=None), "crashed", ONE_LANDING)
         case Proceed(admits):
             if store.journal or store.batch is None:
                 return complete(store)

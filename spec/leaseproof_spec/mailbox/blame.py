@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from leaseproof_spec.core.aspects import Mismatch
 from leaseproof_spec.core.calls import WAIT, Outcome, Raised, Stopped
-from leaseproof_spec.core.contract import Mismatch
 from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Record, first_difference, show
 from leaseproof_spec.mailbox import spec
+from leaseproof_spec.mailbox.choices import World
 from leaseproof_spec.mailbox.records import MAILBOX_INVALID_PEER_META_CODE, MAILBOX_TOMBSTONED_RECIPIENT_CODE
-from leaseproof_spec.mailbox.table import World
 
 _SEQS = (spec.SEQ_STARTS, spec.SEQ_RISES, spec.SEQ_NEVER_REUSED)
 _CONTENTS = (spec.VERBATIM, spec.ABSENT, spec.CLAIM_IN_ORDER, spec.CLAIM_MAX_SEQ)
@@ -94,7 +94,7 @@ def _meddler(mismatch: Mismatch[World], shown: Clause) -> Clause | None:
     for index in reversed(range(len(mismatch.path))):
         call, step = mismatch.calls[index], mismatch.path[index]
         before, after = (
-            {a: box for a, box in store.items() if box != spec.NO_BOX} for store in stores[index : index + 2]
+            {a: box for a, box in store.items() if box != spec.Box()} for store in stores[index : index + 2]
         )
         moves_clock = call.op == WAIT or (
             call.op == "reap" and mismatch.calls[-1].op == "peekCount" and step.state.box(mismatch.calls[-1].args).lease

@@ -1,13 +1,27 @@
-"""The mailbox as one value."""
+"""The mailbox's table, with all that the tools need beside it."""
 
 from collections.abc import Iterable, Sequence
 
-from leaseproof_spec.core.calls import WAIT, Call
-from leaseproof_spec.core.contract import Blame, Capabilities, Contract, Exports, Focus, Splitting, UnfitTraceError
-from leaseproof_spec.core.terms import Clause, Point, Reading
-from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Opaque, Record
+from leaseproof_spec.authoring import (
+    Blame,
+    Call,
+    Capabilities,
+    Clause,
+    Concurrency,
+    Exports,
+    Point,
+    Reading,
+    Record,
+    Scope,
+    Splitting,
+)
+from leaseproof_spec.core.calls import LONGEST_TRACE_MS, WAIT
+from leaseproof_spec.core.terms import UnfitTraceError
+from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Opaque
 from leaseproof_spec.mailbox import blame, design, helpers, history, limits, proofs, spec, table  # noqa: F401
-from leaseproof_spec.mailbox.clocks import ACK_CLOCK, FAR_AHEAD, LONG_AGO, LONGEST_TRACE_MS, PEEK_CLOCK, margin_ms
+from leaseproof_spec.mailbox.choices import World, now_of
+from leaseproof_spec.mailbox.clocks import ACK_CLOCK, FAR_AHEAD, LONG_AGO, PEEK_CLOCK, margin_ms
+from leaseproof_spec.mailbox.table import mailbox
 
 spec.terms.only_with("scribbles", spec.COPY_IN, spec.COPY_OUT)
 spec.terms.only_with("durable", spec.REOPEN_KEEPS, spec.AFTER_REOPEN, spec.TOMBSTONE_REOPEN)
@@ -17,13 +31,13 @@ spec.terms.not_with("ownClock", spec.AT_DEADLINE, PEEK_CLOCK, ACK_CLOCK)
 spec.terms.not_with("crossProcessSafe", spec.AFTER_REOPEN)  # to such a store, a process that joins is a reopen
 
 
-def _limits(world: table.World, call: Call) -> Iterable[Point]:
+def _limits(world: World, call: Call) -> Iterable[Point]:
     return limits.of_call(world.store, call) if call.op == "reap" or table.address_of(call) else ()
 
 
 def _admit(capabilities: Capabilities, calls: Sequence[Call]) -> None:
     claims = [call for call in calls if call.op == "claimLease"]
-    dated = [claim for claim in claims if table.now_of(claim) is not None]
+    dated = [claim for claim in claims if now_of(claim) is not None]
     reaps = [call for call in calls if call.op == "reap"]
     metas = (arg.get("peerMeta") if type(arg) is Record else arg for call in calls for arg in call.args)
     if not capabilities.has("opaqueValues") and Opaque in map(type, metas):
@@ -57,36 +71,25 @@ def _unchecked(capabilities: Capabilities, reading: Reading) -> dict[Clause | st
 
 
 def _real_times(calls: Sequence[Call]) -> set[int]:
-    ttls = {call.args[3] for call in calls if call.op == "claimLease" and table.now_of(call) is None}
+    ttls = {call.args[3] for call in calls if call.op == "claimLease" and now_of(call) is None}
     return {call.args[0] for call in calls if call.op == WAIT} | {min(ttl, LONGEST_TRACE_MS) for ttl in ttls}
 
 
-mailbox = Contract(
-    spec.terms,
-    table.World(),
-    table.operations,
-    Exports(
-        "createMailboxStore",
-        ("durable", "ownClock", "threadSafe", "powerSafe"),
-        fallback="InMemoryMailboxStore",
-        destroy="destroyMailboxStore",
-        store_flags=("crossProcessSafe",),
-    ),
-    silent=[table.swept, table.told_before_refusing],
-    limits=_limits,
-    admit=_admit,
-    unchecked=_unchecked,
-    real_times=_real_times,
-    splitting=Splitting(history.by_box, history.unchecked),
-    focus=Focus(
-        "box",
-        {"scope": table.SCOPE, "handle": table.HANDLE},
-        lambda world, *address: world.store.get(address, spec.NO_BOX),  # as a variant may have extended it
-        lambda world, box, *address: world._replace(store=world.store.put(address, box)),
-    ),
+mailbox.limits = _limits
+mailbox.exports = Exports(
+    "createMailboxStore",
+    ("durable", "ownClock", "threadSafe", "powerSafe"),
+    fallback="InMemoryMailboxStore",
+    destroy="destroyMailboxStore",
+    store_flags=("crossProcessSafe",),
+)
+mailbox.scope = Scope(_admit, _unchecked, _real_times)
+mailbox.concurrency = Concurrency(
     unscheduled=("crossProcessSafe",),
     best_effort=spec.BEST_EFFORT,
-    blame=Blame(blame.symptom, blame.culprit, blame.expectation, bookkeeping=("clocks", "cargo")),
-    design=design,
-    machines=[proofs.BOX],
+    splitting=Splitting(history.by_box, history.unchecked, takes_midlife=True),
 )
+mailbox.blame = Blame(blame.symptom, blame.culprit, blame.expectation, bookkeeping=("clocks", "cargo"))
+mailbox.generators = "leaseproof_fuzz.mailbox.generators:GENERATORS"
+mailbox.design = design
+mailbox.machines = [proofs.BOX]

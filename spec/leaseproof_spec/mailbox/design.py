@@ -6,9 +6,12 @@ Times count from now, which is always 0: a tick moves them all back. So time is 
 from itertools import product
 from typing import Any, NamedTuple
 
-from leaseproof_spec.core.values import Frozen, Record
+from leaseproof_spec.authoring import Command, Record
+from leaseproof_spec.core.language import Assumption, Bound, Calls, Each, added_operation, calling, outline
 from leaseproof_spec.mailbox import spec
+from leaseproof_spec.mailbox.messages import Draft
 from leaseproof_spec.mailbox.spec import Box
+from leaseproof_spec.mailbox.table import mailbox
 from leaseproof_spec.review import (
     Event,
     Moves,
@@ -21,10 +24,8 @@ from leaseproof_spec.review import (
     strongly_fair,
     weakly_fair,
 )
-from leaseproof_spec.review.language import Assumption, Bound, Each, outline
 
 POINTS = spec.terms.points
-ADDRESS = ("s", "h")
 
 MESSAGES = Bound("messages", 3, "messages sent")
 CLIENTS = Bound("clients", 2, "consumers")
@@ -72,9 +73,9 @@ def start(setup: Setup) -> dict[str, Any]:
     }
 
 
-def successors(setup: Setup, box: Box, command: spec.Command) -> list[tuple[Box, Any]]:
-    steps = spec.successors(setup.reading, Frozen({ADDRESS: box}), command)
-    return [(step.state[ADDRESS], step.outcome) for step in steps]
+def successors(setup: Setup, box: Box, op: str, *args: object, **free: object) -> list[tuple[Box, Any]]:
+    """Each box that the call may leave, with its result."""
+    return [step[:2] for step in mailbox.steps(setup.reading, box, Command(op, args, free))]
 
 
 def mail_in(box: Box) -> frozenset[str]:
@@ -100,14 +101,15 @@ def has_lapsed(setup: Setup, box: Box) -> bool:
 # Actions.
 
 
-@action
+@calling("append")
 def append(setup: Setup, box: Box, sent: int, top_seq: int, unseen: frozenset[str]) -> Moves:
     """A message may be new, old already, or of unknown age."""
     if sent >= setup[MESSAGES]:
         return
-    name, gaps = f"m{sent + 1}", (0, 1) if setup.reading[spec.NUMBERING] == "rising" else (0,)
+    name = f"m{sent + 1}"
+    gaps = (0, 1) if setup.reading[spec.NUMBERING] == "rising" else (0,)
     for sent_at, gap in product((0, -setup[MAX_AGE] - 1, None), gaps):
-        for after, seq in successors(setup, box, spec.Append(ADDRESS, sent_at, Mail(content=name), gap=gap)):
+        for after, seq in successors(setup, box, "append", Draft(sent_at, Mail(content=name)), gap=gap):
             event = Event("sender", "append", (name, sent_at), seq)
             if isinstance(seq, spec.Refusal):
                 yield event, {"box": after}
@@ -115,13 +117,13 @@ def append(setup: Setup, box: Box, sent: int, top_seq: int, unseen: frozenset[st
                 yield event, {"box": after, "sent": sent + 1, "top_seq": max(top_seq, seq), "unseen": unseen | {name}}
 
 
-@action
+@calling("claimLease")
 def claim(setup: Setup, box: Box, client: Client, unseen: frozenset[str], windows: frozenset[Window]) -> Moves:
     if client.crashed:
         return
     owner = _owner(setup, client)
     for now in (0,) if setup.assumes(CLOCKS) else (0, 1):
-        for after, batch in successors(setup, box, spec.Claim(ADDRESS, owner, setup[TTL], now)):
+        for after, batch in successors(setup, box, "claimLease", owner, setup[TTL], now):
             if batch is None:
                 yield Event(client.name, "claim", (owner, now), "null"), {"box": after}
                 continue
@@ -131,20 +133,21 @@ def claim(setup: Setup, box: Box, client: Client, unseen: frozenset[str], window
             yield Event(client.name, "claim", (owner, now), seqs), changes
 
 
-@action
+@calling("ack")
 def ack(setup: Setup, box: Box, client: Client, unseen: frozenset[str]) -> Moves:
     owner = _owner(setup, client)
-    for up_to in client.shown if setup.assumes(SHOWN) or not client.shown else range(1, setup[MESSAGES] + 1):
-        for after, acked in successors(setup, box, spec.Ack(ADDRESS, owner, up_to, has_lapsed(setup, box))):
+    guesses = bool(client.shown) and not setup.assumes(SHOWN)
+    for up_to in range(1, setup[MESSAGES] + 1) if guesses else client.shown:
+        for after, acked in successors(setup, box, "ack", owner, up_to, lapsed=has_lapsed(setup, box)):
             yield Event(client.name, "ack", (owner, up_to), acked), {"box": after, "unseen": unseen & mail_in(after)}
 
 
-@action
+@calling("releaseLease")
 def release(setup: Setup, box: Box, client: Client, windows: frozenset[Window]) -> Moves:
     if client.shown:
-        command = spec.Release(ADDRESS, _owner(setup, client), has_lapsed(setup, box))
-        for after, _ in successors(setup, box, command):
-            yield Event(client.name, "release", (command.owner,)), {"box": after, "windows": _others(windows, client)}
+        owner = _owner(setup, client)
+        for after, _ in successors(setup, box, "releaseLease", owner, lapsed=has_lapsed(setup, box)):
+            yield Event(client.name, "release", (owner,)), {"box": after, "windows": _others(windows, client)}
 
 
 @action
@@ -154,21 +157,22 @@ def crash(client: Client) -> Moves:
         yield Event(client.name, "crash"), {"client": Client(client.name, crashed=True)}
 
 
-@action
+@calling("reap")
 def reap(setup: Setup, box: Box, unseen: frozenset[str]) -> Moves:
-    for after, cleared in successors(setup, box, spec.Reap(ADDRESS[0], 0, setup[MAX_AGE])):
-        yield Event("janitor", "reap", (setup[MAX_AGE],), cleared), {"box": after, "unseen": unseen & mail_in(after)}
+    for after, cleared in successors(setup, box, "reapBox", 0, setup[MAX_AGE]):
+        event = Event("janitor", "reap", (setup[MAX_AGE],), int(cleared))
+        yield event, {"box": after, "unseen": unseen & mail_in(after)}
 
 
-@action
+@calling("drop")
 def drop(setup: Setup, box: Box, top_seq: int, unseen: frozenset[str]) -> Moves:
-    for after, _ in successors(setup, box, spec.Drop(ADDRESS)):
+    for after, _ in successors(setup, box, "drop"):
         yield Event("janitor", "drop"), {"box": after, "top_seq": 0, "unseen": unseen & mail_in(after)}
 
 
-@action
+@calling("tombstoneRecipient")
 def tombstone(setup: Setup, box: Box) -> Moves:
-    for after, _ in successors(setup, box, spec.Tombstone(ADDRESS)):
+    for after, _ in successors(setup, box, "tombstoneRecipient"):
         yield Event("janitor", "tombstone"), {"box": after}
 
 
@@ -176,14 +180,21 @@ def tombstone(setup: Setup, box: Box) -> Moves:
 def reopen(setup: Setup, box: Box, windows: frozenset[Window]) -> Moves:
     """A store that forgets its leases serves one process, whose consumers end with it."""
     left = windows if setup.reading[spec.AFTER_REOPEN] == "kept" else frozenset()
-    for after, _ in successors(setup, box, spec.Reopen()):
+    for after, _ in successors(setup, box, "reopenBox"):
         yield Event("store", "reopen"), {"box": after, "windows": left}
 
 
 @action
 def sweep(setup: Setup, box: Box) -> Moves:
-    if (after := spec.sweep(setup.reading, box, has_lapsed(setup, box))) != box:
-        yield Event("store", "sweep"), {"box": after}
+    for after, _ in successors(setup, box, "sweep", lapsed=has_lapsed(setup, box)):
+        if after != box:
+            yield Event("store", "sweep"), {"box": after}
+
+
+@added_operation
+def added(calls: Calls, box: Box) -> Moves:
+    for event, step in calls(box):
+        yield event, {"box": step.state}
 
 
 @action

@@ -3,16 +3,34 @@
 The driver overwrites an argument before it reads the result, so a shared part shows. No result is null.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
-from leaseproof_spec.core.calls import Outcome, Raised
-from leaseproof_spec.core.contract import Context
-from leaseproof_spec.core.shapes import ANYTHING, TEXT, Shape, list_of, one_of, record, such_that, whole
-from leaseproof_spec.core.terms import Step, reference_reading
-from leaseproof_spec.core.values import FALSE, NON_FINITE, TRUE, UNDEFINED, Record, Value
+from leaseproof_spec.authoring import (
+    ANYTHING,
+    NO_STATE,
+    TEXT,
+    Binding,
+    Clause,
+    Free,
+    Raised,
+    Record,
+    Situation,
+    Step,
+    list_of,
+    one_of,
+    record,
+    such_that,
+    whole,
+)
+from leaseproof_spec.core.terms import reference_reading
+from leaseproof_spec.core.values import FALSE, NON_FINITE, TRUE, UNDEFINED, Value
 from leaseproof_spec.mailbox import records, spec
-from leaseproof_spec.mailbox.table import FIELDS, Steps, World, operations
+from leaseproof_spec.mailbox.messages import FIELDS
+from leaseproof_spec.mailbox.table import mailbox
 from leaseproof_spec.mailbox.validation import well_formed
+
+Answer: TypeAlias = Step[None, Any]
 
 CONSTANTS = {name: value for name, value in vars(records).items() if name.startswith("MAILBOX_")}
 _CODES = [code for name, code in CONSTANTS.items() if name.endswith("_CODE")]
@@ -31,21 +49,36 @@ DISTINGUISHES_NULL = "distinguishesNull"
 """The capability of a target whose language has both null and undefined. Python has only None."""
 
 
-def _helper(
-    name: str, clause_name: str, promise: str, *shapes: Shape, view: Callable[[Value], Value] | None = None
-) -> Callable[[Callable[..., Iterator[Outcome]]], None]:
-    """Decorates a function from the context and the arguments to the permitted outcomes."""
-    clause = spec.clause(clause_name, promise)
-    spec.terms.only_with(name, clause)
+def _helper(export: str, name: str, promise: str) -> tuple[Binding, Clause]:
+    clause = spec.clause(name, promise)
+    spec.terms.only_with(export, clause)
+    return Binding(export, "script", needs=export, key=NO_STATE), clause
 
-    def add(outcomes: Callable[..., Iterator[Outcome]]) -> None:
-        def step(world: World, *args: Value, context: Context) -> Steps:
-            return (Step(world, outcome, clause) for outcome in outcomes(context, *args))
 
-        parameters = dict(zip(("first", "second"), shapes, strict=False))
-        operations.add(name, reach="script", needs=name, view=view, **parameters)(step)
-
-    return add
+_MOUNT_VERDICT, MOUNTS = _helper(
+    "mailboxCrossProcessMountVerdict",
+    "mount.verdict",
+    "Only crossProcessSafe: true mounts; all else is refused with a reason.",
+)
+_READ_META, READS = _helper(
+    "readMailboxPeerMeta", "helper.read-meta", "readMailboxPeerMeta refuses what append refuses, and copies the rest."
+)
+_CLONE_META, CLONES = _helper(
+    "cloneMailboxPeerMeta",
+    "helper.clone-meta",
+    "cloneMailboxPeerMeta returns a detached copy, and absent stays absent.",
+)
+_DETACH, DETACHES = _helper(
+    "detachMailboxMessage", "helper.detach", "detachMailboxMessage returns a copy that shares nothing."
+)
+_NEWEST, IS_NEWEST = _helper(
+    "newestSentAt", "helper.newest-sent-at", "newestSentAt is the greatest sentAt, or undefined if one is non-finite."
+)
+_ERROR, IS_ERROR = _helper(
+    "MailboxStoreError", "helper.error", "A MailboxStoreError is an error that carries its code and its message."
+)
+_HAVE_THEIR_VALUES = spec.clause("helper.constants", "The exported constants have their declared values.")
+spec.terms.only_with(" or ".join(CONSTANTS), _HAVE_THEIR_VALUES)
 
 
 def _with_any_reason(verdict: Value) -> Value:
@@ -55,73 +88,45 @@ def _with_any_reason(verdict: Value) -> Value:
     return verdict.only("ok", "code").put("reason", _A_REASON) if has_reason else verdict.only("ok", "code")
 
 
-@_helper(
-    "mailboxCrossProcessMountVerdict",
-    "mount.verdict",
-    "Only crossProcessSafe: true mounts; all else is refused with a reason.",
-    ANYTHING,
-    view=_with_any_reason,
-)
-def mount_verdict(context: Context, declared: Value) -> Iterator[Outcome]:
+@mailbox.operation(_MOUNT_VERDICT.but(view=_with_any_reason), declared=ANYTHING)
+def mount_verdict(_: None, declared: Value) -> Answer:
     refusal = Record(ok=FALSE, code=records.MAILBOX_CROSS_PROCESS_UNSAFE_CODE, reason=_A_REASON)
-    yield Record(ok=TRUE) if spec.mounts(declared) else refusal
+    return Step(None, Record(ok=TRUE) if spec.mounts(declared) else refusal, MOUNTS)
 
 
-@_helper(
-    "readMailboxPeerMeta",
-    "helper.read-meta",
-    "readMailboxPeerMeta refuses what append refuses, and copies the rest.",
-    ANYTHING,
-)
-def read_meta(context: Context, meta: Value) -> Iterator[Outcome]:
-    refusal = Raised(records.MAILBOX_INVALID_PEER_META_CODE)
-    # `meta` is None for undefined too, so only the call says whether it was null.
-    if context.call.args == (None,):
-        yield refusal
-        if context.capabilities.has(DISTINGUISHES_NULL):
-            return
-    for is_valid in well_formed(context.reading, UNDEFINED if meta is None else meta):
-        yield meta if is_valid else refusal
+def _is_readable(situation: Situation) -> Sequence[bool]:
+    """Null is malformed, but a language with one word for null and undefined may take it for an absent one."""
+    meta = situation.call.args[0] if situation.call.args else UNDEFINED
+    if meta is None and not situation.capabilities.has(DISTINGUISHES_NULL):
+        return (False, True)
+    return well_formed(situation.reading, meta)
 
 
-@_helper(
-    "cloneMailboxPeerMeta",
-    "helper.clone-meta",
-    "cloneMailboxPeerMeta returns a detached copy, and absent stays absent.",
-    _META,
-)
-def clone_meta(context: Context, meta: Value) -> Iterator[Outcome]:
-    yield meta
+@mailbox.operation(_READ_META, meta=ANYTHING, is_valid=Free(_is_readable))
+def read_meta(_: None, meta: Value, is_valid: bool) -> Answer:
+    return Step(None, meta if is_valid else Raised(records.MAILBOX_INVALID_PEER_META_CODE), READS)
 
 
-@_helper("detachMailboxMessage", "helper.detach", "detachMailboxMessage returns a copy that shares nothing.", _STORED)
-def detach(context: Context, message: Value) -> Iterator[Outcome]:
-    yield message
+@mailbox.operation(_CLONE_META, meta=_META)
+def clone_meta(_: None, meta: Value) -> Answer:
+    return Step(None, meta, CLONES)
 
 
-@_helper(
-    "newestSentAt",
-    "helper.newest-sent-at",
-    "newestSentAt is the greatest sentAt, or undefined if one is non-finite.",
-    list_of(_STORED, least=1),
-)
-def newest_sent_at(context: Context, messages: Sequence[records.MailboxMessage]) -> Iterator[Outcome]:
+@mailbox.operation(_DETACH, message=_STORED)
+def detach(_: None, message: Value) -> Answer:
+    return Step(None, message, DETACHES)
+
+
+@mailbox.operation(_NEWEST, messages=list_of(_STORED, least=1))
+def newest_sent_at(_: None, messages: Sequence[records.MailboxMessage]) -> Answer:
     times = [message["sentAt"] for message in messages]
-    yield None if set(times) & set(NON_FINITE) else max(times)
+    return Step(None, None if set(times) & set(NON_FINITE) else max(times), IS_NEWEST)
 
 
-@_helper(
-    "MailboxStoreError",
-    "helper.error",
-    "A MailboxStoreError is an error that carries its code and its message.",
-    one_of(*_CODES),
-    TEXT,
-)
-def error(context: Context, code: str, message: str) -> Iterator[Outcome]:
-    yield Record(isError=TRUE, code=code, message=message)
+@mailbox.operation(_ERROR, code=one_of(*_CODES), message=TEXT)
+def error(_: None, code: str, message: str) -> Answer:
+    return Step(None, Record(isError=TRUE, code=code, message=message), IS_ERROR)
 
 
-_HAVE_THEIR_VALUES = spec.clause("helper.constants", "The exported constants have their declared values.")
-spec.terms.only_with(" or ".join(CONSTANTS), _HAVE_THEIR_VALUES)
 for _name, _value in CONSTANTS.items():
-    operations.constant(_name, _value, _HAVE_THEIR_VALUES)
+    mailbox.constant(_name, _value, _HAVE_THEIR_VALUES)

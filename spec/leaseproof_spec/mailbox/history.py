@@ -7,15 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+from leaseproof_spec.core.aspects import After, Part, Premises
 from leaseproof_spec.core.calls import Invocation
-from leaseproof_spec.core.contract import After, Part, Premises
 from leaseproof_spec.core.terms import Reading
 from leaseproof_spec.core.values import MAX_SAFE_INTEGER, Record, Value
 from leaseproof_spec.mailbox import midlife, spec
-from leaseproof_spec.mailbox.clocks import Clocks
-from leaseproof_spec.mailbox.history_clock import UNKNOWN_TIME, SharedClock
+from leaseproof_spec.mailbox.choices import World
+from leaseproof_spec.mailbox.clocks import UNKNOWN_TIME, Clocks
+from leaseproof_spec.mailbox.history_clock import SharedClock
+from leaseproof_spec.mailbox.messages import claimed
 from leaseproof_spec.mailbox.spec import Address
-from leaseproof_spec.mailbox.table import World, address_of, claimed
+from leaseproof_spec.mailbox.table import address_of
 
 _READ_THE_CLOCK = ("ack", "releaseLease", "peekCount")
 _COUNT_IS_OPEN = "its count may or may not include this box"

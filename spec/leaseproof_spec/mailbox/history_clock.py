@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 from leaseproof_spec.core.calls import Invocation
 from leaseproof_spec.core.values import Record
-from leaseproof_spec.mailbox.table import now_of
-
-UNKNOWN_TIME = -1
+from leaseproof_spec.mailbox.choices import now_of
+from leaseproof_spec.mailbox.clocks import UNKNOWN_TIME
 
 
 class _Greatest(NamedTuple):

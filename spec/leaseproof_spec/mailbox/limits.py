@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.terms import Point
 from leaseproof_spec.core.values import INFINITY, NON_FINITE, SURROGATE, Record, Value, strings_in
-from leaseproof_spec.mailbox.spec import NO_BOX, Store, terms
+from leaseproof_spec.mailbox.spec import Box, Store, terms
 
+_WITH_AN_OWNER = ("claimLease", "ack", "releaseLease")
 LONG_NAME_BYTES = 40
 LONG_TEXT_CHARACTERS = 255
 LONG_CONTENT_BYTES = 16 * 1024
@@ -73,11 +74,11 @@ def of_call(store: Store, call: Call) -> Iterator[Point]:
         if (call.argument(2) or {}).get("maxAgeMs") is INFINITY:
             yield INFINITE_MAX_AGE
         return
-    box = store.get(call.args[:2], NO_BOX)
+    box = store.get(call.args[:2], Box())
     if not box.high:
         yield from of_name(call.args[0])
         yield from of_name(call.args[1])
     if call.op == "append":
         yield from of_message(call.args[2])
-    elif len(call.args) > 2 and not (box.lease and box.lease.owner == call.args[2]):
+    elif call.op in _WITH_AN_OWNER and not (box.lease and box.lease.owner == call.args[2]):
         yield from of_name(call.args[2])

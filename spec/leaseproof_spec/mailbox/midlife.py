@@ -8,13 +8,15 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from leaseproof_spec.core.aspects import After
 from leaseproof_spec.core.calls import Invocation
-from leaseproof_spec.core.contract import After
 from leaseproof_spec.core.terms import Reading
 from leaseproof_spec.core.values import FALSE, MAX_SAFE_INTEGER, TRUE, Record
 from leaseproof_spec.mailbox import spec
+from leaseproof_spec.mailbox.choices import World
+from leaseproof_spec.mailbox.messages import claimed
 from leaseproof_spec.mailbox.spec import Address, Box, Message
-from leaseproof_spec.mailbox.table import World, address_of, claimed
+from leaseproof_spec.mailbox.table import address_of
 
 
 class Unseen(NamedTuple):
@@ -116,7 +118,7 @@ def _renewed(step: After[World], address: Address, reading: Reading, world: Worl
     worlds = list(step(reading, world, op))
     if op.call.op != "claimLease" or op.call.args[2] != box.lease.owner:
         endless = _with(world, address, box._replace(lease=box.lease._replace(until=MAX_SAFE_INTEGER)))
-        due = clocks.due.put(address, (math.inf, math.inf))
+        due = clocks.due.put(address, (spec.FOREVER, spec.FOREVER))
         for each in step(reading, endless._replace(clocks=clocks._replace(due=due)), op):
             changed = each.box(address)
             kept = changed._replace(lease=changed.lease and box.lease)

@@ -2,60 +2,42 @@
 
 from itertools import pairwise
 
-from leaseproof_spec.core.terms import Reading, reference_reading
-from leaseproof_spec.core.values import Frozen, Record
+from leaseproof_spec.authoring import Command, Machine, Record, Transition, Unknowns
+from leaseproof_spec.core.terms import reference_reading
 from leaseproof_spec.mailbox import spec
-from leaseproof_spec.mailbox.design import ADDRESS
-from leaseproof_spec.mailbox.spec import Answer, Box, Command, Lease, Message
-from leaseproof_spec.review.induction import Case, Draw, Machine
-from leaseproof_spec.review.language import Event
+from leaseproof_spec.mailbox.messages import Draft
+from leaseproof_spec.mailbox.spec import Box, Lease, Message
+from leaseproof_spec.review import Event
 
 
-def arbitrary(draw: Draw) -> tuple[Box, Command]:
-    """Owners are only ever compared, so the holder and one other stand for all."""
-    command: Command = draw.either(
-        lambda: spec.Append(ADDRESS, draw.maybe(draw.number), Record(), draw.flag(), draw.number()),
-        lambda: spec.Claim(ADDRESS, draw.one_of("A", "B"), draw.number(), draw.number()),
-        lambda: spec.Ack(ADDRESS, draw.one_of("A", "B"), draw.number(), draw.flag()),
-        lambda: spec.Reap(ADDRESS[0], draw.number(), draw.maybe(draw.number)),
-        lambda: spec.Release(ADDRESS, draw.one_of("A", "B")),
-        lambda: spec.Peek(ADDRESS, draw.flag()),
-        lambda: draw.one_of(spec.Drop(ADDRESS), spec.Tombstone(ADDRESS), spec.Reopen()),
-    )
-    return arbitrary_box(draw), command
-
-
-def arbitrary_box(draw: Draw) -> Box:
+def arbitrary_box(draw: Unknowns) -> Box:
     messages = draw.up_to(3, lambda _: Message(draw.number(), draw.maybe(draw.number), Record()))
     lease = draw.maybe(lambda: Lease("A", draw.number(), draw.number()))
     return Box(messages, draw.number(), lease, draw.flag())
 
 
-def step(reading: Reading, box: Box, command: Command) -> tuple[Box, Answer]:
-    store, answer, _, _ = spec.step(reading, Frozen({ADDRESS: box}), command)
-    return store[ADDRESS], answer
-
-
 def allows(box: Box, command: Command) -> bool:
-    if isinstance(command, spec.Claim):
-        return command.ttl > 0
-    return command.gap >= 0 if isinstance(command, spec.Append) else True
+    return bool(command.free.get("gap", 0) >= 0)
 
 
-def event(case: Case) -> Event:
+def event(transition: Transition) -> Event:
     """With the arguments and the result that the design's own action would give it."""
-    match case.command:
-        case spec.Append(sent_at=sent_at):
-            return Event("sender", "append", ("m", sent_at), case.outcome)
-        case spec.Claim(owner=owner, now=now):
-            return Event(owner, "claim", (owner, now), tuple([m.seq for m in case.outcome]) if case.outcome else "null")
-        case spec.Ack(owner=owner, up_to=up_to):
-            return Event(owner, "ack", (owner, up_to), case.outcome)
-        case spec.Release(owner=owner):
-            return Event(owner, "release", (owner,))
-        case spec.Reap(max_age=max_age):
-            return Event("janitor", "reap", (max_age,), case.outcome)
-    return Event("store" if isinstance(case.command, spec.Reopen) else "janitor", type(case.command).__name__.lower())
+    _, (op, args, _), result, _ = transition
+    match op:
+        case "append":
+            return Event("sender", "append", ("m", args[0].sent_at), result)
+        case "claimLease":
+            owner, _, now = args
+            return Event(owner, "claim", (owner, now), tuple([each.seq for each in result]) if result else "null")
+        case "ack":
+            return Event(args[0], "ack", args, result)
+        case "releaseLease":
+            return Event(args[0], "release", args)
+        case "reapBox":
+            return Event("janitor", "reap", args[1:], result)
+        case "tombstoneRecipient":
+            return Event("janitor", "tombstone")
+    return Event("janitor" if op == "drop" else "store", op.removesuffix("Box").removesuffix("Count"))
 
 
 BOX = Machine(
@@ -63,10 +45,18 @@ BOX = Machine(
     reference_reading(spec.terms.points),
     "any seqs and times, and up to 3 messages",
     Box(),
-    arbitrary,
-    step,
-    allows,
-    states=arbitrary_box,
+    arbitrary_box,
+    {
+        "msg": lambda draw: Draft(draw.maybe(draw.number), Record()),
+        "now": Unknowns.number,
+        "max_age": lambda draw: draw.maybe(draw.number),
+        "up_to_seq": Unknowns.number,
+        "gap": Unknowns.number,
+        "well_formed": Unknowns.flag,
+        "lapsed": Unknowns.flag,
+        "elapsed": lambda draw: 0,  # any time may pass, as `now` is arbitrary
+    },
+    allows=allows,
     event=event,
 )
 
@@ -82,31 +72,36 @@ def numbered(box: Box) -> bool:
 
 
 @BOX.every_step("Between drops, an append's seq is above every earlier one.", foil="reap-restarts-seq")
-def seq_never_reused(before: Box, command: Command, answer: Answer, after: Box) -> bool:
-    if isinstance(command, spec.Append) and isinstance(answer, int):
+def seq_never_reused(before: Box, command: Command, answer: object, after: Box) -> bool:
+    if command.op == "append" and isinstance(answer, int):
         return before.high < answer <= after.high
-    return isinstance(command, spec.Drop) or before.high <= after.high
+    return command.op == "drop" or before.high <= after.high
 
 
 @BOX.every_step("Only drop, reap or the holder's ack of its seq removes a message.", foil="unfenced-ack")
-def only_the_holder_deletes(before: Box, command: Command, answer: Answer, after: Box) -> bool:
-    if isinstance(command, spec.Ack) and before.lease and before.lease.owner == command.owner:
-        return all(message.seq <= command.up_to for message in _gone(before, after))
-    return isinstance(command, spec.Drop | spec.Reap) or not _gone(before, after)
+def only_the_holder_deletes(before: Box, command: Command, answer: object, after: Box) -> bool:
+    if command.op == "ack" and before.lease and before.lease.owner == command.args[0]:
+        up_to = command.args[1]
+        return all(message.seq <= up_to for message in _gone(before, after))
+    return command.op in ("drop", "reapBox") or not _gone(before, after)
 
 
 @BOX.every_step("A rival neither sees mail under a live lease, nor changes the lease.", foil="claim-ignores-lease")
-def lease_is_exclusive(before: Box, command: Command, answer: Answer, after: Box) -> bool:
-    if not (before.lease and isinstance(command, spec.Claim | spec.Ack | spec.Release)):
+def lease_is_exclusive(before: Box, command: Command, answer: object, after: Box) -> bool:
+    if not before.lease or command.op not in ("claimLease", "ack", "releaseLease"):
         return True
-    if command.owner == before.lease.owner or (isinstance(command, spec.Claim) and command.now >= before.lease.until):
+    is_holder = command.args[0] == before.lease.owner
+    if is_holder or (command.op == "claimLease" and command.args[2] >= before.lease.until):
         return True
     return not answer and after.lease == before.lease
 
 
 @BOX.every_step("Reap removes no message that is young, or of unknown age.", foil="reap-by-last-message")
-def young_mail_survives(before: Box, command: Command, answer: Answer, after: Box) -> bool:
-    return not isinstance(command, spec.Reap) or all(
-        message.sent_at is not None and command.max_age is not None and command.now - message.sent_at > command.max_age
+def young_mail_survives(before: Box, command: Command, answer: object, after: Box) -> bool:
+    if command.op != "reapBox":
+        return True
+    now, max_age = command.args
+    return all(
+        message.sent_at is not None and max_age is not None and now - message.sent_at > max_age
         for message in _gone(before, after)
     )

@@ -9,25 +9,24 @@ Assumptions
 - An infinite `maxAgeMs` arrives as `FOREVER`, so such a reap clears nothing.
 - Names are exact strings. Apart from `sentAt`, a message is cargo: the store hands back what it was given.
 
-What is decided elsewhere, and arrives here as an argument
+Each function below is one call on one box. A test for `reading[...]` marks a place where stores may differ.
+
+What a store chooses during a call arrives as an argument, and table.py says what it may be.
 - `well_formed`: whether a `peerMeta` is valid (validation.py).
 - `lapsed`: `ack` and `peekCount` take no `now`, so only the store's own clock knows if a lease is over (clocks.py).
 - `gap`: how many numbers a store skips, where it may skip any.
-
-`successors` is the whole relation, and `sweep` its one silent step.
 """
 
 from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
-from leaseproof_spec.core.calls import Raised
-from leaseproof_spec.core.terms import Reading, Step, Terms
-from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Frozen, Record, Value
+from leaseproof_spec.authoring import Frozen, Raised, Reading, Record, Step, Terms, replaceable
+from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Value
 from leaseproof_spec.mailbox.records import MAILBOX_INVALID_PEER_META_CODE, MAILBOX_TOMBSTONED_RECIPIENT_CODE
 
 terms = Terms("mailbox")
-clause, point = terms.clause, terms.point
+clause = terms.clause
 
 # Clauses: what every backend promises.
 
@@ -78,28 +77,30 @@ BEST_EFFORT = ("releaseLease",)
 
 # Open points: where backends may differ. The reference takes the first option.
 
-AT_DEADLINE = point("lease-at-deadline", "A lease at exactly now + ttlMs", "expired | live")
-EARLIER_RENEWAL = point("earlier-renewal", "A renewal with an earlier deadline", "takes-it | keeps-later")
-LATE_ACK = point("late-ack", "The holder's ack after expiry, before a rival claims", "accepted | refused")
-ACK_PAST_LEASE = point("ack-past-lease", "An ack past the lease's maxSeq deletes", "all-up-to-it | only-leased")
-EMPTY_ACK = point("empty-ack", "The holder's ack that deletes nothing answers", "true | false")
-AFTER_FULL_ACK = point("lease-after-ack", "The lease after an ack of its whole batch", "ends | ends-if-empty | stays")
-AFTER_REAP = point("lease-after-reap", "The lease after reap", "stays | ends")
-AFTER_REOPEN = point("lease-after-reopen", "A lease after reopening", "kept | forgotten")
-PEEK = point(
+AT_DEADLINE = terms.reading("lease-at-deadline", "A lease at exactly now + ttlMs", "expired | live")
+EARLIER_RENEWAL = terms.reading("earlier-renewal", "A renewal with an earlier deadline", "takes-it | keeps-later")
+LATE_ACK = terms.reading("late-ack", "The holder's ack after expiry, before a rival claims", "accepted | refused")
+ACK_PAST_LEASE = terms.reading("ack-past-lease", "An ack past the lease's maxSeq deletes", "all-up-to-it | only-leased")
+EMPTY_ACK = terms.reading("empty-ack", "The holder's ack that deletes nothing answers", "true | false")
+AFTER_FULL_ACK = terms.reading(
+    "lease-after-ack", "The lease after an ack of its whole batch", "ends | ends-if-empty | stays"
+)
+AFTER_REAP = terms.reading("lease-after-reap", "The lease after reap", "stays | ends")
+AFTER_REOPEN = terms.reading("lease-after-reopen", "A lease after reopening", "kept | forgotten")
+PEEK = terms.reading(
     "peek-under-lease",
     "Under a lease, peekCount counts",
     "visible | everything!",
     caution='peekCount counts leased messages too, which fits "N pending" but not "currently visible".',
 )
-NUMBERING = point("numbering", "The seqs after the first", "contiguous | rising")
-BOTH_REFUSALS = point("bad-meta-and-tombstone", "The code when both refusals apply", "invalid-meta | tombstone")
-TOMBSTONE_DROP = point("tombstone-after-drop", "A tombstone after drop", "stays | lifted")
-TOMBSTONE_REOPEN = point("tombstone-after-reopen", "A tombstone after reopening", "kept | forgotten")
-OUTLIVED = point(
+NUMBERING = terms.reading("numbering", "The seqs after the first", "contiguous | rising")
+BOTH_REFUSALS = terms.reading("bad-meta-and-tombstone", "The code when both refusals apply", "invalid-meta | tombstone")
+TOMBSTONE_DROP = terms.reading("tombstone-after-drop", "A tombstone after drop", "stays | lifted")
+TOMBSTONE_REOPEN = terms.reading("tombstone-after-reopen", "A tombstone after reopening", "kept | forgotten")
+OUTLIVED = terms.reading(
     "outlived-lease", "A lease whose deadline some call's now has passed, before any takeover", "kept | may-be-swept"
 )
-IDLE_LEASE = point(
+IDLE_LEASE = terms.reading(
     "idle-lease",
     "A lease that covers nothing or has lapsed, after a claim, ack, release or reap that does nothing else",
     "untouched | may-change",
@@ -131,16 +132,17 @@ Refusal: TypeAlias = Raised
 Address: TypeAlias = tuple[str, str]
 Store: TypeAlias = Frozen[Address, Box]
 Batch: TypeAlias = tuple[Message, ...]
-NO_BOX = Box()
 FOREVER = 2**54  # longer than the time between any two safe integers
 
 # One box.
 
 
+@replaceable
 def expired(reading: Reading, until: int, now: int) -> bool:
     return now > until or (now == until and reading[AT_DEADLINE] == "expired")
 
 
+@replaceable
 def append(
     reading: Reading, box: Box, sent_at: int | None, cargo: Record, well_formed: bool, gap: int
 ) -> Step[Box, int | Refusal]:
@@ -148,7 +150,9 @@ def append(
         return Step(box, Refusal(MAILBOX_TOMBSTONED_RECIPIENT_CODE), TOMBSTONE_REFUSES, (REFUSAL_CLEAN,))
     if not well_formed:
         return Step(box, Refusal(MAILBOX_INVALID_PEER_META_CODE), META_REFUSED, (REFUSAL_CLEAN,))
-    seq = box.high + 1 + (gap if gap and box.high and reading[NUMBERING] == "rising" else 0)
+    seq = box.high + 1
+    if gap and box.high and reading[NUMBERING] == "rising":
+        seq += gap
     if not box.high:
         why = SEQ_STARTS
     elif box.messages:
@@ -159,10 +163,13 @@ def append(
     return Step(box._replace(messages=messages, high=seq), seq, why)
 
 
+@replaceable
 def claim(reading: Reading, box: Box, owner: str, ttl: int, now: int) -> Step[Box, Batch | None]:
     if not box.messages:
         return Step(box, None, CLAIM_EMPTY)
-    until, why, held = now + ttl, CLAIM_WHOLE, box.lease
+    held = box.lease
+    until = now + ttl
+    why = CLAIM_WHOLE
     if held and held.owner == owner:
         why = LEASE_RENEWS
         if until < held.until and reading[EARLIER_RENEWAL] == "keeps-later":
@@ -171,10 +178,15 @@ def claim(reading: Reading, box: Box, owner: str, ttl: int, now: int) -> Step[Bo
         if not expired(reading, held.until, now):
             return Step(box, None, LEASE_EXCLUSIVE)
         why = LEASE_EXPIRES
-    leased = box._replace(lease=Lease(owner, until, box.messages[-1].seq))
+    max_seq = box.messages[-1].seq
+    lease = (
+        held._replace(until=until, max_seq=max_seq) if held and held.owner == owner else Lease(owner, until, max_seq)
+    )
+    leased = box._replace(lease=lease)
     return Step(leased, box.messages, why, (CLAIM_WHOLE, CLAIM_IN_ORDER, CLAIM_MAX_SEQ, VERBATIM, ABSENT))
 
 
+@replaceable
 def ack(reading: Reading, box: Box, owner: str, up_to: int, lapsed: bool) -> Step[Box, bool]:
     held = box.lease
     if not held or held.owner != owner or (lapsed and reading[LATE_ACK] == "refused"):
@@ -189,12 +201,14 @@ def ack(reading: Reading, box: Box, owner: str, up_to: int, lapsed: bool) -> Ste
     return Step(box._replace(messages=rest, lease=None if ends else held), acked, ACK_DELETES, (ACK_REPORTS,))
 
 
+@replaceable
 def release(box: Box, owner: str) -> Step[Box, None]:
     if not box.lease or box.lease.owner != owner:
         return Step(box, None, RELEASE_FENCED)
     return Step(box._replace(lease=None), None, RELEASE_FREES)
 
 
+@replaceable
 def peek(reading: Reading, box: Box, lapsed: bool) -> Step[Box, int]:
     if not box.lease or lapsed or reading[PEEK] == "everything":
         return Step(box, len(box.messages), PEEK_COUNTS)
@@ -202,10 +216,12 @@ def peek(reading: Reading, box: Box, lapsed: bool) -> Step[Box, int]:
     return Step(box, len([message for message in box.messages if message.seq > box.lease.max_seq]), PEEK_COUNTS)
 
 
+@replaceable
 def drop(reading: Reading, box: Box) -> Step[Box, None]:
     return Step(Box(tombstoned=box.tombstoned and reading[TOMBSTONE_DROP] == "stays"), None, DROP_ENDS)
 
 
+@replaceable
 def reap(reading: Reading, box: Box, now: int, max_age: int | None) -> Step[Box, bool]:
     if not box.messages:
         return Step(box, False, REAP_COUNTS)
@@ -221,10 +237,12 @@ def reap(reading: Reading, box: Box, now: int, max_age: int | None) -> Step[Box,
     return Step(box._replace(messages=(), lease=lease), True, REAP_BY_AGE)
 
 
+@replaceable
 def tombstone(box: Box) -> Step[Box, None]:
     return Step(box._replace(tombstoned=True), None, TOMBSTONE_ENQUEUE)
 
 
+@replaceable
 def reopen(reading: Reading, box: Box) -> Box:
     return box._replace(
         lease=box.lease if box.lease and reading[AFTER_REOPEN] == "kept" else None,
@@ -232,143 +250,20 @@ def reopen(reading: Reading, box: Box) -> Box:
     )
 
 
+@replaceable
 def sweep(reading: Reading, box: Box, lapsed: bool) -> Box:
     """A silent step: a store may discard a lease that has run out, before any rival asks."""
     return box._replace(lease=None) if box.lease and lapsed and reading[OUTLIVED] == "may-be-swept" else box
 
 
+# What a store declares about itself.
+
+
+@replaceable
 def declares_properly(cross_process_safe: Value) -> bool:
     return cross_process_safe in (TRUE, FALSE, UNDEFINED)
 
 
+@replaceable
 def mounts(cross_process_safe: Value) -> bool:
     return cross_process_safe is TRUE
-
-
-# The whole store.
-
-
-class Append(NamedTuple):
-    address: Address
-    sent_at: int | None
-    cargo: Record
-    well_formed: bool = True
-    gap: int = 0
-
-
-class Claim(NamedTuple):
-    address: Address
-    owner: str
-    ttl: int
-    now: int
-
-
-class Ack(NamedTuple):
-    address: Address
-    owner: str
-    up_to: int
-    lapsed: bool = False
-
-
-class Release(NamedTuple):
-    address: Address
-    owner: str
-    lapsed: bool = False
-
-
-class Peek(NamedTuple):
-    address: Address
-    lapsed: bool = False
-
-
-class Drop(NamedTuple):
-    address: Address
-
-
-class Tombstone(NamedTuple):
-    address: Address
-
-
-class Reap(NamedTuple):
-    scope: str
-    now: int
-    max_age: int | None
-
-
-class Reopen(NamedTuple):
-    pass
-
-
-BoxCommand: TypeAlias = Append | Claim | Ack | Release | Peek | Drop | Tombstone
-Command: TypeAlias = BoxCommand | Reap | Reopen
-Answer: TypeAlias = int | bool | Batch | Refusal | None
-
-
-def step_box(reading: Reading, box: Box, command: BoxCommand) -> Step[Box, Answer]:
-    match command:
-        case Append():
-            return append(reading, box, command.sent_at, command.cargo, command.well_formed, command.gap)
-        case Claim():
-            return claim(reading, box, command.owner, command.ttl, command.now)
-        case Ack():
-            return ack(reading, box, command.owner, command.up_to, command.lapsed)
-        case Release():
-            return release(box, command.owner)
-        case Peek():
-            return peek(reading, box, command.lapsed)
-        case Drop():
-            return drop(reading, box)
-        case Tombstone():
-            return tombstone(box)
-
-
-def step(reading: Reading, store: Store, command: Command) -> Step[Store, Answer]:
-    if isinstance(command, Reopen):
-        return Step(Frozen({address: reopen(reading, box) for address, box in store.items()}), None, REOPEN_KEEPS)
-    if isinstance(command, Reap):
-        swept = {
-            a: reap(reading, box, command.now, command.max_age) for a, box in store.items() if a[0] == command.scope
-        }
-        # Not `store | {...}`, which CrossHair evaluates with its sides swapped.
-        after = Frozen({a: swept[a].state if a in swept else box for a, box in store.items()})
-        reasons = tuple(dict.fromkeys(each.clause for each in swept.values()))
-        return Step(after, sum(each.outcome for each in swept.values()), REAP_COUNTS, reasons)
-    before = store.get(command.address, NO_BOX)
-    box, answer, why, also = step_box(reading, before, command)
-    return Step(store if box is before else store.put(command.address, box), answer, why, also)
-
-
-def idle_leases(reading: Reading, box: Box, command: Command, after: Box) -> list[Lease | None]:
-    """What else may become of a lease that has lapsed or covers nothing, in a call that leaves the mail alone."""
-    held = box.lease
-    if not held or len(after.messages) != len(box.messages):
-        return []
-    match command:
-        case Claim(_, owner, ttl, now) if not box.messages:
-            renewals = [held._replace(until=until) for until in (now + ttl, max(now + ttl, held.until))]
-            return [None, *renewals] if owner == held.owner else [None]
-        case Ack(_, held.owner, _, lapsed):
-            covers_nothing = not box.messages or box.messages[0].seq > held.max_seq
-            if covers_nothing or (lapsed and reading[LATE_ACK] == "refused"):
-                return [None if after.lease else held]
-        case Release(_, held.owner, True) if reading[LATE_ACK] == "refused":
-            return [held]  # the fence before a late ack may stand before a release too
-        case Reap() if not box.messages and reading[AFTER_REAP] == "ends":
-            return [None]
-    return []
-
-
-def successors(reading: Reading, store: Store, command: Command) -> list[Step[Store, Answer]]:
-    """All that a call may do, the plainest first."""
-    steps = [step(reading, store, command)]
-    if isinstance(command, Reap):
-        addresses = [address for address in store if address[0] == command.scope]
-    else:
-        addresses = [command.address] if isinstance(command, Claim | Ack | Release) else []
-    for address in addresses:
-        after = steps[0].state.get(address, NO_BOX)
-        leases = idle_leases(reading, store.get(address, NO_BOX), command, after)
-        if leases and reading[IDLE_LEASE] == "may-change" and len(steps) < 64:  # each idle box doubles them
-            boxes = [after._replace(lease=lease) for lease in leases]
-            steps += [each._replace(state=each.state.put(address, box)) for each in steps for box in boxes]
-    return steps

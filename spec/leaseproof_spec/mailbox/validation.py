@@ -10,20 +10,22 @@ from leaseproof_spec.mailbox.records import (
     MAILBOX_PEER_NOTICE_STATES,
     MAILBOX_PEER_RECORD_KINDS,
 )
-from leaseproof_spec.mailbox.spec import point
+from leaseproof_spec.mailbox.spec import terms
 
 # "varies" lets a store tell the cases of one row apart, refusing NaN, say, and admitting 1.5.
-UNKNOWN_KEY = point(
+UNKNOWN_KEY = terms.reading(
     "notice-unknown-key",
     "An unknown key inside notice",
     "refused | admitted! | varies!",
     caution="An unknown key inside notice is admitted, though the contract refuses unknown keys so that typos show.",
 )
-EMPTY_STRING = point("notice-empty-string", "An empty string inside notice", "refused | admitted | varies")
-ODD_NUMBER = point(
+EMPTY_STRING = terms.reading("notice-empty-string", "An empty string inside notice", "refused | admitted | varies")
+ODD_NUMBER = terms.reading(
     "notice-odd-number", "A negative, fractional or non-finite number inside notice", "refused | admitted | varies"
 )
-REF_SEQ_ZERO = point("notice-ref-seq-zero", "A notice with refSeq 0, which no message has", "admitted | refused")
+REF_SEQ_ZERO = terms.reading(
+    "notice-ref-seq-zero", "A notice with refSeq 0, which no message has", "admitted | refused"
+)
 
 META_TEXTS = ("fromSession", "fromRoot", "senderKey", "fromScope", "gateReceiptId")
 NOTICE_TEXTS = ("recipient", "dropReason", "detail", "target")
@@ -71,4 +73,6 @@ def well_formed(reading: Reading, meta: Value) -> tuple[bool, ...]:
         return (False,)
     notice = meta.get("notice")
     answers = {reading[doubt] for doubt in _doubts(notice)} if isinstance(notice, Record) else set()
-    return (False,) if "refused" in answers else (False, True) if "varies" in answers else (True,)
+    if "refused" in answers:
+        return (False,)
+    return (False, True) if "varies" in answers else (True,)

@@ -1,11 +1,7 @@
 """Design review: the words in which designs and variants are written. `docs/variants.md` describes them."""
 
 from leaseproof_spec.core.calls import Raised
-from leaseproof_spec.core.contract import UndefinedUseError as Undefined
-from leaseproof_spec.core.shapes import clock, integers, names, one_of
-from leaseproof_spec.core.terms import Step
-from leaseproof_spec.review.additions import argument, clause, extends, operation, returns, variable, waives
-from leaseproof_spec.review.language import (
+from leaseproof_spec.core.language import (
     Assumption,
     Bound,
     Event,
@@ -22,6 +18,11 @@ from leaseproof_spec.review.language import (
     strongly_fair,
     weakly_fair,
 )
+from leaseproof_spec.core.shapes import clock, integers, names, one_of
+from leaseproof_spec.core.table import backend_clock, free
+from leaseproof_spec.core.terms import Step
+from leaseproof_spec.core.terms import UndefinedUseError as Undefined
+from leaseproof_spec.review.additions import argument, clause, extends, operation, returns, variable, waives
 
 __all__ = [
     "Assumption",
@@ -36,10 +37,12 @@ __all__ = [
     "action",
     "always",
     "argument",
+    "backend_clock",
     "clause",
     "clock",
     "eventually",
     "extends",
+    "free",
     "integers",
     "leads_to",
     "names",

@@ -9,22 +9,21 @@ import runpy
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import TypeVar
 
-from leaseproof_spec.core.model import AnyContract
+from leaseproof_spec.core.contract import AnyContract
+from leaseproof_spec.core.language import Replacement, Rule
+from leaseproof_spec.core.replacing import REPLACEABLE, Changes, in_force
 from leaseproof_spec.core.signatures import signature_of
-from leaseproof_spec.core.terms import Clause
+from leaseproof_spec.core.terms import Clause, DesignError
 from leaseproof_spec.review import additions
-from leaseproof_spec.review.additions import Arguments, Extension, NewOperation, Result, extended
-from leaseproof_spec.review.amending import Current, amended
-from leaseproof_spec.review.language import DesignError, Replacement, Rule
-from leaseproof_spec.review.rewiring import Rewiring
+from leaseproof_spec.review.additions import AddedArguments, AddedOperation, AddedResult
+from leaseproof_spec.review.amending import amended
 
 T = TypeVar("T")
-_CHANGES: tuple[type, ...] = (Replacement, NewOperation, Arguments, Result)
+_CHANGES: tuple[type, ...] = (Replacement, AddedOperation, AddedArguments, AddedResult)
 
 SHIPPED = {path.stem.replace("_", "-"): path for path in sorted(Path(__file__).parents[1].glob("variants/[a-z]*.py"))}
 
@@ -64,16 +63,17 @@ class Variants:
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.names = tuple(dict.fromkeys(names))
-        self._written = {name: _run(name) for name in self.names}
         self._called: set[Replacement] = set()
-        self.current = Current()
-        self._added = {name for each in self._all(Arguments) for name in each.shapes}
-        fields: dict[type, tuple[tuple[str, object], ...]] = {}
-        for record, added in self._all(Extension):
-            fields[record] = (*fields.get(record, ()), *added)
-        stand_ins = [(each.target, self._stand_in(each)) for each in self._all(Replacement)]
-        self._rewiring = Rewiring(stand_ins, {record: extended(record, added) for record, added in fields.items()})
+        self.call_count = 0
+        """How many times any replacement has run."""
         self._applied: dict[AnyContract, AnyContract] = {}
+        functions: dict[object, Callable[..., object]] = {}
+        self.changes = Changes(functions, {})
+        self._written = {name: self.changes.run(_run, name) for name in self.names}
+        for each in self._all(Replacement):
+            if not isinstance(each.target, Rule):
+                original = functions.get(each.target, REPLACEABLE[each.target])
+                functions[each.target] = self._stand_in(each, original)
 
     def _all(self, kind: type[T]) -> list[T]:
         return all_of(kind, self._written.values())
@@ -86,44 +86,46 @@ class Variants:
         """Its names, as they work from any folder."""
         return tuple(str(Path(name).resolve()) if _is_a_file(name) else name for name in self.names)
 
-    def _stand_in(self, replacement: Replacement) -> Callable[..., object]:
-        own = () if isinstance(replacement.target, Rule) else signature_of(replacement.target).parameters
-        taken = signature_of(replacement.function).parameters
-        added = [name for name in taken if name in self._added and name not in own]
+    def _stand_in(self, replacement: Replacement, original: Callable[..., object]) -> Callable[..., object]:
+        """It passes the replacement its original first, and last any added arguments that it names."""
+        added_names = {name for each in self._all(AddedArguments) for name in each.shapes}
+        wanted = added_names - signature_of(original).parameters.keys()
+        added = [name for name in signature_of(replacement.function).parameters if name in wanted]
 
+        @wraps(original)
         def stand_in(*args: object, **keywords: object) -> object:
             self.note_called(replacement)
-            keywords |= {name: self.current.values.get(name) for name in added}
-            return self._rewiring.copy(replacement.function)(*args, **keywords)
+            for name in added:
+                keywords[name] = in_force().arguments.get(name)
+            return replacement.function(original, *args, **keywords)
 
         return stand_in
 
     def note_called(self, replacement: Replacement) -> None:
         self._called.add(replacement)
+        self.call_count += 1
 
     def applied_to(self, contract: AnyContract) -> AnyContract:
         if contract not in self._applied:
             added = [each for namespace in self.namespaces() for each in namespace.values()]
-            self._applied[contract] = replace(
-                amended(self._rewiring.copy(contract), added, self.current), variants=self
-            )
+            changed = self._applied[contract] = amended(contract, added, self.changes)
+            changed.variants = self
         return self._applied[contract]
 
     def namespaces(self) -> list[Mapping[str, object]]:
-        return [self._rewiring.copy(namespace) for namespace in self._written.values()]
+        return list(self._written.values())
 
-    def wrappers(self) -> list[tuple[Replacement, Callable[..., object]]]:
-        """The replacements of actions, each with its function as rewired."""
-        found = [each for each in self._all(Replacement) if isinstance(each.target, Rule)]
-        return [(each, self._rewiring.copy(each.function)) for each in found]
+    def wrappers(self) -> list[Replacement]:
+        """The replacements of actions."""
+        return [each for each in self._all(Replacement) if isinstance(each.target, Rule)]
 
     def rules(self) -> list[tuple[str, Rule]]:
         return [(name, rule) for name, namespace in self._written.items() for rule in all_of(Rule, [namespace])]
 
     def require_contracts(self, known: Collection[str]) -> None:
         """A misspelt name would otherwise add to nothing."""
-        names = [each.op for each in self._all(Arguments)] + [each.op for each in self._all(Result)]
-        names += [each.contract for each in self._all(NewOperation)] + [each.name for each in self._all(Clause)]
+        names = [each.op for each in self._all(AddedArguments)] + [each.op for each in self._all(AddedResult)]
+        names += [each.contract for each in self._all(AddedOperation)] + [each.name for each in self._all(Clause)]
         for name in names:
             require_known(name.partition(".")[0], known, "contract")
 

@@ -1,12 +1,12 @@
 """An ack names the records that it deletes, so a hold pins nothing behind it."""
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.drain import spec
 from leaseproof_spec.drain.spec import Scene
 from leaseproof_spec.holds import spec as holds
 from leaseproof_spec.mailbox import spec as mailbox
 from leaseproof_spec.mailbox.spec import Batch
 from leaseproof_spec.review import replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(spec.acknowledge)

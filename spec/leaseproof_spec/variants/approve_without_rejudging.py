@@ -1,9 +1,9 @@
 """An approval delivers without asking the judge again."""
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.holds import spec
 from leaseproof_spec.holds.spec import Move, Queue, Script
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(spec.settle)

@@ -1,9 +1,9 @@
 """A claim takes the box from a live holder."""
 
+from leaseproof_spec.authoring import Reading, Step
 from leaseproof_spec.mailbox import spec
 from leaseproof_spec.mailbox.spec import Batch, Box
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading, Step
 
 
 @replaces(spec.claim)

@@ -1,9 +1,9 @@
 """Drop empties a box and keeps its numbering."""
 
+from leaseproof_spec.authoring import Reading, Step
 from leaseproof_spec.mailbox import spec
 from leaseproof_spec.mailbox.spec import Box
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading, Step
 
 
 @replaces(spec.drop)

@@ -1,10 +1,10 @@
 """Claiming an empty box gives an empty batch, so null means leased elsewhere."""
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.drain import spec
 from leaseproof_spec.drain.spec import Scene
 from leaseproof_spec.mailbox.spec import Batch
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(spec.claim)

@@ -1,9 +1,9 @@
 """An entry that has been decided stays in the queue."""
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.holds import spec
 from leaseproof_spec.holds.spec import Entry, Move, Queue
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(spec.leave)

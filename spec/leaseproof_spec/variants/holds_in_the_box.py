@@ -6,13 +6,13 @@ The design keeps them in each process. Here those are views of the box, which ev
 from collections.abc import Mapping
 from typing import Any
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.drain import design
 from leaseproof_spec.drain.design import Fates, Process
 from leaseproof_spec.holds import spec as holds
 from leaseproof_spec.holds.spec import Move, Queue
 from leaseproof_spec.mailbox.spec import Box
 from leaseproof_spec.review import Moves, Original, Setup, action, replaces
-from leaseproof_spec.terms import Reading
 
 Processes = tuple[Process, ...]
 

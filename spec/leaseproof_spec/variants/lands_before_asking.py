@@ -1,9 +1,9 @@
 """The store makes its first change while the judge is being asked."""
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.landing import spec
 from leaseproof_spec.landing.spec import Batch, Change, Move, Store
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(spec.attempt)

@@ -1,9 +1,9 @@
 """A late settlement overwrites a terminal one."""
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.clearance import spec
 from leaseproof_spec.clearance.spec import Account, Event, Move
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(spec.settle)

@@ -1,9 +1,9 @@
 """A failure is terminal only if the row's mark is still as the caller read it."""
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.clearance import procedure, spec
 from leaseproof_spec.clearance.procedure import CLEARED, Caller, Move, Site
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(procedure.advance)

@@ -1,9 +1,9 @@
 """The tombstone and its mark are one commit."""
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.clearance import procedure
 from leaseproof_spec.clearance.procedure import Caller, Move, Site
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(procedure.advance)

@@ -1,10 +1,9 @@
 """A full queue takes more entries."""
 
+from leaseproof_spec.authoring import Reading, Record
 from leaseproof_spec.holds import spec
 from leaseproof_spec.holds.spec import Move, Queue
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
-from leaseproof_spec.values import Record
 
 
 @replaces(spec.hold)

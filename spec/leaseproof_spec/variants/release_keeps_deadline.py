@@ -1,9 +1,9 @@
 """An entry that is released, and waits for a run, can still expire."""
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.holds import spec
 from leaseproof_spec.holds.spec import Entry, Move, Queue, Script
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(spec.release)

@@ -1,9 +1,9 @@
 """The store asks once, and settles collisions afterwards."""
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.landing import spec
 from leaseproof_spec.landing.spec import Landing
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(spec.missing)

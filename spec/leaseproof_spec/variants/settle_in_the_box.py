@@ -1,22 +1,22 @@
 """A hold is settled only while nobody has the lease, and its record is deleted in the same step."""
 
+from leaseproof_spec.authoring import Command, Reading
 from leaseproof_spec.drain import spec
 from leaseproof_spec.drain.spec import Scene
 from leaseproof_spec.holds import spec as holds
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(spec.review)
 def review(
-    original: Original[tuple[Scene, holds.Outcome]], reading: Reading, scene: Scene, command: holds.Command, now: int
+    original: Original[tuple[Scene, holds.Outcome]], reading: Reading, scene: Scene, command: Command, now: int
 ) -> tuple[Scene, holds.Outcome]:
-    if not isinstance(command, holds.Settle | holds.Tick | holds.Shutdown):
+    if command.op not in ("settle", "tick", "shutdown"):
         return original(reading, scene, command, now)
     if scene.box.lease:
         return scene, holds.Outcome()
     parked = frozenset(message.seq for message in scene.box.messages)
-    scene, retired = original(reading, scene, holds.Reconcile(parked), now)
+    scene, retired = original(reading, scene, Command("reconcile", (parked,)), now)
     scene, outcome = original(reading, scene, command, now)
     left = tuple(message for message in scene.box.messages if message.seq not in dict(scene.queue.decisions))
     return scene._replace(box=scene.box._replace(messages=left)), outcome._replace(

@@ -1,10 +1,10 @@
 """Recording the note again and settling its row are one commit, which needs the row to be pending still."""
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.clearance import procedure, spec
 from leaseproof_spec.clearance.procedure import CLEARED, Caller, Move, Site
 from leaseproof_spec.clearance.records import CONFLICT_CODE
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(procedure.advance)

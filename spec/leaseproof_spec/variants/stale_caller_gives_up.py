@@ -3,12 +3,12 @@
 A real ledger would compare versions. All that matters of a version is whether it is stale, so only that is kept.
 """
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.clearance import design, procedure
 from leaseproof_spec.clearance.design import Process
 from leaseproof_spec.clearance.procedure import Caller, Move, Site
 from leaseproof_spec.clearance.records import CONFLICT_CODE
 from leaseproof_spec.review import Moves, Original, replaces
-from leaseproof_spec.terms import Reading
 
 STALE = Caller("request", next="give-up")
 

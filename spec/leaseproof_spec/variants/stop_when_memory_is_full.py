@@ -1,10 +1,10 @@
 """A pass stops at the first new record whose decision the queue might have no room for."""
 
+from leaseproof_spec.authoring import Reading
 from leaseproof_spec.drain import spec
 from leaseproof_spec.drain.spec import Answers, Scene, Sifted
 from leaseproof_spec.mailbox.spec import Batch
 from leaseproof_spec.review import Original, replaces
-from leaseproof_spec.terms import Reading
 
 
 @replaces(spec.sift)

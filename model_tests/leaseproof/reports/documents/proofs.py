@@ -7,7 +7,7 @@ from leaseproof.reports.documents.common import make_document
 from leaseproof.reports.documents.exploration import counterexample_section, status_table
 from leaseproof.reports.lines import plural
 from leaseproof.reports.proofs import Proof, Proofs
-from leaseproof_spec.review.induction import Obligation
+from leaseproof_spec.core.induction import Obligation
 
 
 def proofs_document(report: Proofs) -> Document:

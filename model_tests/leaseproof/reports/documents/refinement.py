@@ -36,7 +36,7 @@ def _bounds(report: Compatibility) -> Iterator[Paragraph]:
     for search in report.searches:
         yield Paragraph(
             f"{search.contract.contract.name}: every trace of up to {plural(search.most_calls, 'call')}"
-            f" (--bound calls=N), from a choice of {len(search.alphabet.calls)}"
+            f" (--bound calls=N), from a choice of {len(search.alphabet)}"
         )
     for name, value in report.bounds.items():
         yield Paragraph(f"--bound {name}={value}")

@@ -5,8 +5,8 @@ from typing import Any
 
 from leaseproof_fuzz.failure import Failure
 from leaseproof_spec.core.model import LONG_TRACE
+from leaseproof_spec.core.showing import changes
 from leaseproof_spec.core.values import Record, show
-from leaseproof_spec.review.changes import changes
 
 _MOST_CHANGES = 8
 _MOST_CHARACTERS = 300

@@ -1,4 +1,4 @@
-"""A design is a module of variables, actions and properties around a spec's `step`.
+"""A design is a module of variables, actions and properties around a contract's table of operations.
 
 A rule names the variables that it needs as its parameters. All others stay unchanged, and cannot affect it, so the
 explorer calls a rule only once for each combination of the values that it names.
@@ -14,30 +14,34 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from leaseproof_spec.core.replacing import REPLACEABLE
 from leaseproof_spec.core.signatures import signature_of
-from leaseproof_spec.core.terms import Reading
-from leaseproof_spec.review.rewiring import is_spec
+from leaseproof_spec.core.terms import DesignError, Reading, Step
 
 T = TypeVar("T")
 Original: TypeAlias = Callable[..., T]
 """The function that a replacement stands in for."""
 
 
-class DesignError(ValueError):
-    """A variant or an option is wrong. That says nothing about the design."""
-
-
 class Event(NamedTuple):
+    """One step of a design, as properties and reports see it."""
+
     actor: str
     action: str
     args: tuple[Any, ...] = ()
     result: Any = None
     effects: tuple[tuple[Any, ...], ...] = ()
     """Each is a name and its arguments, such as `("receipt", 1, "held")`."""
+    added: tuple[tuple[str, Any], ...] = ()
+    """The arguments that a variant has added to the call, each with its name."""
 
 
 Moves: TypeAlias = Iterator[tuple[Event, Mapping[str, Any]]]
 """What an action yields: each thing that can happen, with the new values of the variables that it changes."""
+
+
+Calls: TypeAlias = Callable[[Any], Iterator[tuple[Event, Step[Any, Any]]]]
+"""From a part of the state to each call of one operation that can be made there."""
 
 
 class Each(NamedTuple):
@@ -83,7 +87,7 @@ class Setup:
 
 def place_of(function: Callable[..., object]) -> str:
     """For a message about a user's function."""
-    code = getattr(function, "__code__", None)
+    code = getattr(inspect.unwrap(function), "__code__", None)
     return f"{os.path.relpath(code.co_filename)}:{code.co_firstlineno}" if code else str(getattr(function, "place", ""))
 
 
@@ -98,6 +102,10 @@ class Rule:
     statement: str = ""
     by: Callable[[Event], bool] = field(default=lambda event: True)
     whenever: Rule | None = None
+    calls: str | None = None
+    """The operation that an action calls."""
+    continues: str | None = None
+    """The operation of which an action is a later step."""
 
     @property
     def name(self) -> str:
@@ -146,6 +154,24 @@ class Replacement(NamedTuple):
 
 def action(function: Callable[..., Moves]) -> Rule:
     return Rule("action", function)
+
+
+def calling(op: str) -> Callable[[Callable[..., Moves]], Rule]:
+    """An action that calls an operation. It is tried with each value of the arguments that a variant adds to that."""
+    return lambda function: Rule("action", function, calls=op)
+
+
+def continuing(op: str) -> Callable[[Callable[..., Moves]], Rule]:
+    """An action that takes a later step of a call which is under way. It has that call's added arguments."""
+    return lambda function: Rule("action", function, continues=op)
+
+
+def added_operation(function: Callable[..., Moves]) -> Rule:
+    """The action for each operation that a variant adds.
+
+    It takes that operation's `Calls` first, and then its variables.
+    """
+    return Rule("added-operation", function)
 
 
 def outline(function: Callable[..., str]) -> Rule:
@@ -200,6 +226,9 @@ def strongly_fair(statement: str) -> Callable[[Callable[..., object]], Rule]:
 def replaces(target: Callable[..., Any] | Rule) -> Callable[[Callable[..., Any]], Replacement]:
     """Stands in for a function of a spec, or an action of a design. It gets the original first."""
     is_action = isinstance(target, Rule) and target.kind == "action"
-    if not (is_action or (inspect.isfunction(target) and is_spec(target.__globals__))):
-        raise DesignError("@replaces takes a function of a spec or an action of a design, as in @replaces(spec.step)")
+    if not (is_action or (callable(target) and target in REPLACEABLE)):
+        raise DesignError(
+            "@replaces takes an operation, a function that is marked @replaceable, or an action of a design,"
+            " as in @replaces(spec.claim)"
+        )
     return lambda function: Replacement(target, function)

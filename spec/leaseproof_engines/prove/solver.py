@@ -1,4 +1,4 @@
-"""CrossHair, run on one shape of a machine's step. This leans on its internals, so its version is pinned."""
+"""CrossHair, run on one skeleton of a machine's step. This leans on its internals, so its version is pinned."""
 
 from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
@@ -10,8 +10,9 @@ from crosshair.libimpl.builtinslib import SymbolicBool, SymbolicBoundedInt, Symb
 from crosshair.options import AnalysisOptionSet
 from crosshair.statespace import context_statespace
 
-from leaseproof_spec.review.changes import show
-from leaseproof_spec.review.induction import Case, Claimed, Draw, Kind, Machine, Obligation, Shape
+from leaseproof_engines.prove.system import Goal, Skeleton, System, Trial
+from leaseproof_spec.core.induction import Sort, Transition, Unknowns
+from leaseproof_spec.core.showing import show_state
 
 # By default CrossHair searches each callee for a contract to trust in place of its body. A proof must run the body.
 EnforcedConditions.wants_codeobj = lambda self, codeobj: False  # type: ignore[method-assign]
@@ -19,7 +20,7 @@ EnforcedConditions.wants_codeobj = lambda self, codeobj: False  # type: ignore[m
 
 class Solved(NamedTuple):
     paths: int
-    counterexample: Case | None = None
+    counterexample: Transition | None = None
     doubt: str | None = None
     """With neither of these, the obligations are confirmed over all paths."""
 
@@ -62,55 +63,57 @@ def _plain(value: Any, model: Any, known: dict[int, Any]) -> Any:
 
 
 class _Search:
-    def __init__(self, machine: Machine, obligations: Sequence[Obligation | Claimed], shape: Shape) -> None:
-        self.machine, self.obligations, self.shape = machine, obligations, shape
-        self.samples: list[tuple[tuple[Any, ...], Case | None]] = []
+    def __init__(self, system: System, goals: Sequence[Goal], skeleton: Skeleton) -> None:
+        self.system = system
+        self.goals = goals
+        self.skeleton = skeleton
+        self.samples: list[tuple[tuple[Any, ...], Transition | None]] = []
         """For each path, plain values that take it, and where CrossHair thinks that they lead."""
         self.unknowns: list[Any] = []
-        self.drawn: tuple[Any, Any] = (None, None)
+        self.trial = Trial(None, None, 0, ())
 
-    def unknown(self, kind: Kind) -> Any:
+    def unknown(self, sort: Sort) -> Any:
         name = f"x{len(self.unknowns)}"
-        if isinstance(kind, tuple):
-            self.unknowns.append(_Word(kind, SymbolicBoundedInt(name, int, 0, len(kind) - 1)))
+        if isinstance(sort, tuple):
+            self.unknowns.append(_Word(sort, SymbolicBoundedInt(name, int, 0, len(sort) - 1)))
         else:
-            self.unknowns.append(SymbolicBool(name) if kind is bool else SymbolicInt(name))
+            self.unknowns.append(SymbolicBool(name) if sort is bool else SymbolicInt(name))
         return self.unknowns[-1]
 
-    def draws_a_legal_case(self) -> bool:
+    def draws_a_legal_trial(self) -> bool:
         with NoTracing():
             self.unknowns = []
-            self.drawn = self.machine.arbitrary(Draw(self.shape.choices, self.unknown))
+            self.trial = self.system.arbitrary(Unknowns(self.skeleton.choices, self.unknown))
         try:
-            return self.machine.is_legal(*self.drawn)
-        except Exception:  # CrossHair would take it for a no, and leave the case out of the proof
+            return self.system.is_legal(self.trial)
+        except Exception:  # CrossHair would take it for a no, and leave the trial out of the proof
             self._sample(None)
             return False
 
     def step_is_good(self) -> bool:
         try:
-            case = self.machine.take(*self.drawn)
-            is_good = bool(all(each.is_met(case) for each in self.obligations))
+            transition = self.system.take(self.trial)
+            is_good = transition is None or bool(all(goal.is_met(transition) for goal in self.goals))
         except Exception:  # if it is real, the replay raises it again
-            case, is_good = None, False
-        self._sample(case)
+            transition, is_good = None, False
+        self._sample(transition)
         return is_good
 
-    def _sample(self, case: Case | None) -> None:
+    def _sample(self, transition: Transition | None) -> None:
         with NoTracing():
-            self.samples.append(_plain((tuple(self.unknowns), case), context_statespace().witness(), {}))
+            self.samples.append(_plain((tuple(self.unknowns), transition), context_statespace().witness(), {}))
 
-    def replay(self, values: Sequence[Any]) -> Case:
+    def replay(self, values: Sequence[Any]) -> Trial:
         rest = iter(values)
-        return self.machine.take(*self.machine.arbitrary(Draw(self.shape.choices, lambda _: next(rest))))
+        return self.system.arbitrary(Unknowns(self.skeleton.choices, lambda _: next(rest)))
 
 
-def solve(machine: Machine, obligations: Sequence[Obligation | Claimed], shape: Shape, seconds: float) -> Solved:
-    search = _Search(machine, obligations, shape)
+def solve(system: System, goals: Sequence[Goal], skeleton: Skeleton, seconds: float) -> Solved:
+    search = _Search(system, goals, skeleton)
 
     def induction() -> _Search:
         """
-        pre: search.draws_a_legal_case()
+        pre: search.draws_a_legal_trial()
         post: _.step_is_good()
         """
         return search
@@ -120,13 +123,13 @@ def solve(machine: Machine, obligations: Sequence[Obligation | Claimed], shape: 
     paths = len(search.samples)
     # CrossHair models Python, and can be wrong: in 0.0.117, `a | {comprehension}` swaps its sides.
     for values, predicted in search.samples:
-        case = search.replay(values)
-        if machine.is_legal(case.before, case.command) and not all(each.is_met(case) for each in obligations):
-            return Solved(paths, case)
-        if case != predicted:
-            return Solved(
-                paths, doubt=f"CrossHair and Python disagree about {show(case.command)} on {show(case.before)}"
-            )
+        trial = search.replay(values)
+        transition = system.take(trial)
+        if system.is_legal(trial) and transition and not all(goal.is_met(transition) for goal in goals):
+            return Solved(paths, transition)
+        if transition != predicted:
+            about = f"{show_state(trial.command)} on {show_state(trial.state)}"
+            return Solved(paths, doubt=f"CrossHair and Python disagree about {about}")
     if [message.state for message in messages] == [MessageType.CONFIRMED]:
         return Solved(paths)
     answer = " ".join(message.message for message in messages)

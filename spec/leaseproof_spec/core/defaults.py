@@ -1,0 +1,146 @@
+"""What a contract gets without asking, once all of its operations are declared."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from leaseproof_spec.core import checks
+from leaseproof_spec.core.aspects import After, Exports, Part, Premises, Splitting
+from leaseproof_spec.core.calls import LONGEST_TRACE_MS, WAIT, Call, Invocation
+from leaseproof_spec.core.contract import AnyContract
+from leaseproof_spec.core.faults import OWN_STEPS, REOPEN
+from leaseproof_spec.core.real_time import Moment
+from leaseproof_spec.core.shapes import whole
+from leaseproof_spec.core.table import WHOLE_STATE, Binding, Key, Operation, Situation, camel_case, nothing
+from leaseproof_spec.core.terms import DesignError, Step
+
+_FLAGS = ("durable", "crossProcessSafe", "threadSafe", "powerSafe")
+
+
+def complete(contract: AnyContract) -> None:
+    if contract.is_complete:
+        return
+    if not (contract.operations or contract.design):
+        raise DesignError(f"{contract.place}: {contract.name} has no operation. Add one with @CONTRACT.operation(...)")
+    if contract.operations and contract.exports == Exports():
+        _add_storage(contract)
+    if not contract.clock and any(each.clocks for each in _entries(contract)):
+        _add_real_time(contract)
+    for table in (contract.operations, contract.silent_steps):
+        table.update({name: with_clock(contract, each) for name, each in table.items()})
+    if contract.has_independent_parts and not contract.concurrency.splitting:
+        contract.concurrency = contract.concurrency._replace(splitting=Splitting(partial(_by_key, contract)))
+    contract.is_complete = True
+
+
+def require_free_name(operation: Operation) -> None:
+    if operation.name in (*OWN_STEPS, WAIT):
+        raise checks.mistake_in(operation.step, "that name is leaseproof's own. Choose another")
+
+
+def _entries(contract: AnyContract) -> list[Operation]:
+    return [*contract.operations.values(), *contract.silent_steps.values()]
+
+
+def _add_storage(contract: AnyContract) -> None:
+    """A factory, the usual declarations, a `reopen` that keeps the state, and the clauses about faults."""
+    for operation in contract.operations.values():
+        require_free_name(operation)
+    title = camel_case(f"-{contract.name}")
+    contract.exports = Exports(f"create{title}", _FLAGS, destroy=f"destroy{title}")
+    keeps = contract.terms.clause("reopen.keeps", "A durable store keeps its state when reopened.")
+    contract.terms.only_with("durable", keeps)
+    contract.terms.declare_sharing()
+    binding = Binding(REOPEN, "script", needs="durable", view=nothing)
+    contract.operations[REOPEN] = Operation(REOPEN, lambda state: Step(state, None, keeps), {}, {}, binding)
+
+
+# Real time.
+
+
+class Timed(NamedTuple):
+    """A state, with all that a trace knows of real time."""
+
+    state: Any
+    waited_ms: int = 0
+
+
+def _add_real_time(contract: AnyContract) -> None:
+    """The state gains a count of the time waited, and the table a `wait` that outlasts every short duration."""
+    keys = {
+        id(key): _within_timed(key) for key in (WHOLE_STATE, contract.key, *(each.key for each in _entries(contract)))
+    }
+    contract.binding = contract.binding.but(key=keys[id(contract.key)])
+    contract.whole_state = keys[id(WHOLE_STATE)]
+    for table in (contract.operations, contract.silent_steps):
+        for name, each in table.items():
+            table[name] = replace(each, binding=each.binding.but(key=keys[id(each.key)]))
+    contract.start = Timed(contract.start)
+
+    durations = [shape for each in _entries(contract) for shape in each.arguments.values() if shape.is_duration]
+    short = {min(int(str(value)) for value in shape.values) for shape in durations}
+    tolerance = max(each.free[name].clock_tolerance_ms or 0 for each in _entries(contract) for name in each.clocks)
+    ms = max(short, default=0) + int(tolerance) + 1
+    shape = whole(0, 60_000)._replace(draw=lambda draw: ms, values=(ms,), is_closed=True)
+
+    def wait(timed: Timed, ms: int) -> Step[Timed, None]:
+        return Step(timed._replace(waited_ms=timed.waited_ms + ms), None, contract.terms.returns)
+
+    def real_times(calls: Sequence[Call]) -> set[int]:
+        return {call.args[0] for call in calls if call.op == WAIT}
+
+    contract.operations[WAIT] = Operation(WAIT, wait, {"ms": shape}, {}, Binding(WAIT, "script", key=WHOLE_STATE))
+    contract.scope = contract.scope._replace(real_times=real_times)
+
+
+def _within_timed(key: Key) -> Key:
+    return Key(
+        key.parameters,
+        lambda timed, *args: key.get(timed.state, *args),
+        lambda timed, part, *args: timed._replace(state=key.put(timed.state, part, *args)),
+    )
+
+
+def _present(tolerance_ms: float, situation: Situation) -> list[Moment]:
+    """A history has the real times of each call. A trace knows only how long it has waited."""
+    if situation.call.span:
+        return [Moment(*situation.call.span, tolerance_ms, 0, object())]
+    waited = situation.state.waited_ms
+    return [Moment(waited, waited, tolerance_ms, LONGEST_TRACE_MS, object())]
+
+
+def with_clock(contract: AnyContract, operation: Operation) -> Operation:
+    """Gives each `backend_clock()` of an operation the contract's clock."""
+    free = dict(operation.free)
+    for name in operation.clocks:
+        if contract.clock:
+            free[name] = free[name]._replace(options=contract.clock.options)
+        elif isinstance(contract.start, Timed):
+            free[name] = free[name]._replace(options=partial(_present, free[name].clock_tolerance_ms or 0))
+        else:
+            raise checks.mistake_in(operation.step, f"{contract.name} has no clock for it. Take the time as clock()")
+    return replace(operation, free=free) if operation.clocks else operation
+
+
+# Histories.
+
+
+def _by_key(
+    contract: AnyContract, history: Sequence[Invocation], after: After[Any], premises: Premises
+) -> Iterator[Part[Any]]:
+    """Each key is judged alone, unless some call is about several, or a variant may have added one that is."""
+    by_key: dict[tuple[Any, ...], list[Invocation]] = defaultdict(list)
+    for op in history:
+        operation = contract.operations.get(op.call.op)
+        if operation and operation.key is contract.key:
+            by_key[contract.key.of(op.call)].append(op)
+        elif op.call.op not in (REOPEN, WAIT):
+            yield Part(history, after, contract.start)
+            return
+    common = [op for op in history if op.call.op in (REOPEN, WAIT)]
+    for own in by_key.values() or [[]]:
+        yield Part(sorted([*own, *common], key=lambda op: op.start), after, contract.start)
