@@ -20,7 +20,7 @@ from leaseproof_fuzz.generation import AnyWalk
 from leaseproof_fuzz.interference import SHARED_STORAGE, copies_interfere
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import TargetError
-from leaseproof_fuzz.workers import Job, Workers, close_kept_target, job_for, kept_open, run_batch
+from leaseproof_fuzz.workers import Job, Workers, close_kept_target, job_for, kept_open, load, run_batch
 from leaseproof_spec.core.calls import Call, Outcome
 
 T = TypeVar("T")
@@ -45,13 +45,13 @@ class _Suspect(NamedTuple):
 
 
 class _Screened(NamedTuple):
-    """What a worker made of one batch."""
+    """What came of one batch."""
 
     passed: int
     seconds: float
     suspects: Sequence[_Suspect] = ()
     """They are all of one item, at which the batch stopped."""
-    error: str = ""
+    trouble: str = ""
 
 
 @dataclass
@@ -66,6 +66,21 @@ class _Round:
     troubles: list[str] = field(default_factory=list)
     """What went wrong outside the contract's calls, such as a copy of the target that could not start."""
 
+    @property
+    def has_stopped(self) -> bool:
+        return bool(self.suspects or self.troubles)
+
+    def add(self, batch: _Screened) -> None:
+        """Batches are added in the order of their items."""
+        if not self.has_stopped:
+            self.passed += batch.passed
+        if self.suspects:
+            self.later_suspects += batch.suspects
+        else:
+            self.suspects += batch.suspects
+        if batch.trouble:
+            self.troubles.append(batch.trouble)
+
 
 def search(
     runner: Runner, source: Source[T], items: Sequence[T], seconds: float = math.inf, workers: Workers | None = None
@@ -76,8 +91,9 @@ def search(
     for _ in range(_MOST_ROUNDS):
         if not (workers and can_use(workers, runner)) or played >= len(items) or left <= 0:
             break
-        with suppress(BrokenExecutor):  # the screening reports that
-            workers.pool.run_on_each_worker(int)  # the phase's seconds do not pay for starting them
+        # The phase's seconds do not pay for starting the workers. If one has died, the screening reports that.
+        with suppress(BrokenExecutor):
+            workers.pool.run_on_each_worker(partial(load, workers.open_target, source, runner.contract))
         began = time.monotonic()
         screened = _screen(runner, workers, source, items[played:], began + left / workers.speedup)
         left -= (time.monotonic() - began) * workers.speedup
@@ -120,39 +136,51 @@ def can_use(workers: Workers, runner: Runner) -> bool:
 
 
 def _screen(runner: Runner, workers: Workers, source: Source[T], items: Sequence[T], deadline: float) -> _Round:
-    screened, batch_size = _Round(), 1
+    pool, screened, batch_size = workers.pool, _Round(), 1
     open_target = partial(kept_open, workers.open_target)
 
+    def has_more(start: int) -> bool:
+        return start < len(items) and time.monotonic() < deadline and not screened.has_stopped
+
     def jobs() -> Iterator[Job[_Screened]]:
-        start = 0
-        while start < len(items) and time.monotonic() < deadline and not (screened.suspects or screened.troubles):
+        start = screened.passed
+        while has_more(start):
             # Batches get smaller towards the end, so that the workers finish together.
-            size = max(1, min(batch_size, (len(items) - start) // (8 * workers.pool.size)))
+            size = max(1, min(batch_size, (len(items) - start) // (8 * pool.size)))
             yield job_for(runner, open_target, partial(_screen_batch, source, items[start : start + size], deadline))
             start += size
 
     try:
-        for result in map_lazily(workers.pool, run_batch, jobs(), ahead=_BATCHES_AHEAD * workers.pool.size):
+        # A target may take longer to start than the phase has. Ours is running already, so it goes first.
+        starting = [pool.submit(run_batch, job_for(runner, open_target, _start_target)) for _ in range(pool.size)]
+        while has_more(screened.passed) and not all(future.done() for future in starting):
+            screened.add(_screen_batch(source, [items[screened.passed]], deadline, runner))
+        screened.troubles += filter(None, [future.result().value for future in starting])
+        for result in map_lazily(pool, run_batch, jobs(), ahead=_BATCHES_AHEAD * pool.size):
             batch = result.value
-            if not (screened.suspects or screened.troubles):  # any later batch is played again, and counted then
+            if not screened.has_stopped:  # any later batch is played again, and counted then
                 runner.merge(result.end)
-                screened.passed += batch.passed
-            if screened.suspects:
-                screened.later_suspects += batch.suspects
-            else:
-                screened.suspects += batch.suspects
-            screened.troubles += filter(None, [*result.remarks, batch.error])
+            screened.add(batch)
             if batch.passed:
                 batch_size = min(2 * batch_size, math.ceil(_BATCH_SECONDS * batch.passed / batch.seconds))
-        workers.pool.run_on_each_worker(close_kept_target)  # an idle copy could disturb what this process does next
+        pool.run_on_each_worker(close_kept_target)  # an idle copy could disturb what this process does next
     except (BrokenExecutor, TargetError) as error:
         screened.troubles.append(str(error))
     return screened
 
 
+def _start_target(runner: Runner) -> str:
+    """Gives the trouble, if there is any."""
+    try:
+        runner.target.contracts()
+    except TargetError as error:
+        return str(error)
+    return ""
+
+
 def _screen_batch(source: Source[T], items: Sequence[T], deadline: float, runner: Runner) -> _Screened:
-    """This runs in a worker."""
     began, passed, suspects, trouble = time.perf_counter(), 0, [], ""
+    remarks = list(runner.target.remarks)
     try:
         for item in items:
             if time.monotonic() >= deadline or is_stop_requested():
@@ -160,11 +188,14 @@ def _screen_batch(source: Source[T], items: Sequence[T], deadline: float, runner
             for walk, seen in source(runner, item, deadline):
                 if not runner.screen(walk, seen):
                     suspects.append(_Suspect(walk.calls, seen))
-            if suspects or runner.target.remarks:
+            if len(runner.target.remarks) > len(remarks):
+                trouble = runner.target.remarks[len(remarks)]
+            if suspects or trouble:
                 break
             passed += 1
     except TargetError as error:
         trouble = str(error)
+    runner.target.remarks = remarks  # another copy may have caused a new one; if not, it comes again when we are alone
     return _Screened(passed, time.perf_counter() - began, suspects, trouble)
 
 

@@ -55,13 +55,16 @@ def run_batch(job: Job[T]) -> JobResult[T]:
         return JobResult(value, runner.snapshot(), list(target.remarks))
 
 
+def load(*objects: object) -> None:
+    """A job that gets a worker ready: to unpickle the arguments, it has to import all that they need."""
+
+
 @contextmanager
 def kept_open(open_target: Factory) -> Iterator[Target]:
     """For jobs that are too short to start a target each. Afterwards, have each worker `close_kept_target`."""
     if not _kept_targets:
         _kept_targets.append(worker_resources.enter_context(open_target()))
         worker_resources.callback(_kept_targets.clear)
-    _kept_targets[0].remarks = []
     yield _kept_targets[0]
 
 

@@ -26,7 +26,7 @@ def test_the_tour_is_shared_out_whole_and_no_process_is_left(leaseproof, python_
     copies = len(list(Path().glob("pid-*")))
     shared = leaseproof("check", store, "--phase", "tour", "--workers", 2).json["contracts"]["mailbox"]
     assert (shared["calls"], shared["exercised"]) == (alone["calls"], alone["exercised"])
-    assert len(list(Path().glob("pid-*"))) == 2 * copies + 2
+    assert 2 * copies < len(list(Path().glob("pid-*"))) <= 2 * copies + 2
     for path in Path().glob("pid-*"):
         with pytest.raises(ProcessLookupError):
             os.kill(int(path.name[4:]), 0)
@@ -78,3 +78,9 @@ def test_the_hypothesis_phase_finds_a_failure_and_leaves_no_folder(leaseproof, p
     assert [(each["clause"], each["steps"]) for each in result.json["violations"]] == [("mailbox.peek.counts", 9)]
     assert result.json["contracts"]["mailbox"]["traces"]["hypothesis"] > 0
     assert not Path(".hypothesis").exists()
+
+
+def test_a_target_that_starts_more_slowly_than_the_budget_is_still_searched(leaseproof, python_store):
+    store = python_store("pass", 'time.sleep(3 if os.path.exists("first") else 0)\nopen("first", "w").close()\n')
+    result = leaseproof("check", store, *SEARCH, "--budget", 1, "--workers", 2)
+    assert result.json["contracts"]["mailbox"]["traces"]["walker"] > 2

@@ -42,7 +42,7 @@ class Pool(ProcessPoolExecutor):
         return super().submit(_run_job, function, *args, **kwargs)
 
     def run_on_each_worker(self, function: Callable[[], object]) -> None:
-        """The workers must be idle. A job cannot choose its worker, so some may run it more than once."""
+        """This waits for earlier jobs to end. A job cannot choose its worker, so some may run it more than once."""
         done: set[int] = set()
         while len(done) < self.size:
             done.update(self.map(_run_and_name_worker, [function] * (self.size + 1)))

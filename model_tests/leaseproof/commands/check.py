@@ -24,7 +24,7 @@ from leaseproof_fuzz.faults.running import replay_scheduled
 from leaseproof_fuzz.phases import ENDED_EARLY, FIXED, LONG_CASE, Phase, run_phases, tour, walker
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.saved import SAVED, saved
-from leaseproof_fuzz.search import ENDLESS, Observation, can_use, search
+from leaseproof_fuzz.search import ENDLESS, can_use, search
 from leaseproof_fuzz.target import Target, TargetError
 from leaseproof_fuzz.workers import Workers
 from leaseproof_spec.core.contract import AnyContract
@@ -65,28 +65,15 @@ class CheckOptions:
 def _hypothesis(workers: Workers | None, runner: Runner, seconds: float | None) -> None:
     if not seconds:
         return
-    # Starting Hypothesis takes longer than the fixed pass, so the phase's seconds do not pay for it.
+    # Starting Hypothesis takes longer than the fixed pass. So it starts only now, and not in the phase's seconds.
+    from leaseproof import machine
+
     if workers and can_use(workers, runner):
         with suppress(BrokenExecutor):  # the search reports that
-            workers.pool.run_on_each_worker(_start_hypothesis)
-    else:
-        _start_hypothesis()
-    search(runner, _run_examples, ENDLESS, seconds, workers)
-
-
-# These two import Hypothesis late, so that only a process which runs examples pays for it.
-
-
-def _start_hypothesis() -> None:
-    from leaseproof import machine
-
+            for _ in range(workers.pool.size):
+                workers.pool.submit(machine.warm_up)
     machine.warm_up()
-
-
-def _run_examples(runner: Runner, number: int, deadline: float) -> list[Observation]:
-    from leaseproof import machine
-
-    return machine.run_examples(runner, number, deadline)
+    search(runner, machine.run_examples, ENDLESS, seconds, workers)
 
 
 def _phases(runner: Runner, faults: Faults, first: Phase, workers: Workers | None) -> list[Phase]:

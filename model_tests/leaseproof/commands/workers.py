@@ -17,7 +17,7 @@ from leaseproof_engines.pool import Pool
 from leaseproof_fuzz.campaign import CampaignWorkers
 from leaseproof_fuzz.faults.scheduler import DEFAULT_RECOVERY
 from leaseproof_fuzz.target import Target
-from leaseproof_fuzz.workers import Workers
+from leaseproof_fuzz.workers import Workers, load
 from leaseproof_spec.review.variants import loaded
 
 _JOB_HERE, _JOB_ELSEWHERE = 0.25, 2.0
@@ -73,7 +73,7 @@ def check_workers(recipe: Recipe, count: int, budget: float | None) -> Iterator[
         return
     with Pool(count) as pool:
         for _ in range(count):
-            pool.submit(int)  # so that a worker starts while this process makes the fixed pass
+            pool.submit(load, recipe)  # so that a worker starts while this process makes the fixed pass
         yield Workers(pool, recipe.open, speedup=2 if budget is None else 1)
 
 
