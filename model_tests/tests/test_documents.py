@@ -7,7 +7,7 @@ import pytest
 
 from leaseproof.reports.document import (
     Column,
-    Command,
+    CopyableLine,
     DataRow,
     DataTable,
     Details,
@@ -45,7 +45,7 @@ TIMING = Timing(HOSTILE, 0, math.inf, HOSTILE)
 DOCUMENTS = {
     "paragraph": holding(Paragraph(HOSTILE), Paragraph(HOSTILE, wraps=False)),
     "verbatim": holding(Verbatim(f"{HOSTILE}\n{HOSTILE}")),
-    "command": holding(Command(HOSTILE)),
+    "command": holding(CopyableLine(HOSTILE)),
     "section": holding(Section(HOSTILE, [], subtitle=HOSTILE)),
     "events": holding(Steps([ShownStep(HOSTILE, changes=[HOSTILE])], HOSTILE, ending=[Paragraph(HOSTILE)])),
     "calls": holding(Steps([STEP], outcome_titles=(HOSTILE,), changes_over=lambda indices: [HOSTILE])),

@@ -42,7 +42,7 @@ from leaseproof.commands.options import (
 )
 from leaseproof.commands.run import ReportFiles, TargetOptions, open_run, using_design
 from leaseproof.commands.workers import Recipe, campaign_workers, check_workers, usable_cores
-from leaseproof.reports.comparison import Comparison
+from leaseproof.reports.comparison import DiffReport
 from leaseproof.reports.documents.comparison import comparison_document
 from leaseproof.reports.lines import line, plural
 from leaseproof.reports.outputs import UsageError
@@ -211,7 +211,7 @@ def diff(
     html_file: Html = None,
 ) -> None:
     """Show each way in which two backends differ, and whether the contract permits it. 1 means that they differ."""
-    report = Comparison([without_password(first), without_password(second)], seed_or_random(seed))
+    report = DiffReport([without_password(first), without_password(second)], seed_or_random(seed))
     files = (json_file, as_json), (html_file, as_html(comparison_document))
     with (
         giving_verdict(report, comparison_document, *files, inputs=files_of(first, second)),

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from leaseproof.reports.comparison import SIDES, Comparison, SavedDifference
+from leaseproof.reports.comparison import SIDES, DiffReport, SavedDifference
 from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.outputs import UsageError
 from leaseproof.targets.child import ChildTarget
@@ -48,7 +48,7 @@ class DiffOptions(NamedTuple):
     hosting: Hosting
 
 
-def diff(report: Comparison, names: Sequence[str], options: DiffOptions) -> None:
+def diff(report: DiffReport, names: Sequence[str], options: DiffOptions) -> None:
     with ExitStack() as stack:
         targets: list[Target] = []
         offered = []
@@ -86,7 +86,7 @@ def diff(report: Comparison, names: Sequence[str], options: DiffOptions) -> None
                 _compare(report, (pair[0], pair[1]))
 
 
-def _compare(report: Comparison, pair: differences.Pair) -> None:
+def _compare(report: DiffReport, pair: differences.Pair) -> None:
     for broken, runner in zip(report.broken, pair, strict=True):
         broken.update(failure.clause.name for failure in runner.results.sequential_failures())
     shared: set[Clause | Point] = set()

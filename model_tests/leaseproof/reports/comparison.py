@@ -27,7 +27,7 @@ class SavedDifference(NamedTuple):
 
 
 @dataclass
-class Comparison(BaseReport):
+class DiffReport(BaseReport):
     targets: Sequence[str]
     seed: int
     entries: list[SavedDifference] = field(default_factory=list)

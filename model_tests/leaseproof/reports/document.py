@@ -41,7 +41,7 @@ class Verbatim:
 
 
 @dataclass(frozen=True)
-class Command:
+class CopyableLine:
     """One line for the reader to copy: a command, or where a file is saved."""
 
     text: str
@@ -159,7 +159,7 @@ class Details:
     blocks: Sequence["Block"]
 
 
-Block: TypeAlias = Paragraph | Verbatim | Command | DataTable | Steps | Timeline | Section | Details
+Block: TypeAlias = Paragraph | Verbatim | CopyableLine | DataTable | Steps | Timeline | Section | Details
 
 
 @dataclass(frozen=True)

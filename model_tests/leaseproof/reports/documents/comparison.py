@@ -2,9 +2,19 @@
 
 from collections.abc import Iterator
 
-from leaseproof.reports.comparison import SIDES, Comparison, SavedDifference
+from leaseproof.reports.comparison import SIDES, DiffReport, SavedDifference
 from leaseproof.reports.conclusion import not_checked_suffix
-from leaseproof.reports.document import Block, Command, Details, Document, Paragraph, Section, ShownStep, Steps, Tone
+from leaseproof.reports.document import (
+    Block,
+    CopyableLine,
+    Details,
+    Document,
+    Paragraph,
+    Section,
+    ShownStep,
+    Steps,
+    Tone,
+)
 from leaseproof.reports.documents.common import make_document, not_checked_table
 from leaseproof.reports.documents.coverage import calls_and_traces, coverage_blocks
 from leaseproof.reports.lines import plural
@@ -15,12 +25,12 @@ from leaseproof_spec.core.terms import Clause
 from leaseproof_spec.registry import installed
 
 
-def comparison_document(report: Comparison) -> Document:
+def comparison_document(report: DiffReport) -> Document:
     first, second = report.targets
     return make_document(report, f"A is {first}, and B is {second}", _summary(report), _blocks(report))
 
 
-def _summary(report: Comparison) -> str:
+def _summary(report: DiffReport) -> str:
     if report.entries:
         permitted = sum(entry.kind != "violation" for entry in report.entries)
         summary = f"they differ in {plural(len(report.entries), 'way')}, {permitted} permitted"
@@ -35,7 +45,7 @@ def _summary(report: Comparison) -> str:
     return f"{summary} ({calls}, {report.seconds:.1f} s, --seed {report.seed}){not_checked_suffix(report, coverages)}"
 
 
-def _blocks(report: Comparison) -> Iterator[Block]:
+def _blocks(report: DiffReport) -> Iterator[Block]:
     if report.contracts:
         names = zip(SIDES, report.targets, strict=True)
         yield Section("", [Paragraph(f"{side}: {name}", Tone.STRONG, wraps=False) for side, name in names])
@@ -70,7 +80,7 @@ def _difference_section(entry: SavedDifference) -> Section:
     steps = Steps(list(_steps(difference, tone)), outcome_titles=tuple(SIDES), ending=ending)
     blocks: list[Block] = [Paragraph(meaning), steps]
     if entry.path:
-        blocks.append(Command(f"The trace is saved as {entry.path}"))
+        blocks.append(CopyableLine(f"The trace is saved as {entry.path}"))
     return Section(title, blocks, tone)
 
 

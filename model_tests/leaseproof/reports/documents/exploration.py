@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from leaseproof.reports.document import (
     Block,
     Column,
-    Command,
+    CopyableLine,
     DataRow,
     DataTable,
     Details,
@@ -56,7 +56,7 @@ def counterexample_section(found: Counterexample, title: str = "", tone: Tone = 
     )
     blocks: list[Block] = [Paragraph(found.promise), steps]
     if found.path:
-        blocks.append(Command(f"Saved as {found.path}"))
+        blocks.append(CopyableLine(f"Saved as {found.path}"))
     return Section(title or f"{found.clause} is violated ({plural(len(found.steps), 'step')})", blocks, tone)
 
 

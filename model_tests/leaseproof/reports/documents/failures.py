@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from leaseproof.reports.document import Block, Command, Details, Paragraph, Section, Tone
+from leaseproof.reports.document import Block, CopyableLine, Details, Paragraph, Section, Tone
 from leaseproof.reports.documents.calls import fault_steps, history_timeline, sequential_steps
 from leaseproof.reports.lines import plural
 from leaseproof.reports.report import Report
@@ -59,7 +59,7 @@ def _sequential_trace(failure: Failure, report: Report) -> Iterator[Block]:
     if failure.path:
         yield _replay_command(failure, report)
     if failure.history_path:
-        yield Command(f"What was seen is saved as {failure.history_path}")
+        yield CopyableLine(f"What was seen is saved as {failure.history_path}")
     for other in report.violations:
         if other.same_cause_as is failure.clause:
             yield Paragraph(f"Probably the same cause: {other.clause.name}, saved as {other.path}", wraps=False)
@@ -84,12 +84,12 @@ def _history(failure: Failure) -> Iterator[Block]:
     yield Paragraph(f"{failure.clause.promise} {note} {failure.advice}")
     yield history_timeline(failure)
     if failure.path and failure.is_stuck:
-        yield Command(f"The history is saved as {failure.path}")
+        yield CopyableLine(f"The history is saved as {failure.path}")
     elif failure.path:
-        yield Command(shlex.join(["leaseproof", "judge", str(failure.path)]))
+        yield CopyableLine(shlex.join(["leaseproof", "judge", str(failure.path)]))
 
 
-def _replay_command(failure: Failure, report: Report) -> Command:
+def _replay_command(failure: Failure, report: Report) -> CopyableLine:
     if not report.target:
-        return Command(f"The trace is saved as {failure.path}")
-    return Command(shlex.join(["leaseproof", "replay", str(failure.path), *report.replay_options()]))
+        return CopyableLine(f"The trace is saved as {failure.path}")
+    return CopyableLine(shlex.join(["leaseproof", "replay", str(failure.path), *report.replay_options()]))

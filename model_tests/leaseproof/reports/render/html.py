@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from leaseproof.reports.document import (
     Block,
     Column,
-    Command,
+    CopyableLine,
     DataRow,
     DataTable,
     Details,
@@ -63,7 +63,7 @@ class PageSection:
     elements: Sequence["Element"]
 
 
-Element = Paragraph | Verbatim | Command | DataTable | Chart | PageSection
+Element = Paragraph | Verbatim | CopyableLine | DataTable | Chart | PageSection
 
 
 def render(document: Document) -> str:
@@ -104,7 +104,7 @@ def _elements(blocks: Iterable[Block], tone: Tone) -> Iterator[Element]:
             case Steps():
                 yield _steps_table(block, tone)
                 yield from _ending(block)
-            case Paragraph() | Verbatim() | Command() | DataTable():
+            case Paragraph() | Verbatim() | CopyableLine() | DataTable():
                 yield block
 
 

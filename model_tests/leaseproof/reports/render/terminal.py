@@ -8,7 +8,7 @@ from rich.text import Text
 
 from leaseproof.reports.document import (
     Block,
-    Command,
+    CopyableLine,
     DataRow,
     DataTable,
     Details,
@@ -65,7 +65,7 @@ def _blocks(blocks: Iterable[Block], indent: str = "", tone: Tone = Tone.PLAIN) 
                 yield line(indent + each.text, _STYLES[each.tone])
             case Verbatim():
                 yield block(each.text, _STYLES[each.tone], indent)
-            case Command():
+            case CopyableLine():
                 yield line(indent + each.text)
             case DataTable():
                 yield from _table(each, indent)
