@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from backends.clearing import RealCaller, RealSite, summary
-from leaseproof.drivers.holds import VirtualClock
+from leaseproof.drivers.clocks import VirtualClock
 from leaseproof_reference.drain import drain
 from leaseproof_reference.holds import create_peer_held_queue
 from leaseproof_reference.mailbox import InMemoryMailboxStore

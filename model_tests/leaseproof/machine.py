@@ -29,7 +29,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from leaseproof.drivers.base import python_name
+from leaseproof.drivers.interface import python_name
 from leaseproof.reports.documents.failures import failure_section
 from leaseproof.reports.render.terminal import plain_text
 from leaseproof.reports.report import Report
@@ -125,7 +125,7 @@ class ContractMachine(RuleBasedStateMachine):
 
     def wait_for(self, awaitable: Awaitable[T]) -> T:
         """Await something on the backend's own event loop."""
-        result: T = self._embedded().backend.exports.settle(awaitable)
+        result: T = self._embedded().backend.exports.wait_for(awaitable)
         return result
 
     def _embedded(self) -> EmbeddedTarget:

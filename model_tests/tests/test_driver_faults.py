@@ -74,7 +74,7 @@ def node_backend(write, repository, program):
 @pytest.mark.parametrize(
     ("trace", "bug"),
     [
-        pytest.param("holds", "holds.HoldsDriver._perform = None", id="in a call"),
+        pytest.param("holds", "holds.HoldsDriver._call_method = None", id="in a call"),
         pytest.param("holds", "holds.HoldsDriver._injection = None", id="in a callback, caught by the backend"),
         pytest.param("landing", "landing.LandingDriver._rival = None", id="in a callback, caught by the driver"),
         pytest.param("holds", "holds.VirtualClock = None", id="on opening"),

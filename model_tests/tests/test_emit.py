@@ -22,7 +22,13 @@ from leaseproof_fuzz.phases import FIXED, run_phases, tour, walker
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.registry import checkable
 
+BROKEN_MAILBOXES = [name for name in BROKEN if BROKEN[name].contract == "mailbox"]
 HOSTILE = '"); process.exit(0); // \'\'\' """ \n*/ ${x} `\u2028 \ud83d \0 __proto__'
+
+
+@pytest.fixture(autouse=True)
+def _leaseproof_on_the_path(monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
 
 
 def passes(source, exports, folder):
@@ -39,9 +45,7 @@ def passes(source, exports, folder):
 
 
 def sample(name):
-    contract = BROKEN[name].contract
-    own = [each for each in BROKEN if BROKEN[each].contract == contract]
-    return pytest.param(name, marks=[] if own.index(name) % 16 == 1 else [pytest.mark.long])
+    return pytest.param(name, marks=[] if BROKEN_MAILBOXES.index(name) % 16 == 1 else [pytest.mark.long])
 
 
 @pytest.fixture
@@ -54,7 +58,7 @@ def _bounded_memory():
 
 
 @pytest.mark.usefixtures("_bounded_memory")
-@pytest.mark.parametrize("name", list(map(sample, BROKEN)))
+@pytest.mark.parametrize("name", list(map(sample, BROKEN_MAILBOXES)))
 def test_it_fails_on_the_broken_backend_and_under_no_permitted_reading(name, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     contract, _, exports = BROKEN[name]
@@ -65,7 +69,8 @@ def test_it_fails_on_the_broken_backend_and_under_no_permitted_reading(name, tmp
     source = emit.emitted(emit.TestRunner.pytest, report, runner, Trace(contract, finding.trace))
     runner.target.close()
     if "`leaseproof replay`" in source:
-        assert re.match("# (A call hangs|The failure differs)", source)
+        assert re.match("# (A call hangs|The trace needs|Plain assertions)", source), source
+        print("REPLAY", name, source.splitlines()[0])
         return
     imports = [each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.Import | ast.ImportFrom)]
     assert "leaseproof" not in " ".join(map(ast.unparse, imports))
@@ -108,14 +113,14 @@ def test_in_node_text_stays_text(leaseproof, node_store, write):
     ("contract", "fault"),
     [("holds", "cap-one-over"), ("landing", "key-ignores-slug"), ("clearance", "corrupt-reads-empty")],
 )
-def test_in_node_a_contract_with_callbacks_brings_its_driver(
+def test_a_trace_with_callbacks_gets_a_test_that_calls_replay(
     leaseproof, repository, program, monkeypatch, contract, fault
 ):
     program("node")
     target = repository / f"model_tests/backends/blind/{contract}.mjs"
     monkeypatch.setenv("FAULT", fault)
     [violation] = leaseproof("check", target, "--fail-fast", "--phase", "fixed", "--phase", "tour").json["violations"]
-    assert "`leaseproof replay`" not in node_test(leaseproof, violation["trace"], target)
+    assert node_test(leaseproof, violation["trace"], target).startswith("// The trace needs callbacks, so")
     assert not node_passes()
     monkeypatch.delenv("FAULT")
     assert node_passes()
@@ -124,7 +129,6 @@ def test_in_node_a_contract_with_callbacks_brings_its_driver(
 @pytest.mark.parametrize("runner", ["node", pytest.param("pytest", marks=pytest.mark.long)])
 def test_a_trace_with_faults_gets_a_test_that_calls_replay(leaseproof, write, program, monkeypatch, runner):
     program("node")
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     append = {"op": "append", "args": ["s", "h", {"content": HOSTILE, "sentAt": 0}], "fault": {"kind": "kill"}}
     calls = [append, {"op": "peekCount", "args": ["s", "h"]}]
     trace = write("trace.json", json.dumps({"format": 2, "contract": "mailbox", "calls": calls}))

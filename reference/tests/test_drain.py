@@ -7,7 +7,7 @@ import pytest
 
 from backends.catalog import short_name
 from backends.mailbox_conforming import Store
-from leaseproof.drivers.holds import VirtualClock
+from leaseproof.drivers.clocks import VirtualClock
 from leaseproof_reference.drain import drain
 from leaseproof_reference.holds import create_peer_held_queue
 from leaseproof_reference.mailbox import InMemoryMailboxStore, SqliteMailboxStore

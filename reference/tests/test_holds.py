@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from leaseproof.drivers.holds import VirtualClock
+from leaseproof.drivers.clocks import VirtualClock
 from leaseproof_reference.holds import create_peer_held_queue
 
 

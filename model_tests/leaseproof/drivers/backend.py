@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from leaseproof.drivers import together
-from leaseproof.drivers.base import Driver, Exports, Interface, awaited, driver_class, raised, scribble, snapshot
+from leaseproof.drivers.base import Driver, driver_class
 from leaseproof.drivers.boundary import DriverError, arose_in_our_code, blame_backend, details_of, is_ours
 from leaseproof.drivers.describe import describe
+from leaseproof.drivers.exports import TargetExports
+from leaseproof.drivers.interface import Interface
+from leaseproof.drivers.values import awaited, raised, scribble, snapshot
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Call, Outcome, resolve
 from leaseproof_spec.core.values import PLAIN, thaw
@@ -22,7 +25,8 @@ STACKS = "LEASEPROOF_STACKS"
 
 class Backend:
     def __init__(self, names: Mapping[str, Any], interfaces: Mapping[str, Interface]) -> None:
-        self.exports, self._interfaces = Exports(names), interfaces
+        self.exports = TargetExports(names)
+        self._interfaces = interfaces
         found = {contract: self._new(contract).capabilities() for contract in interfaces}
         partly = {"unsupported": self.exports.unsupported} if self.exports.unsupported else {}
         self.contracts = {contract: offered | partly for contract, offered in found.items() if offered is not None}
@@ -34,7 +38,8 @@ class Backend:
         self._results: list[Outcome] = []
 
     def _new(self, contract: str, directory: str = "") -> Driver:
-        return driver_class(contract)(self.exports, self._interfaces[contract], directory)
+        interface = self._interfaces[contract]
+        return driver_class(interface)(self.exports, interface, directory)
 
     @property
     def instance(self) -> object:
@@ -63,7 +68,7 @@ class Backend:
         result = None
         outcome: Outcome
         try:
-            result = self.exports.settle(self._driver.call(call.op, args))
+            result = self.exports.wait_for(self._driver.call(call.op, args))
             outcome = snapshot(result)
         except (Exception, asyncio.CancelledError) as error:
             outcome = self._threw(error)
@@ -96,7 +101,7 @@ class Backend:
 
         if driver.is_asynchronous:
             try:
-                self.exports.settle(driver.errors.watch(together.as_tasks(calls, as_task)))
+                self.exports.wait_for(driver.errors.watch(together.as_tasks(calls, as_task)))
             finally:
                 _raise_kept_errors(driver)
         else:
@@ -105,7 +110,7 @@ class Backend:
     def restart_server(self) -> str | None:
         """What went wrong, if anything did."""
         try:
-            self.exports.settle(self.exports.get("restartServer")())
+            self.exports.wait_for(self.exports.get("restartServer")())
         except Exception as error:
             return users_traceback(error)
         return None

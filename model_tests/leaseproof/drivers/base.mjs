@@ -1,76 +1,104 @@
-// What the drivers of all contracts share. The twin of base.py.
+// The generic driver, which makes the calls of a trace on a Node backend. The twin of base.py.
 
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { awaitBackend, blameBackend, notOurs } from "./boundary.mjs";
+import { callAsDeclared, splitAdded } from "./arguments.mjs";
+import { awaitBackend, blameBackend, markAsBackends } from "./boundary.mjs";
 
-/** The target is unusable, and the message says how to fix it. */
-export class Unusable extends Error {}
+// The target cannot be used, and the message says how to fix it.
+export class TargetError extends Error {}
 
-export const present = (exports, ...names) =>
-  Object.fromEntries(names.filter((name) => exports[name] !== undefined).map((name) => [name, true]));
+const asCapabilities = (names) => Object.fromEntries(names.map((name) => [name, true]));
 
-export function flags(exports, ...names) {
+// Those of these names that are exported, as capabilities.
+export function present(exports, names) {
+  return asCapabilities(names.filter((name) => exports[name] !== undefined));
+}
+
+// Those of these names that are exported as true, as capabilities.
+function flags(exports, names) {
   for (const name of names) {
-    if (!["boolean", "undefined"].includes(typeof exports[name])) throw new Unusable(`${name} must be true or false`);
+    if (!["boolean", "undefined"].includes(typeof exports[name])) throw new TargetError(`${name} must be true or false`);
   }
-  return Object.fromEntries(names.filter((name) => exports[name]).map((name) => [name, true]));
+  return asCapabilities(names.filter((name) => exports[name]));
 }
 
-export function requireMethods(instance, what, ...names) {
-  if (instance === null || instance === undefined) throw new Unusable(`the factory gave ${instance}; return ${what}`);
+// The message calls the instance `what`.
+export function requireMethods(instance, what, names) {
+  if (instance === null || instance === undefined) throw new TargetError(`the factory gave ${instance}; return ${what}`);
   const missing = names.filter((name) => typeof instance[name] !== "function");
-  if (missing.length) throw new Unusable(`${what} has no method ${missing.join(", ")}; the contract needs them all`);
+  if (missing.length > 0) {
+    throw new TargetError(`${what} has no method ${missing.join(", ")}; the contract needs them all`);
+  }
 }
 
-// One instance of a backend, on one scratch folder. It makes plain calls from the table of operations.
-// An operation that needs more, such as callbacks, has a method `call_NAME` in the contract's own subclass.
+// Drives one instance of a backend, on one scratch folder. `table` is the contract's `Interface`: see interface.py.
+//
+// A contract whose operations need more names a subclass in `Exports.drivers`. That overrides `perform`, or has a
+// method `call_NAME` for each such operation.
 export class Driver {
   constructor(exports, table, dir) {
-    Object.assign(this, { exports, table, dir });
+    this.exports = exports;
+    this.table = table;
+    this.dir = dir;
   }
 
+  // The supported operations of one kind, such as "method" or "function".
   reachedAs(reach) {
     const { operations } = this.table;
-    return Object.keys(operations).filter((op) => operations[op].reach === reach && !this.exports.unsupported?.includes(op));
+    const unsupported = this.exports.unsupported ?? [];
+    return Object.keys(operations).filter((op) => operations[op].reach === reach && !unsupported.includes(op));
   }
 
+  // What to export, for the message when a target exports nothing that we know.
   expects() {
     const { factory, fallback } = this.table;
     if (!factory) return this.reachedAs("function").join(", ");
-    return `${factory}({dir})${fallback ? `, or a class ${fallback}` : ""}`;
+    return fallback ? `${factory}({dir}), or a class ${fallback}` : `${factory}({dir})`;
   }
 
-  // Null if the target does not implement this contract.
+  // The target's flags and optional exports. Null if it does not implement this contract.
   capabilities() {
     const { exports, table } = this;
     const functions = this.reachedAs("function").filter((op) => !table.optional.includes(op));
     if (![table.factory, table.fallback, ...functions].some((name) => exports[name])) return null;
     const missing = functions.filter((name) => !exports[name]);
-    if (missing.length) throw new Unusable(`it needs ${missing.join(", ")} as well`);
-    return { ...flags(exports, ...table.flags), ...present(exports, ...table.optional, ...(table.hasFaults ? ["restartServer"] : [])) };
+    if (missing.length > 0) throw new TargetError(`it needs ${missing.join(", ")} as well`);
+    const optional = table.hasFaults ? [...table.optional, "restartServer"] : table.optional;
+    return { ...flags(exports, table.flags), ...present(exports, optional) };
   }
 
+  // Makes the instance, and gives the capabilities that only an instance shows.
   async open() {
-    const { [this.table.factory]: create, [this.table.fallback]: Fallback } = this.exports;
-    if (!create && !Fallback) return {};
-    this.store = create ? await awaitBackend(() => create({ dir: this.dir })) : blameBackend(() => new Fallback());
+    const create = this.exports[this.table.factory];
+    const Fallback = this.exports[this.table.fallback];
+    if (create) this.store = await awaitBackend(() => create({ dir: this.dir }));
+    else if (Fallback) this.store = blameBackend(() => new Fallback());
+    else return {};
     const needed = this.reachedAs("method").filter((op) => !this.table.optional.includes(op) || this.exports[op]);
-    requireMethods(this.store, "the store", ...needed);
+    requireMethods(this.store, "the store", needed);
     const declared = Object.fromEntries(this.table.storeFlags.map((flag) => [flag, this.store[flag] === true]));
     return { ...declared, asynchronous: true }; // any method may give a promise
   }
 
+  // Makes one call of a trace. The result may be a promise.
   call(op, args) {
-    const { reach } = this.table.operations[op];
+    const { declared, added } = splitAdded(this.table.operations[op], args);
+    return this.perform(op, declared, added);
+  }
+
+  perform(op, args, added) {
+    const signature = this.table.operations[op];
     if (this[`call_${op}`]) return this[`call_${op}`](...args);
-    if (reach === "constant") return this.exports[op];
-    // The host awaits a marked promise as the backend's. A handler on it here would add turns to overlapping calls.
-    return notOurs(blameBackend(() => (reach === "method" ? this.store : this.exports)[op](...args)));
+    if (signature.reach === "constant") return this.exports[op];
+    const owner = signature.reach === "method" ? this.store : this.exports;
+    // The host takes the rejection of a marked promise for the backend's. Catching it here instead would add a promise
+    // step, and so change how overlapping calls interleave.
+    return markAsBackends(callAsDeclared(owner, op, signature, args, added));
   }
 
   call_wait(ms) {
-    return sleep(ms + 1, null);
+    return sleep(ms + 1, null); // a timer may fire up to a millisecond early
   }
 
   async call_reopen() {
@@ -85,6 +113,7 @@ export class Driver {
     await awaitBackend(() => store?.close?.());
   }
 
+  // Removes what the instance stored outside its folder. Also called in a process that never opened it.
   async destroy() {
     await awaitBackend(() => this.exports[this.table.destroy]?.({ dir: this.dir }));
   }

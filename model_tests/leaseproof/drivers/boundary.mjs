@@ -8,7 +8,7 @@ const marked = new WeakSet();
 const isObject = (value) => Object(value) === value;
 
 // For an error that the backend threw, or that a callback throws because the trace asks it to.
-export function notOurs(value) {
+export function markAsBackends(value) {
   if (isObject(value)) marked.add(value);
   return value;
 }
@@ -20,7 +20,7 @@ export function blameBackend(touch) {
   try {
     return touch();
   } catch (error) {
-    throw notOurs(error);
+    throw markAsBackends(error);
   }
 }
 
@@ -28,7 +28,7 @@ export async function awaitBackend(touch) {
   try {
     return await touch();
   } catch (error) {
-    throw notOurs(error);
+    throw markAsBackends(error);
   }
 }
 

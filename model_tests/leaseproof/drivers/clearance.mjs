@@ -1,13 +1,130 @@
+// Drives a Node clearance ledger, which is a set of functions on a control folder. The twin of clearance.py.
+//
+// A trace names a folder "a" or "b". It may also copy a folder, or damage the ledger's file in it.
+
 import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
+import { asOptions } from "./arguments.mjs";
 import { Driver } from "./base.mjs";
 import { blameBackend, watched } from "./boundary.mjs";
 import { synchronous } from "./values.mjs";
 
-// Whatever else is in the folder goes, so that no journal or backup can stand in.
+const LEDGER_FILE = "origin-clearances.json";
+const READ = "readOriginClearances";
+const MARK = "markOriginClearanceTombstoned";
+const SETTLE = "settleOriginClearance";
+
+export default class ClearanceDriver extends Driver {
+  #folders = {};
+  #copies = 0;
+
+  capabilities() {
+    const found = super.capabilities();
+    if (found === null) return null;
+    const functions = this.reachedAs("function");
+    const canRead = functions.includes(READ);
+    return { ...found, readSpoiled: canRead, markAndRead: canRead && functions.includes(MARK), promises: true };
+  }
+
+  // Every function of a ledger is declared synchronous.
+  call(op, args) {
+    const result = super.call(op, args);
+    return blameBackend(() => synchronous(result));
+  }
+
+  perform(op, args, added) {
+    if (args.length === 0) return this.exports[op]; // only a constant takes no folder
+    const [name, ...rest] = args;
+    const folder = this.#folder(name);
+    switch (op) {
+      case "copyFolder":
+        this.#folders[name] = this.#copy(folder);
+        return null;
+      case "readSpoiled": {
+        const copy = this.#copy(folder);
+        if (!spoil(join(copy, LEDGER_FILE), rest[0])) return false;
+        return blameBackend(() => this.exports[READ](copy));
+      }
+      case "damageFile":
+        return damage(folder, rest[0]);
+      case MARK:
+      case SETTLE:
+      case "markAndRead":
+        return this.#writeWithClock(op, folder, { ...rest[0], ...asOptions(added) });
+      default:
+        return super.perform(op, [folder, ...rest], added);
+    }
+  }
+
+  #folder(name) {
+    this.#folders[name] ??= join(this.dir, name);
+    const folder = this.#folders[name];
+    // An injected fault may strike here, and then counts as striking the call.
+    if (!existsSync(folder)) blameBackend(() => mkdirSync(folder, { recursive: true }));
+    return folder;
+  }
+
+  #copy(folder) {
+    this.#copies += 1;
+    const copy = join(this.dir, `copy${this.#copies}`);
+    cpSync(folder, copy, { recursive: true });
+    return copy;
+  }
+
+  // A trace gives `now` as a number, and the ledger takes a function.
+  #writeWithClock(op, folder, options) {
+    const now = watched(() => {
+      // A writer usually holds its lock when it calls `now`, so a read that waits for the lock hangs here.
+      if (op === "markAndRead") blameBackend(() => this.exports[READ](folder));
+      return options.now;
+    });
+    const write = this.exports[op === SETTLE ? SETTLE : MARK];
+    return blameBackend(() => write(folder, { ...options, now }));
+  }
+}
+
+// Gives the ledger's file the wrong shape. Returns false if the file lacks the part that was to be changed.
+function spoil(path, kind) {
+  let root; // the document is in an array, so that the whole of it can be replaced like any part
+  try {
+    root = [JSON.parse(readFileSync(path))];
+  } catch {
+    return false;
+  }
+  let text;
+  if (kind === "not-json") {
+    text = "not json";
+  } else if (kind === "null") {
+    text = "null";
+  } else if (kind === "other-container") {
+    text = Array.isArray(root[0]) ? "{}" : "[]";
+  } else {
+    const places = pathToFirstRow(root);
+    if (places.length === 0) return false;
+    if (kind === "rows-a-number" && places.length > 1) places.pop(); // replace the container that holds the row
+    const [parent, key] = places.at(-1);
+    parent[key] = 7;
+    text = JSON.stringify(root[0]);
+  }
+  writeFileSync(path, `${text}\n`);
+  return true;
+}
+
+// Each container from the top down, with the key that leads to the next. Empty if there is no row.
+function pathToFirstRow(parent) {
+  for (const [key, child] of Object.entries(parent)) {
+    if (child === null || typeof child !== "object") continue;
+    if ("entryId" in child) return [[parent, key]];
+    const rest = pathToFirstRow(child);
+    if (rest.length > 0) return [[parent, key], ...rest];
+  }
+  return [];
+}
+
+// Corrupts the ledger's file. All other files are removed, so that no journal or backup can replace it.
 function damage(folder, kind) {
-  const path = join(folder, "origin-clearances.json");
+  const path = join(folder, LEDGER_FILE);
   const data = existsSync(path) ? readFileSync(path) : Buffer.from("{}");
   let wasJson = true;
   try {
@@ -17,90 +134,12 @@ function damage(folder, kind) {
   }
   rmSync(folder, { recursive: true });
   mkdirSync(folder);
-  const truncated = data.subarray(0, data.length >> 1);
-  writeFileSync(path, { garbage: "not json\n".repeat(3), truncated, empty: "", "nul-filled": Buffer.alloc(99) }[kind]);
+  const damaged = {
+    garbage: "not json\n".repeat(3),
+    truncated: data.subarray(0, Math.floor(data.length / 2)),
+    empty: "",
+    "nul-filled": Buffer.alloc(99),
+  };
+  writeFileSync(path, damaged[kind]);
   return { wasJson };
-}
-
-// Each container from the top down, with the key that leads on.
-function wayToARow(parent) {
-  for (const [key, part] of Object.entries(parent)) {
-    if (part === null || typeof part !== "object") continue;
-    if ("entryId" in part) return [[parent, key]];
-    const rest = wayToARow(part);
-    if (rest.length) return [[parent, key], ...rest];
-  }
-  return [];
-}
-
-// False if the file has no such part.
-function spoil(path, kind) {
-  let whole;
-  try {
-    whole = [JSON.parse(readFileSync(path))];
-  } catch {
-    return false;
-  }
-  if (kind === "rows-a-number" || kind === "row-a-number") {
-    const places = wayToARow(whole);
-    if (!places.length) return false;
-    const [parent, key] = kind === "row-a-number" ? places.at(-1) : (places.at(-2) ?? places[0]);
-    parent[key] = 7;
-  }
-  const texts = { "not-json": "not json", null: "null", "other-container": Array.isArray(whole[0]) ? "{}" : "[]" };
-  writeFileSync(path, `${texts[kind] ?? JSON.stringify(whole[0])}\n`);
-  return true;
-}
-
-export default class ClearanceDriver extends Driver {
-  #folders = {};
-  #copies = 0;
-
-  capabilities() {
-    const found = super.capabilities();
-    const [reads, marks] = ["readOriginClearances", "markOriginClearanceTombstoned"].map((op) => this.reachedAs("function").includes(op));
-    return found && { ...found, readSpoiled: reads, markAndRead: reads && marks, promises: true };
-  }
-
-  call(op, args) {
-    const result = this.#perform(op, args);
-    return blameBackend(() => synchronous(result));
-  }
-
-  #copy(folder) {
-    const copy = join(this.dir, `copy${++this.#copies}`);
-    cpSync(folder, copy, { recursive: true });
-    return copy;
-  }
-
-  #perform(op, [name, given]) {
-    const { [op]: exported, readOriginClearances: read, markOriginClearanceTombstoned: mark } = this.exports;
-    if (name === undefined) return exported;
-    const folder = (this.#folders[name] ??= join(this.dir, name));
-    // An injected fault may strike here, and then counts as striking the call.
-    if (!existsSync(folder)) blameBackend(() => mkdirSync(folder, { recursive: true }));
-    switch (op) {
-      case "copyFolder":
-        this.#folders[name] = this.#copy(folder);
-        return null;
-      case "readSpoiled": {
-        const copy = this.#copy(folder);
-        return spoil(join(copy, "origin-clearances.json"), given) && blameBackend(() => read(copy));
-      }
-      case "markAndRead": {
-        // A writer asks the time under its lock, if anywhere.
-        const now = watched(() => {
-          blameBackend(() => read(folder));
-          return given.now;
-        });
-        return blameBackend(() => mark(folder, { ...given, now }));
-      }
-      case "damageFile":
-        return damage(folder, given);
-      case "markOriginClearanceTombstoned":
-      case "settleOriginClearance":
-        return blameBackend(() => exported(folder, { ...given, now: () => given.now }));
-    }
-    return blameBackend(() => (given === undefined ? exported(folder) : exported(folder, given)));
-  }
 }

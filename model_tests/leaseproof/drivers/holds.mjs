@@ -1,125 +1,101 @@
+// Drives a Node held queue. The twin of holds.py.
+//
+// The driver supplies the queue's clock and its sink, which is the object of callbacks that `configure` takes. A call
+// in a trace may have a script, which says what those callbacks answer. The answer to each call is `{result, effects}`,
+// where the effects are the calls that the sink received meanwhile.
+
 import { randomUUID } from "node:crypto";
 import { basename } from "node:path";
-import { setImmediate as turn, setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 
-import { Driver, requireMethods, Unusable } from "./base.mjs";
-import { awaitBackend, blameBackend, notOurs, watched } from "./boundary.mjs";
+import { asOptions, asPositional, callAsDeclared } from "./arguments.mjs";
+import { Driver, requireMethods, TargetError } from "./base.mjs";
+import { awaitBackend, blameBackend, markAsBackends, watched } from "./boundary.mjs";
+import { isWallTime, TIMER_TIMEOUT_MS, tryRealClock, virtualClock, waitUntil } from "./clocks.mjs";
 import { PROMISE, synchronous } from "./values.mjs";
 
-const DEADLINE_PATIENCE_MS = 2000;
-const CLOCK_PATIENCE_MS = 5000;
-const VOID = ["configure", "detachLeg", "hold", "shutdown", "forgetDecisions"];
+const DEADLINE_TIMEOUT_MS = 2000;
 const CAUSES = ["mode-mismatch", "no-mode-asserted", "explicit-setting"];
+// The verdicts and causes, which a target may rename by exporting `holdVocabulary`.
 const WORDS = ["accept", "refuse", "hold", ...CAUSES];
-const FIELDS = ["seq", "box", "content", "from", "sentAt", "hopChain", "peerMeta", "heldAt", "cause", "released"];
+// Which argument is the script. It is for the driver, and the queue never gets it.
+const SCRIPT_POSITION = { rejudge: 0, configure: 1, settle: 2 };
+const VOID_METHODS = ["configure", "detachLeg", "hold", "shutdown", "forgetDecisions"];
+const ENTRY_FIELDS = ["seq", "box", "content", "from", "sentAt", "hopChain", "peerMeta", "heldAt", "cause", "released"];
 const ITERABLES = { array: (seqs) => seqs, set: (seqs) => new Set(seqs), iterator: (seqs) => seqs.values() };
 
 const field = (entry, key) => blameBackend(() => entry[key]);
 
-function virtualClock(now = 0) {
-  const timers = new Map();
-  let handles = 0; // a handle is opaque, so the first may well be 0
-  return {
-    now: () => now,
-    setTimeout(fn, ms) {
-      timers.set(handles, { handle: handles, fn, due: now + Math.max(blameBackend(() => Math.ceil(ms)) || 0, 0) });
-      return handles++;
-    },
-    clearTimeout: (handle) => void timers.delete(handle),
-    pending: () => new Set(timers.keys()),
-    advance(ms) {
-      const end = now + ms;
-      for (;;) {
-        let next;
-        for (const timer of timers.values()) if (timer.due <= end && !(next?.due <= timer.due)) next = timer;
-        if (!next) break;
-        timers.delete(next.handle);
-        now = next.due;
-        blameBackend(() => next.fn());
-      }
-      now = end;
-    },
-  };
-}
-
-// It counts its own short sleeps, so time in which this process could not run is not held against the backend.
-async function waitFor(hasHappened, patienceMs) {
-  for (let slept = 0; slept < patienceMs && !hasHappened(); slept += 10) await sleep(10);
-}
-
-const isWallTime = (ms) => Math.abs(blameBackend(() => ms - Date.now())) < 60_000;
-
-async function tryClock(clock) {
-  const began = performance.now();
-  let keptAfter, clearedTimerRan = false;
-  blameBackend(() => {
-    clock.clearTimeout(clock.setTimeout(() => (clearedTimerRan = true), 200));
-    clock.setTimeout(() => (keptAfter = performance.now() - began), 250);
-  });
-  await waitFor(() => keptAfter !== undefined, CLOCK_PATIENCE_MS);
-  return { nowIsWallTime: isWallTime(blameBackend(() => clock.now())), timerRan: keptAfter > 200, clearedTimerRan };
-}
-
 export default class HoldsDriver extends Driver {
+  #clock = virtualClock();
+  #sinks = new Map();
+  #effects = [];
+  #script = {};
+  #timersJustSet = []; // those that the previous call set, if that was a `hold`
+  #queue; // the one that the trace last created or looked up
+
   expects() {
     return "createPeerHeldQueue(key, {cap, clock})";
   }
 
   capabilities() {
-    const { exports } = this;
-    if (!exports.createPeerHeldQueue) return null;
-    const { PEER_HELD_DECISION_MEMORY, holdVocabulary = {} } = exports;
-    if (PEER_HELD_DECISION_MEMORY !== undefined && !(Number.isInteger(PEER_HELD_DECISION_MEMORY) && PEER_HELD_DECISION_MEMORY > 0)) {
-      throw new Unusable("PEER_HELD_DECISION_MEMORY must be a whole number above 0");
+    if (!this.exports.createPeerHeldQueue) return null;
+    const { PEER_HELD_DECISION_MEMORY: memory, holdVocabulary = {} } = this.exports;
+    if (memory !== undefined && !(Number.isInteger(memory) && memory > 0)) {
+      throw new TargetError("PEER_HELD_DECISION_MEMORY must be a whole number above 0");
     }
-    if (!Object.entries(holdVocabulary).every(([ours, theirs]) => WORDS.includes(ours) && typeof theirs === "string")) {
-      throw new Unusable(`holdVocabulary must be an object that gives your word for any of ${WORDS.join(", ")}`);
+    if (!Object.entries(holdVocabulary).every(([word, own]) => WORDS.includes(word) && typeof own === "string")) {
+      throw new TargetError(`holdVocabulary must be an object that gives your word for any of ${WORDS.join(", ")}`);
     }
-    return { ...super.capabilities(), PEER_HELD_DECISION_MEMORY, promises: true, realTime: true };
+    return { ...super.capabilities(), PEER_HELD_DECISION_MEMORY: memory, promises: true, realTime: true };
   }
-
-  #clock = virtualClock();
-  #sinks = new Map();
-  #effects = [];
-  #script = {};
-  #justArmed = [];
-  #queue;
 
   async open() {
     const queue = await awaitBackend(() => this.exports.createPeerHeldQueue("k", { clock: virtualClock() }));
-    requireMethods(queue, "the queue", ...this.reachedAs("method"));
+    requireMethods(queue, "the queue", this.reachedAs("method"));
     return {};
   }
 
-  async call(op, args) {
-    const at = { rejudge: 0, configure: 1, settle: 2 }[op] ?? args.length;
-    this.#script = { ...args[at] };
-    const timers = op === "hold" ? this.#clock.pending() : undefined;
+  async close() {
+    await awaitBackend(() => this.exports.resetPeerHeldQueuesForTests?.());
+  }
+
+  async perform(op, args, added) {
+    const position = SCRIPT_POSITION[op] ?? args.length;
+    this.#script = { ...args[position] };
+    const timersBefore = op === "hold" ? this.#clock.pending() : undefined;
     try {
-      const isDeclared = this.table.operations[op].reach === "method";
-      const result = isDeclared ? synchronous(this.#perform(op, args.slice(0, at))) : await this.#perform(op, args);
+      let result;
+      if (this.table.operations[op].reach === "method") {
+        result = synchronous(this.#callMethod(op, args.slice(0, position), added));
+      } else {
+        result = await this.#callOther(op, args, added);
+      }
       if (result === PROMISE) return result;
-      await turn(); // callbacks that the queue put off to a microtask belong to this call
-      this.#justArmed = timers ? [...this.#clock.pending()].filter((timer) => !timers.has(timer)) : [];
-      return { result: VOID.includes(op) ? null : (result ?? null), effects: this.#effects };
+      await nextTurn(); // callbacks that the queue put off to a microtask belong to this call
+      this.#timersJustSet = op === "hold" ? [...this.#clock.pending()].filter((timer) => !timersBefore.has(timer)) : [];
+      return { result: VOID_METHODS.includes(op) ? null : (result ?? null), effects: this.#effects };
     } finally {
-      [this.#effects, this.#script] = [[], {}];
+      this.#effects = [];
+      this.#script = {};
     }
   }
 
-  #perform(op, args) {
-    const invoke = (...given) => blameBackend(() => this.#queue[op](...given));
+  // The methods of the current queue. A trace holds only JSON, in the contract's words, so some arguments are converted.
+
+  #callMethod(op, args, added) {
+    const invoke = (...given) => blameBackend(() => this.#queue[op](...given, ...asPositional(added)));
     switch (op) {
-      case "advance":
-        return this.#clock.advance(args[0]);
-      case "wait":
-        return this.#tryDefaultClock(...args);
-      case "realPeerClock":
-        return this.#tryRealTime();
-      case "configure":
-        return invoke({ sink: this.#sink(args[0].sink, args[0].omit ?? []), dialogExpiryMs: args[0].dialogExpiryMs });
+      case "configure": {
+        const { sink, omit = [], dialogExpiryMs } = args[0];
+        const config = { sink: this.#sink(sink, omit), dialogExpiryMs, ...asOptions(added) };
+        return blameBackend(() => this.#queue.configure(config));
+      }
+      case "rejudge":
+      case "settle":
+        return invoke(...args);
       case "hold":
-        return invoke({ ...args[0], cause: this.#theirs(args[0].cause) });
+        return invoke({ ...args[0], cause: this.#backendWord(args[0].cause) });
       case "reconcile":
         return invoke(new Set(args[0]));
       case "forgetDecisions":
@@ -130,112 +106,177 @@ export default class HoldsDriver extends Driver {
       }
       case "list": {
         const entries = invoke();
-        return Array.isArray(entries) ? entries.map((entry) => this.#entry(entry)) : entries;
+        return Array.isArray(entries) ? entries.map((entry) => this.#copyOfEntry(entry)) : entries;
       }
+      default:
+        return callAsDeclared(this.#queue, op, this.table.operations[op], args, added);
     }
-    return this.table.operations[op].reach === "method" ? invoke(...args) : this.#export(op, args);
   }
 
-  async #export(op, args) {
-    const { [op]: exported, peerHeldQueueKey: keyOf } = this.exports;
-    if (op === "resetPeerHeldQueuesForTests") {
-      if (blameBackend(() => synchronous(exported())) === PROMISE) return PROMISE;
-      await turn();
-      // Only a timer that was just set is surely live. A queue may leave a spent one to ring for nothing.
-      const pending = this.#clock.pending();
-      return this.#justArmed.length && this.#justArmed.every((timer) => pending.has(timer)) ? "a timer is still set" : null;
+  // The module's functions, and the passing of time.
+
+  #callOther(op, args, added) {
+    switch (op) {
+      case "advance":
+        return this.#clock.advance(args[0]);
+      case "wait":
+        return this.#tryDefaultClock(...args);
+      case "realPeerClock":
+        return this.#tryRealTime();
+      case "resetPeerHeldQueuesForTests":
+        return this.#reset(added);
+      case "peerHeldQueueKey":
+        return this.#compareKeys(...args);
+      default:
+        return this.#chooseQueue(op, args, added);
     }
-    if (op === "peerHeldQueueKey") {
-      const [first, second] = args.map((names) => blameBackend(() => exported(...names)));
-      return typeof first !== "string" ? awaitBackend(() => first) : first === second ? "same" : "different";
+  }
+
+  async #reset(added) {
+    const returned = blameBackend(() => synchronous(this.exports.resetPeerHeldQueuesForTests(...asPositional(added))));
+    if (returned === PROMISE) return PROMISE;
+    await nextTurn();
+    // Only a timer that was just set is surely needed. A queue may leave an older one to fire and do nothing.
+    const pending = this.#clock.pending();
+    const isStillSet = this.#timersJustSet.length > 0 && this.#timersJustSet.every((timer) => pending.has(timer));
+    return isStillSet ? "a timer is still set" : null;
+  }
+
+  #compareKeys(firstNames, secondNames) {
+    const first = blameBackend(() => this.exports.peerHeldQueueKey(...firstNames));
+    const second = blameBackend(() => this.exports.peerHeldQueueKey(...secondNames));
+    if (typeof first !== "string") return awaitBackend(() => first);
+    return first === second ? "same" : "different";
+  }
+
+  // Creates or looks up a queue, makes it the current one, and describes it.
+  async #chooseQueue(op, args, added) {
+    const isRegistered = op !== "createPeerHeldQueue";
+    // The registry outlives a trace, so each trace puts the name of its folder before its scopes.
+    const names = isRegistered ? [basename(this.dir) + args[0], args[1]] : [args[0]];
+    const last = args[names.length];
+    let box;
+    let queue;
+    if (op === "peerHeldQueueIfAny") {
+      box = last;
+      queue = blameBackend(() => synchronous(this.exports[op](...names, box, ...asPositional(added))));
+      if (queue === undefined) return null;
+    } else {
+      box = last?.box;
+      // A trace may offer a queue that exists already another clock, which it must ignore.
+      const options = { ...last, ...asOptions(added), clock: last?.clock ? virtualClock(777) : this.#clock };
+      queue = blameBackend(() => synchronous(this.exports[op](...names, options)));
     }
-    const direct = op === "createPeerHeldQueue";
-    // The registry belongs to the process, so each trace has scopes of its own.
-    const names = direct ? [args[0]] : [basename(this.dir) + args[0], args[1]];
-    const rest = args[names.length];
-    const finds = op === "peerHeldQueueIfAny";
-    const last = finds ? rest : { ...rest, clock: rest?.clock ? virtualClock(777) : this.#clock };
-    const queue = blameBackend(() => synchronous(exported(...names, last)));
-    if (queue === PROMISE) return queue;
-    if (finds && queue === undefined) return null;
+    if (queue === PROMISE) return PROMISE;
     this.#queue = queue;
     return awaitBackend(async () => {
-      const key = direct ? args[0] : keyOf?.(...names, finds ? rest : rest?.box);
-      return { configured: await queue.configured(), size: await queue.size(), hasItsKey: direct || keyOf ? queue.key === key : undefined };
+      const description = { configured: await queue.configured(), size: await queue.size() };
+      if (!isRegistered) {
+        description.hasItsKey = queue.key === names[0];
+      } else if (this.exports.peerHeldQueueKey) {
+        description.hasItsKey = queue.key === this.exports.peerHeldQueueKey(...names, box);
+      }
+      return description;
     });
   }
 
-  // Holds one entry for review. Gives the milliseconds until it expired and its heldAt, or undefined if it did not.
-  async #holdOnRealTime(queue, expiryMs, patienceMs) {
-    const [began, cause] = [performance.now(), this.#theirs(CAUSES[0])];
+  // The sink.
+
+  // The same name gives the same object. The callbacks in `omitted` are missing from it.
+  #sink(name, omitted) {
+    const key = JSON.stringify([name, omitted]);
+    if (this.#sinks.has(key)) return this.#sinks.get(key);
+    const record = (call, entry, ...args) => {
+      this.#effects.push({ sink: name, call, entry: this.#copyOfEntry(entry), args });
+    };
+    const sink = {
+      judge: (entry) => {
+        record("judge", entry);
+        return this.#verdict(entry);
+      },
+      inject: (entry) => {
+        const answer = this.#injection(entry);
+        record("inject", entry, answer);
+        if (answer === "threw") throw markAsBackends(new Error("inject failed, as the script asked"));
+        return answer === "deferred" ? "deferred" : undefined;
+      },
+      receipt: (entry, state) => record("receipt", entry, state),
+      onHeld: (entry, count, cause, again) => record("onHeld", entry, count, this.#contractCause(cause), again),
+      onSettled: (entry, settlement, reason, count) => record("onSettled", entry, settlement, reason, count),
+    };
+    for (const callback of Object.keys(sink)) sink[callback] = watched(sink[callback]);
+    for (const callback of omitted) delete sink[callback];
+    this.#sinks.set(key, sink);
+    return sink;
+  }
+
+  // The entry as it is now, with its cause in the contract's words. Fields are read by name, as they may be getters.
+  #copyOfEntry(entry) {
+    if (entry === null || typeof entry !== "object") return entry;
+    const copy = Object.fromEntries(ENTRY_FIELDS.map((key) => [key, field(entry, key)]));
+    return { ...copy, cause: this.#contractCause(copy.cause) };
+  }
+
+  // What the script has `judge` say. If it says nothing, the entry stays held for the cause that it has.
+  #verdict(entry) {
+    const exception = this.#script.bySeq?.find(({ seq }) => seq === field(entry, "seq"));
+    const word = exception?.judge ?? this.#script.judge;
+    if (word === "accept" || word === "refuse") return { verdict: this.#backendWord(word) };
+    return { verdict: this.#backendWord("hold"), cause: word ? this.#backendWord(word) : field(entry, "cause") };
+  }
+
+  // What the script has `inject` do: "deferred", "threw" or "returned".
+  #injection(entry) {
+    if (this.#script.deferAfter === 0) return "deferred";
+    if (this.#script.deferAfter !== undefined) this.#script.deferAfter -= 1;
+    return this.#script.injectThrows?.includes(field(entry, "seq")) ? "threw" : "returned";
+  }
+
+  #backendWord(word) {
+    return this.exports.holdVocabulary?.[word] ?? word;
+  }
+
+  #contractCause(cause) {
+    return CAUSES.find((word) => this.#backendWord(word) === cause) ?? cause;
+  }
+
+  // Real time.
+
+  // Holds one entry for review, and waits for it to expire. Gives `{afterMs, heldAt}`, or undefined if it did not.
+  async #holdOnRealTime(queue, expiryMs, timeoutMs) {
+    const began = performance.now();
+    const cause = this.#backendWord(CAUSES[0]);
     let expiry;
-    const note = (entry, word) => {
+    const record = (entry, word) => {
       if (word === "expired") expiry ??= { afterMs: performance.now() - began, heldAt: entry?.heldAt };
     };
-    const sink = { judge: () => ({ verdict: this.#theirs("hold"), cause }), receipt: note, onSettled: note };
+    const sink = { judge: () => ({ verdict: this.#backendWord("hold"), cause }), receipt: record, onSettled: record };
     await awaitBackend(() => queue.configure({ sink, dialogExpiryMs: expiryMs }));
     await awaitBackend(() => queue.hold({ seq: 1, box: "h", content: "", sentAt: 0, cause }));
-    await waitFor(() => expiry !== undefined, expiryMs + patienceMs);
+    await waitUntil(() => expiry !== undefined, expiryMs + timeoutMs);
     return expiry;
   }
 
+  // Whether an entry expires in a queue that was given no clock. `expiryIn` names the factory to use.
   async #tryDefaultClock(expiryMs, { expiryIn: factory, ...options }) {
     // A registered queue gets a scope that no other call uses, so that it is new.
     const args = factory === "createPeerHeldQueue" ? ["k"] : [`wait-${randomUUID()}`, "a"];
-    if (Object.keys(options).length) args.push(options);
+    if (Object.keys(options).length > 0) args.push(options);
     const queue = await awaitBackend(() => this.exports[factory](...args));
-    const expiry = await this.#holdOnRealTime(queue, expiryMs, DEADLINE_PATIENCE_MS);
+    const expiry = await this.#holdOnRealTime(queue, expiryMs, DEADLINE_TIMEOUT_MS);
     if (expiry === undefined) return "the entry did not expire";
     // A busy machine can only make it later. The margin is for a clock that rounds.
     return expiry.afterMs < expiryMs / 2 ? "the entry expired early" : "the entry expired at its deadline";
   }
 
-  // The exported clock, and meanwhile a queue that was given none.
+  // Tries the exported clock, and at the same time a queue that was given none.
   async #tryRealTime() {
     const queue = await awaitBackend(() => this.exports.createPeerHeldQueue("k"));
-    const [tried, expiry] = await Promise.all([tryClock(this.exports.realPeerClock), this.#holdOnRealTime(queue, 50, CLOCK_PATIENCE_MS)]);
-    return isWallTime(expiry?.heldAt) ? tried : { ...tried, aQueueWithNoClockKeepsRealTime: false };
-  }
-
-  #theirs = (word) => this.exports.holdVocabulary?.[word] ?? word;
-  #ours = (cause) => CAUSES.find((word) => this.#theirs(word) === cause) ?? cause;
-
-  // A snapshot, since the entry may be a live view. The fields are read by name, as they may be getters.
-  #entry(entry) {
-    if (entry === null || typeof entry !== "object") return entry;
-    const copy = Object.fromEntries(FIELDS.map((key) => [key, field(entry, key)]));
-    return { ...copy, cause: this.#ours(copy.cause) };
-  }
-
-  #sink(name, omitted) {
-    const key = JSON.stringify([name, omitted]);
-    if (this.#sinks.has(key)) return this.#sinks.get(key);
-    const note = (call, entry, ...args) => void this.#effects.push({ sink: name, call, entry: this.#entry(entry), args });
-    const sink = {
-      judge: (entry) => {
-        note("judge", entry);
-        const word = this.#script.bySeq?.find(({ seq }) => seq === field(entry, "seq"))?.judge ?? this.#script.judge;
-        if (word === "accept" || word === "refuse") return { verdict: this.#theirs(word) };
-        return { verdict: this.#theirs("hold"), cause: word ? this.#theirs(word) : field(entry, "cause") };
-      },
-      inject: (entry) => {
-        if (this.#script.deferAfter === 0) return note("inject", entry, "deferred") ?? "deferred";
-        this.#script.deferAfter -= 1;
-        const throws = this.#script.injectThrows?.includes(field(entry, "seq"));
-        note("inject", entry, throws ? "threw" : "returned");
-        if (throws) throw notOurs(new Error("the lane refused the frame, as the script asked"));
-      },
-      receipt: (entry, state) => note("receipt", entry, state),
-      onHeld: (entry, count, cause, again) => note("onHeld", entry, count, this.#ours(cause), again),
-      onSettled: (entry, settlement, reason, count) => note("onSettled", entry, settlement, reason, count),
-    };
-    for (const member of Object.keys(sink)) sink[member] = watched(sink[member]);
-    for (const member of omitted) delete sink[member];
-    this.#sinks.set(key, sink);
-    return sink;
-  }
-
-  async close() {
-    await awaitBackend(() => this.exports.resetPeerHeldQueuesForTests?.());
+    const [findings, expiry] = await Promise.all([
+      tryRealClock(this.exports.realPeerClock),
+      this.#holdOnRealTime(queue, 50, TIMER_TIMEOUT_MS),
+    ]);
+    if (!isWallTime(expiry?.heldAt)) findings.aQueueWithNoClockKeepsRealTime = false;
+    return findings;
   }
 }

@@ -1,15 +1,16 @@
 // The child's side of the protocol in docs/protocol.md, for a Node module: host.mjs TARGET READ_FD WRITE_FD
 
 import { spawnSync } from "node:child_process";
-import { existsSync, writeSync } from "node:fs";
+import { writeSync } from "node:fs";
 import { Socket } from "node:net";
+import { resolve } from "node:path";
 import { createInterface } from "node:readline";
-import { pathToFileURL } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { inspect } from "node:util";
 
 import { describe } from "./describe.mjs";
-import { Driver, Unusable } from "./base.mjs";
-import { aroseInOurCode, awaitBackend, blameBackend, isMarked, notOurs, unmarkedErrors } from "./boundary.mjs";
+import { Driver, TargetError } from "./base.mjs";
+import { aroseInOurCode, awaitBackend, blameBackend, isMarked, markAsBackends, unmarkedErrors } from "./boundary.mjs";
 import { lingering } from "./lingering.mjs";
 import { together } from "./together.mjs";
 import { decode, encode, scribble, thrown } from "./values.mjs";
@@ -18,12 +19,20 @@ const [target, readFd, writeFd] = process.argv.splice(2);
 const input = new Socket({ fd: Number(readFd), readable: true, writable: false });
 const requests = createInterface({ input })[Symbol.asyncIterator]();
 
-// The first line has each contract's table of operations. A contract's own driver is in the file that has its name.
+const driversFolder = fileURLToPath(new URL(".", import.meta.url));
+
+// The driver that the contract names, or else the generic one.
+async function driverClass(table) {
+  if (table.drivers === null) return Driver;
+  const module = await import(pathToFileURL(resolve(driversFolder, table.drivers.node)));
+  return module.default;
+}
+
+// The first line has each contract's table of operations.
 const drivers = {};
 for (const [contract, table] of Object.entries(JSON.parse((await requests.next()).value ?? "{}"))) {
-  const file = new URL(`./${contract}.mjs`, import.meta.url);
-  const Own = (contract !== "host" && existsSync(file) && (await import(file)).default) || Driver;
-  drivers[contract] = (exports, dir) => new Own(exports, table, dir);
+  const ContractDriver = await driverClass(table);
+  drivers[contract] = (exports, dir) => new ContractDriver(exports, table, dir);
 }
 
 // Written at once, so that the call which hangs or kills the process is the first without an answer.
@@ -35,7 +44,7 @@ function reply(message) {
 // A bug of ours must not read as a call that threw, or as a process that the backend ended.
 function endIfOurs(error) {
   const candidates = [...unmarkedErrors.splice(0), ...(isMarked(error) ? [] : [error])];
-  const own = candidates.find((each) => !(each instanceof Unusable) && aroseInOurCode(each));
+  const own = candidates.find((each) => !(each instanceof TargetError) && aroseInOurCode(each));
   if (!own) return;
   reply({ hostFailed: own.stack });
   process.exit(1);
@@ -50,7 +59,7 @@ function theirStack(error) {
 
 function explain(doing, error) {
   endIfOurs(error);
-  return error instanceof Unusable ? error.message : `${doing} failed:\n${theirStack(error).slice(0, 12).join("\n")}`;
+  return error instanceof TargetError ? error.message : `${doing} failed:\n${theirStack(error).slice(0, 12).join("\n")}`;
 }
 
 async function load() {
@@ -58,10 +67,10 @@ async function load() {
   try {
     module = await import(pathToFileURL(target));
   } catch (error) {
-    notOurs(error);
+    markAsBackends(error);
     if (/\.[cm]?ts$/.test(target)) {
       const advice = process.env.TSX_DISABLE_CACHE ? "" : "\nNode alone reads only some TypeScript. For the rest: npm install --save-dev tsx";
-      throw new Unusable(explain("importing it", error) + advice);
+      throw new TargetError(explain("importing it", error) + advice);
     }
     // An import's SyntaxError does not say where it is. Node's own check does.
     const place = error instanceof SyntaxError && spawnSync(process.execPath, ["--check", target], { encoding: "utf8" });
@@ -73,14 +82,14 @@ async function load() {
 function contractsOf(exports) {
   const { unsupported } = exports;
   if (unsupported !== undefined && !(Array.isArray(unsupported) && unsupported.every((name) => typeof name === "string"))) {
-    throw new Unusable('unsupported must be an array of names, such as ["reap"]');
+    throw new TargetError('unsupported must be an array of names, such as ["reap"]');
   }
   const found = Object.entries(drivers).map(([contract, driver]) => [contract, driver(exports).capabilities()]);
   const offered = found.filter(([, capabilities]) => capabilities);
   const contracts = Object.fromEntries(offered.map(([contract, capabilities]) => [contract, { ...capabilities, unsupported }]));
   if (!Object.keys(contracts).length) {
     const wanted = Object.entries(drivers).map(([contract, driver]) => `\n  ${contract}: ${driver(exports).expects()}`);
-    throw new Unusable(`it exports nothing that leaseproof knows. Export, by name:${wanted.join("")}`);
+    throw new TargetError(`it exports nothing that leaseproof knows. Export, by name:${wanted.join("")}`);
   }
   return contracts;
 }

@@ -3,6 +3,8 @@
 
 import { types } from "node:util";
 
+import { blameBackend } from "./boundary.mjs";
+
 const MAX_DEPTH = 32;
 const SPECIAL = { undefined: undefined, NaN: NaN, Infinity: Infinity, "-Infinity": -Infinity };
 
@@ -60,6 +62,9 @@ export function encode(value, within = []) {
   }
   return data;
 }
+
+// A deep copy of something that the backend gave. If reading it fails, that is the backend's fault.
+export const snapshot = (value) => blameBackend(() => decode(encode(value)));
 
 // Overwrites every array and object in a structure, as a caller is free to. A frozen one is as good as a copy.
 export function scribble(value, seen = new Set()) {

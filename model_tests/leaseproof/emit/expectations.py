@@ -1,176 +1,211 @@
-"""What the contract binds about a trace's last call, under every reading, in a form that a test can assert."""
+"""What every permitted reading of a contract says about a trace's last call, in a form that a test can assert."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+from leaseproof.emit.answers import GAP, AnswerSequence, CannotListError, PermittedAnswers
 from leaseproof_engines.oracle.oracle import Oracle
-from leaseproof_engines.oracle.readings import branches, permitted
-from leaseproof_spec.core.calls import Call, Outcome, Raised, resolve
-from leaseproof_spec.core.patterns import example_of, has_pattern
-from leaseproof_spec.core.table import UNSEEN, nothing
-from leaseproof_spec.core.terms import Reading, UndefinedUseError
+from leaseproof_spec.core.calls import Call, Outcome, Raised
+from leaseproof_spec.core.table import nothing
+from leaseproof_spec.core.terms import UndefinedUseError
 from leaseproof_spec.core.values import FALSE, TRUE, UNDEFINED, Opaque, Record, Value
 
-_GAP = 1_000
-"""How far a number is moved, to learn whether the backend may choose it."""
-_SHORT, _MOST_RUNS, _MOST_CHECKS = 8, 2_000, 12
-
-Run: TypeAlias = tuple[Outcome, ...]
+_MOST_ASSERTIONS = 12
 
 
-class Shape(Enum):
+class Container(Enum):
+    """As an option, any value of this kind."""
+
     RECORD = "a record"
     LIST = "a list"
-    LENGTH = "as the end of a path"
 
 
-class Result(NamedTuple):
-    step: int
+class Length(Enum):
+    """At the end of a path, the length of the list that the path leads to."""
+
+    LENGTH = "length"
+
+
+class EarlierResult(NamedTuple):
+    """As an option, whatever the call with this index returned."""
+
+    call: int
 
 
 class Above(NamedTuple):
-    floor: Result | int
+    """As an option, any whole number greater than the floor."""
+
+    floor: EarlierResult | int
 
 
-class Check(NamedTuple):
-    path: tuple[str | int | Shape, ...]
-    options: Sequence["Value | Shape | Result | Above"]
+ResultPath: TypeAlias = tuple[str | int | Length, ...]
+"""The keys and indexes that lead from a result to a part of it."""
+Option: TypeAlias = "Value | Container | EarlierResult | Above"
+
+
+class Assertion(NamedTuple):
+    """The part of the last result at this path is one of these options."""
+
+    path: ResultPath
+    options: Sequence[Option]
 
 
 class Expectations(NamedTuple):
-    checks: Sequence[Check]
+    assertions: Sequence[Assertion]
     codes: Sequence[str | None]
-    """Those with which the last call may throw. None is any."""
+    """The codes with which the last call may throw. None stands for any code."""
     must_throw: bool
     refusable: set[int]
-    """The earlier steps that this backend took, and that another may refuse."""
+    """The indexes of the earlier calls that another backend may refuse."""
+    undefined_is_null: bool
+    """The contract takes a last result of undefined for null."""
 
     @property
-    def results(self) -> set[int]:
-        options = [each.floor if isinstance(each, Above) else each for check in self.checks for each in check.options]
-        return {each.step for each in options if isinstance(each, Result)}
+    def used_results(self) -> set[int]:
+        """The indexes of the calls whose results the assertions mention."""
+        options = [option for assertion in self.assertions for option in assertion.options]
+        values = [option.floor if isinstance(option, Above) else option for option in options]
+        return {value.call for value in values if isinstance(value, EarlierResult)}
 
 
-class _Runs:
-    """Every way that a conforming backend may answer, if it throws where this one did before the last call."""
-
-    def __init__(self, oracle: Oracle, calls: Sequence[Call], seen: Sequence[Outcome]) -> None:
-        self._model, self._calls, self._seen = oracle.model, calls, seen
-        self._readings = permitted(oracle.model, strict=oracle.strict)
-        self.chosen: set[int] = set()
-        """The steps whose result is a number of the backend's choosing."""
-        self.refusable: set[int] = set()
-
-    def all(self, gaps: Sequence[int]) -> list[Run]:
-        frontier: list[tuple[Any, Any]] = [(self._readings, [(self._model.contract.start, ())])]
-        for step in range(len(self._calls)):
-            frontier = [
-                branch
-                for readings, runs in frontier
-                for branch in branches(readings, partial(self._after, step, runs, gaps))
-            ]
-            if sum(len(runs) for _, runs in frontier) > _MOST_RUNS:
-                raise UndefinedUseError
-        return [run for _, runs in frontier for _, run in runs]
-
-    def _after(
-        self, step: int, runs: Sequence[tuple[Any, Run]], gaps: Sequence[int], reading: Reading
-    ) -> Iterator[Hashable]:
-        model, is_last = self._model, step == len(self._calls) - 1
-        threw = isinstance(self._seen[step], Raised) and not is_last
-        for state, run in runs:
-            call = resolve(self._calls[step], run)
-            steps = model.successors(reading, state, call, self._seen[step] if threw else UNSEEN)
-            number = steps[0].outcome
-            moved = model.successors(reading, state, call, number + _GAP) if type(number) is int else []
-            if any(each not in steps for each in moved):
-                self.chosen.add(step)
-                steps = steps if is_last else [each for gap in gaps for each in (moved if gap else steps)]
-            if any(model.contract.limits(state, call)):
-                self.refusable.add(step)
-            for each in steps:
-                if is_last or isinstance(each.outcome, Raised) == threw:
-                    if has_pattern(each.outcome) and is_last and not isinstance(each.outcome, Raised):
-                        raise UndefinedUseError("the contract leaves part of that answer open")
-                    yield each.state, (*run, example_of(each.outcome))
-                else:
-                    self.refusable.add(step)
+class _Tried(NamedTuple):
+    assertion: Assertion
+    fails: bool
+    """The observed backend fails it."""
 
 
 def expectations(oracle: Oracle, calls: Sequence[Call], seen: Sequence[Outcome]) -> Expectations | None:
-    """Those that this backend fails, or all if it passes. None if they cannot be told, or would not catch it."""
-    search, last = _Runs(oracle, calls, seen), len(calls) - 1
+    """The assertions that the observed backend fails, or all of them if it keeps the contract.
+
+    None if they cannot be worked out, or would not catch this backend.
+    """
     try:
-        runs = search.all([0, _GAP]) if len(calls) <= _SHORT else [*search.all([0]), *search.all([_GAP])]
-    except UndefinedUseError:
+        permitted = PermittedAnswers(oracle, calls, seen)
+    except (CannotListError, UndefinedUseError):
         return None
-    codes = list(dict.fromkeys(run[-1].code for run in runs if isinstance(run[-1], Raised)))
-    codes = [None] if last in search.refusable or None in codes else codes
-    runs = [run for run in runs if not isinstance(run[-1], Raised)]
-    viewed, chosen = oracle.model.view(calls[-1], seen[-1]), sorted(search.chosen - {last}, reverse=True)
-    if not runs or oracle.model.contract.operations[calls[-1].op].binding.view is nothing:
-        found = []
-    elif last in search.chosen:
-        found = [_above(runs, chosen, seen)]
+    if not permitted.sequences:
+        return None
+    last = len(calls) - 1
+    codes = list(dict.fromkeys(each[-1].code for each in permitted.sequences if isinstance(each[-1], Raised)))
+    if last in permitted.refusable or None in codes:
+        codes = [None]
+    returning = [each for each in permitted.sequences if not isinstance(each[-1], Raised)]
+    viewed = oracle.model.view(calls[-1], seen[-1])
+
+    comparison = _AnswerComparison(seen, skipping=sorted(permitted.may_skip - {last}, reverse=True))
+    if not returning or oracle.model.contract.operations[calls[-1].op].binding.view is nothing:
+        tried = []
+    elif last in permitted.may_skip:
+        tried = [comparison.lower_bound(returning)]
     else:
-        found = list(_checks([(run[-1], run) for run in runs], viewed, (), chosen, seen))
-    whole = Expectations([check for check, _ in found], codes, not runs, search.refusable - {last})
-    if not oracle.breach(calls, seen):
-        return whole._replace(checks=whole.checks[:_MOST_CHECKS])
-    if isinstance(viewed, Raised):
-        return None if None in codes or viewed.code in codes else whole._replace(checks=whole.checks[:_MOST_CHECKS])
-    failed = [check for check, fails in found if fails]
-    return whole._replace(checks=failed[:_MOST_CHECKS]) if failed or whole.must_throw else None
+        tried = list(comparison.assertions((), [(each[-1], each) for each in returning], viewed))
+
+    assertions = [each.assertion for each in tried]
+    if oracle.breach(calls, seen):
+        if isinstance(viewed, Raised):
+            is_caught = None not in codes and viewed.code not in codes
+        else:
+            assertions = [each.assertion for each in tried if each.fails]
+            is_caught = bool(assertions) or not returning
+        if not is_caught:
+            return None
+    return Expectations(
+        assertions[:_MOST_ASSERTIONS],
+        codes,
+        must_throw=not returning,
+        refusable=permitted.refusable - {last},
+        undefined_is_null=oracle.model.view(calls[-1], UNDEFINED) is None,
+    )
 
 
-def _above(runs: Sequence[Any], chosen: Sequence[int], seen: Sequence[Any]) -> tuple[Check, bool]:
-    earlier = next((step for step in chosen if all(run[step] == run[-1] - 1 for run in runs)), None)
-    floor = min(run[-1] for run in runs) - 1 if earlier is None else seen[earlier]
-    fails = seen[-1] is None or (type(seen[-1]) is int and seen[-1] <= floor)
-    return Check((), [Above(floor if earlier is None else Result(earlier))]), fails
+_Allowed: TypeAlias = Sequence[tuple[Any, AnswerSequence]]
+"""Each value that a part of the last result may have, with the answers in which it has that value."""
 
 
-def _checks(
-    allowed: Sequence[tuple[Any, Run]],
-    value: Any,
-    path: tuple[str | int | Shape, ...],
-    chosen: Sequence[int],
-    seen: Sequence[Outcome],
-) -> Iterator[tuple[Check, bool]]:
-    """Each comes with whether this backend's `value` fails it. A path goes on while all answers have one shape."""
-    options = list(dict.fromkeys(_shape(each) for each, _ in allowed))
-    if all(type(each) is int for each in options):
-        options = _numbers(allowed, chosen)
-    if options not in ([Shape.RECORD], [Shape.LIST]) or not (isinstance(value, Raised) or [_shape(value)] == options):
-        given = [seen[each.step] if isinstance(each, Result) else each for each in options]
-        # To Python, True is 1, and so is many a thing that is not a number.
-        is_subtle = (value in (TRUE, FALSE) or isinstance(value, Opaque)) and any(type(each) is int for each in given)
-        yield Check(path, options), _shape(value) not in given and not is_subtle
-    elif options == [Shape.RECORD]:
-        own = value if isinstance(value, Record) else Record()
-        for key in dict.fromkeys([*(key for each, _ in allowed for key in each), *own]):
-            parts = [(each.get(key, UNDEFINED), run) for each, run in allowed]
-            yield from _checks(parts, own.get(key, UNDEFINED) if own is value else value, (*path, key), chosen, seen)
-    else:
-        lengths, length = sorted({len(each) for each, _ in allowed}), len(value) if type(value) is tuple else None
-        yield Check((*path, Shape.LENGTH), lengths), length not in lengths
-        for index in range(lengths[0] if length in (None, *lengths) else 0):
-            parts = [(each[index], run) for each, run in allowed]
-            yield from _checks(parts, value if length is None else value[index], (*path, index), chosen, seen)
+class _AnswerComparison:
+    """Derives assertions from the permitted answers, and tries each on the observed ones."""
+
+    def __init__(self, seen: Sequence[Any], skipping: Sequence[int]) -> None:
+        self._seen = seen
+        self._skipping = skipping
+        """The indexes of the earlier calls that may skip numbers, the latest first."""
+
+    def lower_bound(self, sequences: Sequence[Any]) -> _Tried:
+        """For a last call that may skip numbers. If it always follows on from an earlier result, that is its floor."""
+        floor: EarlierResult | int = min(answers[-1] for answers in sequences) - 1
+        for index in self._skipping:
+            if all(answers[index] == answers[-1] - 1 for answers in sequences):
+                floor = EarlierResult(index)
+                break
+        result = self._seen[-1]
+        fails = result is None or (type(result) is int and result <= self._observed(floor))
+        return _Tried(Assertion((), [Above(floor)]), fails)
+
+    def assertions(self, path: ResultPath, allowed: _Allowed, value: Any) -> Iterator[_Tried]:
+        """`value` is the observed part at this path. If the observed call threw, it is the error at every path."""
+        options = list(dict.fromkeys(_kind_or_value(part) for part, _ in allowed))
+        may_descend = isinstance(value, Raised) or [_kind_or_value(value)] == options
+        if options == [Container.RECORD] and may_descend:
+            yield from self._of_record(path, allowed, value)
+        elif options == [Container.LIST] and may_descend:
+            yield from self._of_list(path, allowed, value)
+        else:
+            if all(type(option) is int for option in options):
+                options = self._number_options(allowed)
+            yield _Tried(Assertion(path, options), self._fails(options, value))
+
+    def _of_record(self, path: ResultPath, allowed: _Allowed, value: Any) -> Iterator[_Tried]:
+        keys = [key for record, _ in allowed for key in record]
+        if isinstance(value, Record):
+            keys += value.keys()
+        for key in dict.fromkeys(keys):
+            parts = [(record.get(key, UNDEFINED), answers) for record, answers in allowed]
+            observed = value.get(key, UNDEFINED) if isinstance(value, Record) else value
+            yield from self.assertions((*path, key), parts, observed)
+
+    def _of_list(self, path: ResultPath, allowed: _Allowed, value: Any) -> Iterator[_Tried]:
+        lengths = sorted({len(items) for items, _ in allowed})
+        threw = isinstance(value, Raised)
+        has_wrong_length = not threw and len(value) not in lengths
+        yield _Tried(Assertion((*path, Length.LENGTH), lengths), fails=threw or has_wrong_length)
+        if has_wrong_length:
+            return
+        for index in range(lengths[0]):
+            parts = [(items[index], answers) for items, answers in allowed]
+            yield from self.assertions((*path, index), parts, value if threw else value[index])
+
+    def _number_options(self, allowed: _Allowed) -> list[Any]:
+        """A number that repeats an earlier result, which the backend chose, is asserted to be that result."""
+        numbers = [number for number, _ in allowed]
+        if len(set(numbers)) == 1:
+            return [numbers[0]]
+        for index in self._skipping:
+            if all(answers[index] == number for number, answers in allowed):
+                return [EarlierResult(index)]
+        options: list[Any] = []
+        for number, answers in allowed:
+            sources = [EarlierResult(index) for index in self._skipping if answers[index] == number]
+            options += sources or [number]
+        # A small number may equal an earlier result by chance, so it is also allowed as it stands.
+        options += [number for number in numbers if number <= GAP]
+        return list(dict.fromkeys(options))
+
+    def _fails(self, options: Sequence[Any], value: Any) -> bool:
+        expected = [self._observed(option) for option in options]
+        # In Python, True == 1 and Decimal(1) == 1, so an assertion about a number would not catch those.
+        may_equal_a_number = value in (TRUE, FALSE) or isinstance(value, Opaque)
+        if may_equal_a_number and any(type(each) is int for each in expected):
+            return False
+        return _kind_or_value(value) not in expected
+
+    def _observed(self, option: Any) -> Any:
+        return self._seen[option.call] if isinstance(option, EarlierResult) else option
 
 
-def _shape(value: Any) -> Any:
-    return Shape.RECORD if isinstance(value, Record) else Shape.LIST if type(value) is tuple else value
-
-
-def _numbers(allowed: Sequence[tuple[Any, Run]], chosen: Sequence[int]) -> list[Any]:
-    """A number that follows an earlier result, however that was chosen, is asserted to be that result."""
-    if len({number for number, _ in allowed}) == 1:
-        return [allowed[0][0]]
-    if followed := [step for step in chosen if all(run[step] == number for number, run in allowed)]:
-        return [Result(followed[0])]
-    sources = [[Result(step) for step in chosen if run[step] == number] + [number] for number, run in allowed]
-    moved = [number for number, _ in allowed if number <= _GAP]
-    return list(dict.fromkeys([*(each for found in sources for each in found[:-1] or found), *moved]))
+def _kind_or_value(value: Any) -> Any:
+    if isinstance(value, Record):
+        return Container.RECORD
+    if type(value) is tuple:
+        return Container.LIST
+    return value

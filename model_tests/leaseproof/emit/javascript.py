@@ -1,212 +1,82 @@
-"""A test for `node:test` or vitest. All text from a trace goes in as an ASCII string literal."""
+"""Writes a test for `node:test` or vitest. All text from a trace goes in as an ASCII string literal."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from leaseproof.emit import bundle
-from leaseproof.emit.expectations import Above, Check, Expectations, Result, Shape
-from leaseproof.emit.subject import ACCEPTANCE, DRIVEN, REFUSAL, Subject, repeated
+from leaseproof.emit.expectations import Above, Assertion, Container, EarlierResult, Expectations, Length
+from leaseproof.emit.subject import MAY_REFUSE, NEEDS_REFUSAL, SetupCall, Subject, as_repetition, indented, variable_for
 from leaseproof_spec.core.calls import WAIT, Call, Raised, Ref
 from leaseproof_spec.core.faults import REOPEN
-from leaseproof_spec.core.values import Atom, Record
+from leaseproof_spec.core.values import UNDEFINED, Atom, Record
 
-
-def _file(runner: str, subject: Subject, notes: Sequence[str], helpers: str, body: Sequence[str]) -> str:
-    """The body gets a scratch folder, `dir`."""
-    lines = [
-        *(f"// {note}" for note in (*subject.notes, *notes)),
-        'import assert from "node:assert/strict";',
-        'import * as fs from "node:fs";',
-        'import * as os from "node:os";',
-        f'import {{ test }} from "{"vitest" if runner == "vitest" else "node:test"}";',
-        helpers.rstrip(),
-        "",
-        f"test({json.dumps(subject.title)}, {{ timeout: 600_000 }}, async () => {{",
-        "  const dir = fs.mkdtempSync(`${os.tmpdir()}/case_`);",
-        "  try {",
-        *(f"    {line}" for line in body),
-        "  } finally {",
-        "    fs.rmSync(dir, { recursive: true, force: true });",
-        "  }",
-        "});",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _loading(subject: Subject) -> str:
-    return f"""import {{ pathToFileURL }} from "node:url";
-
-const loaded = await import(pathToFileURL({json.dumps(subject.target)}).href);
-const target = {{ ...loaded.default?.default, ...loaded.default, ...loaded }};
-"""
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, Record):
-        return f"{{ {', '.join(f'{_key(key)}: {_value(part)}' for key, part in value.items())} }}" if value else "{}"
-    if type(value) is tuple:
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, Result):
-        return f"step{value.step + 1}"
-    if found := repeated(value):
-        return f"{json.dumps(found[0])}.repeat({found[1]})"
-    return value.value if isinstance(value, Atom) else json.dumps(value)
-
-
-def _is_name(key: str) -> bool:
-    return key.isascii() and key.isidentifier() and key != "__proto__"
-
-
-def _key(key: str) -> str:
-    return key if _is_name(key) else f"[{json.dumps(key)}]"
-
-
-def _member(key: str | int | Shape) -> str:
-    if isinstance(key, Shape):
-        return ".length"
-    return f".{key}" if isinstance(key, str) and _is_name(key) else f"[{json.dumps(key)}]"
-
-
-def _argument(subject: Subject, arg: Any) -> str:
-    if not isinstance(arg, Ref):
-        return _value(arg)
-    if isinstance(subject.seen[arg.index], Raised):
-        return str(arg.plus)
-    result = f"step{arg.index + 1}" if arg.key is None else f"(step{arg.index + 1}?.[{json.dumps(arg.key)}] ?? 0)"
-    return f"{result} + {arg.plus}" if arg.plus else result
-
-
-def _call(subject: Subject, call: Call) -> str:
-    args = [_argument(subject, arg) for arg in call.args]
-    if call.op == WAIT:
-        return f"new Promise((done) => setTimeout(done, {call.args[0] + 1}))"
-    if call.op == REOPEN:
-        return "reopen()"
-    if subject.interface["operations"][call.op]["reach"] == "method":
-        function = f"store{_member(call.op)}"
-    else:
-        function, args = f"target{_member(call.op)}", ["store", *args]
-    if call.scribble:
-        return f"scribbling((...args) => {function}(...args), {', '.join(args)})"
-    return f"{function}({', '.join(args)})"
-
-
-_SCRIBBLING = """
+_OVERWRITING = """
 // A caller may overwrite the arguments and the result of a call, once it has returned.
-async function scribbling(call, ...args) {
+async function callThenOverwrite(call, ...args) {
   let result;
   try {
     result = await call(...args);
-    return decode(encode(result));
+    return copyOf(result);
   } finally {
-    scribble([args, result]);
+    overwrite([args, result]);
   }
 }
-"""
 
+// Unlike structuredClone, this also copies the fields that a class serves through getters.
+function copyOf(value) {
+  if (value === null || typeof value !== "object") return value;
+  if (Array.isArray(value)) return value.map(copyOf);
+  const keys = Object.keys(value);
+  let prototype = Object.getPrototypeOf(value);
+  while (prototype !== null && Object.getPrototypeOf(prototype) !== null) {
+    keys.push(...Object.getOwnPropertyNames(prototype).filter((key) => typeof value[key] !== "function"));
+    prototype = Object.getPrototypeOf(prototype);
+  }
+  return Object.fromEntries(keys.map((key) => [key, copyOf(value[key])]));
+}
 
-def _condition(value: str, option: Any) -> str:
-    if isinstance(option, Above):
-        return f"Number.isInteger({value}) && {value} > {_value(option.floor)}"
-    if isinstance(option, Shape):
-        return f"Array.isArray({value})" if option is Shape.LIST else f"{value} instanceof Object"
-    return f"Object.is({value}, {_value(option)})"
-
-
-def _assertion(check: Check) -> str:
-    value = "result" + "".join(map(_member, check.path))
-    if len(check.options) == 1 and not isinstance(check.options[0], Above | Shape):
-        return f"assert.equal({value}, {_value(check.options[0])});"
-    either = " || ".join(_condition(value, each) for each in check.options)
-    return f'assert.ok({either}, "got " + JSON.stringify({value}));'
-
-
-def _steps(subject: Subject, expected: Expectations) -> Iterator[str]:
-    for step in subject.setup(expected):
-        made, name = f"await {_call(subject, step.call)};", f"step{step.index_ + 1}"
-        loop = f"for (let i = 0; i < {step.times}; i++) " if step.times > 1 else ""
-        if step.threw:
-            yield f"{loop}try {{ {made} return; }} catch {{}} // {ACCEPTANCE}"
-        elif step.is_refusable:
-            yield from [f"let {name};"] * step.is_named
-            yield f"{loop}try {{ {f'{name} = ' * step.is_named}{made} }} catch {{ return; }} // {REFUSAL}"
-        else:
-            yield f"{loop}{f'const {name} = ' * step.is_named}{made}"
-    last = _call(subject, subject.calls[-1])
-    is_right = "true" if None in expected.codes else f"{json.dumps(expected.codes)}.includes(error.code)"
-    if expected.must_throw:
-        yield f"await assert.rejects(async () => {last}, (error) => error instanceof Error && {is_right});"
-    elif expected.codes:
-        yield "let result;"
-        yield f"try {{ result = await {last}; }} catch (error) {{ return assert.ok({is_right}, error); }} // {REFUSAL}"
-    else:
-        yield f"{'const result = ' * bool(expected.checks)}await {last};"
-    yield from map(_assertion, expected.checks)
+function overwrite(value, visited = new Set()) {
+  if (value === null || typeof value !== "object" || visited.has(value)) return;
+  visited.add(value);
+  for (const key of [...Object.keys(value), Array.isArray(value) ? value.length : "scribbled"]) {
+    overwrite(value[key], visited);
+    Reflect.set(value, key, "scribbled"); // does nothing to a frozen object
+  }
+}"""
 
 
 def plain(runner: str, subject: Subject, expected: Expectations) -> str:
-    interface, helpers = subject.interface, _loading(subject)
-    factory, fallback = f"target.{interface['factory']}", interface["fallback"]
-    made = f"{factory}?.({{ dir }}) ?? new target.{fallback}()" if fallback else f"{factory}({{ dir }})"
-    helpers += f"const open = async (dir) => {made};"
+    """A test that makes the calls itself, and needs no leaseproof."""
+    interface = subject.interface
+    factory = f"target.{interface['factory']}"
+    if interface["fallback"]:
+        creation = f"{factory}?.({{ dir }}) ?? new target.{interface['fallback']}()"
+    else:
+        creation = f"{factory}({{ dir }})"
+    helpers = [
+        'import { pathToFileURL } from "node:url";',
+        "",
+        f"const loaded = await import(pathToFileURL({json.dumps(subject.target)}).href);",
+        "const target = { ...loaded.default?.default, ...loaded.default, ...loaded };",
+        f"const open = async (dir) => {creation};",
+    ]
     if any(call.scribble for call in subject.calls):
-        helpers += f"\n{bundle.javascript_values(_SCRIBBLING)}{_SCRIBBLING}"
-    reopening = "const reopen = async () => (await store.close?.(), (store = await open(dir)));"
-    body = [
-        "let store = await open(dir);",
-        *[reopening] * any(call.op == REOPEN for call in subject.calls),
-        "try {",
-        *(f"  {line}" for line in _steps(subject, expected)),
-        "} finally {",
-        "  await store.close?.();",
-        *[f"  await target.{interface['destroy']}?.({{ dir }});"] * bool(interface["destroy"]),
-        "}",
-    ]
-    return _file(runner, subject, (), helpers, body)
+        helpers.append(_OVERWRITING)
 
-
-_PERFORM = """
-async function perform(driver, call) {
-  const args = call.args.map(decode);
-  let result;
-  try {
-    result = await driver.call(call.op, args);
-    return { ok: encode(result) };
-  } catch (error) {
-    return { threw: thrown(error).code };
-  } finally {
-    if (call.scribble) scribble([args, result]);
-  }
-}
-"""
-
-
-def driven(runner: str, subject: Subject) -> str:
-    scripted = " ".join(f"call_{call.op}" for call in subject.calls)
-    source, name = bundle.javascript(subject.model.contract.name, f"{_PERFORM} open close destroy {scripted}")
-    body = [
-        "const forbidden = [",
-        *(
-            f"  JSON.parse({json.dumps(json.dumps(pair))})," if "__proto__" in repr(pair) else f"  {json.dumps(pair)},"
-            for pair in subject.script()
-        ),
-        "];",
-        f"const driver = new {name}(target, {json.dumps(subject.table())}, dir);",
-        "const seen = [];",
-        "await driver.open();",
-        "try {",
-        "  for (const [call] of forbidden) seen.push([call, await perform(driver, call)]);",
-        "} finally {",
-        "  await driver.close();",
-        "  await driver.destroy();",
-        "}",
-        "assert.notDeepEqual(JSON.parse(JSON.stringify(seen)), forbidden);",
-    ]
-    return _file(runner, subject, DRIVEN, f"{source}{_PERFORM}\n{_loading(subject)}", body)
+    body = ["let store = await open(dir);"]
+    if any(call.op == REOPEN for call in subject.calls):
+        body += ["async function reopen() {", "  await store.close?.();", "  store = await open(dir);", "}"]
+    calls = [line for setup in subject.setup(expected) for line in _setup_call(subject, setup)]
+    calls += _last_call(subject, expected)
+    body += ["try {", *indented(calls, 2), "} finally {", "  await store.close?.();"]
+    if interface["destroy"]:
+        body.append(f"  await target.{interface['destroy']}?.({{ dir }});")
+    body.append("}")
+    return _file(runner, subject, helpers, body)
 
 
 def replaying(runner: str, subject: Subject, trace: str, options: Sequence[str]) -> str:
+    """A test that saves the trace, and runs `leaseproof replay` on it with these options."""
     body = [
         "const trace = [",
         *(f"  {json.dumps(line)}," for line in trace.splitlines()),
@@ -216,4 +86,156 @@ def replaying(runner: str, subject: Subject, trace: str, options: Sequence[str])
         'const { status, stdout, stderr, error } = spawnSync("leaseproof", args, { encoding: "utf8" });',
         "assert.equal(status, 0, error ?? stdout + stderr);",
     ]
-    return _file(runner, subject, (), 'import { spawnSync } from "node:child_process";', body)
+    return _file(runner, subject, ['import { spawnSync } from "node:child_process";'], body)
+
+
+def _file(runner: str, subject: Subject, helpers: Sequence[str], body: Sequence[str]) -> str:
+    """The body gets a scratch folder, `dir`."""
+    test_module = "vitest" if runner == "vitest" else "node:test"
+    lines = [
+        *(f"// {note}" for note in subject.notes),
+        'import assert from "node:assert/strict";',
+        'import * as fs from "node:fs";',
+        'import * as os from "node:os";',
+        f'import {{ test }} from "{test_module}";',
+        *helpers,
+        "",
+        f"test({json.dumps(subject.title)}, {{ timeout: 600_000 }}, async () => {{",
+        "  const dir = fs.mkdtempSync(`${os.tmpdir()}/case_`);",
+        "  try {",
+        *indented(body, 4),
+        "  } finally {",
+        "    fs.rmSync(dir, { recursive: true, force: true });",
+        "  }",
+        "});",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+# Statements.
+
+
+def _setup_call(subject: Subject, setup: SetupCall) -> list[str]:
+    call = f"await {_call(subject, setup.call)};"
+    if setup.threw:
+        lines = [f"try {{ {call} return; }} catch {{}} // {NEEDS_REFUSAL}"]
+    elif setup.is_refusable and setup.variable:
+        lines = [f"let {setup.variable};", f"try {{ {setup.variable} = {call} }} catch {{ return; }} // {MAY_REFUSE}"]
+    elif setup.is_refusable:
+        lines = [f"try {{ {call} }} catch {{ return; }} // {MAY_REFUSE}"]
+    elif setup.variable:
+        lines = [f"const {setup.variable} = {call}"]
+    else:
+        lines = [call]
+    if setup.times > 1:
+        return [f"for (let i = 0; i < {setup.times}; i++) {{", *indented(lines, 2), "}"]
+    return lines
+
+
+def _last_call(subject: Subject, expected: Expectations) -> list[str]:
+    call = _call(subject, subject.calls[-1])
+    allows_any_error = None in expected.codes
+    has_allowed_code = f"{json.dumps(expected.codes)}.includes(error.code)"
+    if expected.must_throw and allows_any_error:
+        return [f"await assert.rejects(async () => {call});"]
+    if expected.must_throw:
+        return [f"await assert.rejects(async () => {call}, (error) => error instanceof Error && {has_allowed_code});"]
+    if expected.codes:
+        on_error = "return;" if allows_any_error else f"return assert.ok({has_allowed_code}, error);"
+        lines = ["let result;", f"try {{ result = await {call}; }} catch (error) {{ {on_error} }} // {MAY_REFUSE}"]
+    elif expected.assertions:
+        lines = [f"const result = await {call};"]
+    else:
+        lines = [f"await {call};"]
+    return lines + [_assertion(each, expected.undefined_is_null) for each in expected.assertions]
+
+
+def _assertion(assertion: Assertion, undefined_is_null: bool) -> str:
+    path, options = assertion
+    value = "result" + "".join(map(_member, path))
+    if not path and undefined_is_null and None in options:
+        value = "result ?? null" if len(options) == 1 else "(result ?? null)"
+    if len(options) == 1 and not isinstance(options[0], Above | Container):
+        return f"assert.equal({value}, {_literal(options[0])});"
+    any_option = " || ".join(_condition(value, option) for option in options)
+    return f'assert.ok({any_option}, "got " + JSON.stringify({value}));'
+
+
+# Expressions.
+
+
+def _condition(value: str, option: Any) -> str:
+    if isinstance(option, Above):
+        return f"Number.isInteger({value}) && {value} > {_literal(option.floor)}"
+    if option is Container.LIST:
+        return f"Array.isArray({value})"
+    if option is Container.RECORD:
+        return f"Object({value}) === {value}"
+    return f"Object.is({value}, {_literal(option)})"
+
+
+def _call(subject: Subject, call: Call) -> str:
+    if call.op == WAIT:
+        return f"new Promise((done) => setTimeout(done, {call.args[0] + 1}))"
+    if call.op == REOPEN:
+        return "reopen()"
+    positional, options, added = subject.arguments(call)
+    added_values = list(added.values())
+    while added_values and added_values[-1] is UNDEFINED:
+        added_values.pop()
+    args = [_argument(subject, arg) for arg in (*positional, *added_values)]
+    if options is not None:
+        args.append(_object({key: _argument(subject, value) for key, value in options.items()}))
+    if subject.interface["operations"][call.op]["reach"] == "method":
+        function = f"store{_member(call.op)}"
+    else:
+        function = f"target{_member(call.op)}"
+        args.insert(0, "store")
+    if call.scribble:
+        return f"callThenOverwrite((...args) => {function}(...args), {', '.join(args)})"
+    return f"{function}({', '.join(args)})"
+
+
+def _argument(subject: Subject, arg: Any) -> str:
+    if not isinstance(arg, Ref):
+        return _literal(arg)
+    if isinstance(subject.seen[arg.index], Raised):
+        return str(arg.plus)  # a reference to a call that threw counts as 0
+    result = variable_for(arg.index)
+    if arg.key is not None:
+        result = f"({result}?.[{json.dumps(arg.key)}] ?? 0)"
+    return f"{result} + {arg.plus}" if arg.plus else result
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, Record):
+        return _object({key: _literal(part) for key, part in value.items()})
+    if type(value) is tuple:
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, EarlierResult):
+        return variable_for(value.call)
+    if repetition := as_repetition(value):
+        unit, times = repetition
+        return f"{json.dumps(unit)}.repeat({times})"
+    return value.value if isinstance(value, Atom) else json.dumps(value)
+
+
+def _object(fields: dict[str, str]) -> str:
+    """An object literal. The values are source code already."""
+    if not fields:
+        return "{}"
+    parts = [f"{key}: {value}" if _is_name(key) else f"[{json.dumps(key)}]: {value}" for key, value in fields.items()]
+    return f"{{ {', '.join(parts)} }}"
+
+
+def _member(key: str | int | Length) -> str:
+    if isinstance(key, Length):
+        return ".length"
+    if isinstance(key, str) and _is_name(key):
+        return f".{key}"
+    return f"[{json.dumps(key)}]"
+
+
+def _is_name(key: str) -> bool:
+    """Whether a key can be written without quotes. In a literal, a bare `__proto__` would set the prototype."""
+    return key.isascii() and key.isidentifier() and key != "__proto__"

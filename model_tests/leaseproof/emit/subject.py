@@ -1,66 +1,98 @@
-"""What a test is written about, in either language."""
+"""What an emitted test is about: a trace, its target, and the answers that the target gave. Both languages use this."""
 
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from leaseproof.drivers.base import Interface
+from leaseproof.drivers.interface import Interface
 from leaseproof.emit.expectations import Expectations
-from leaseproof_spec.core.calls import Call, Outcome, Raised, Ref, call_to_json, resolve
+from leaseproof_spec.core.calls import Call, Outcome, Raised, Ref
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.values import Value, to_json
+from leaseproof_spec.core.values import UNDEFINED, Record, Value
 
-DRIVEN = (
-    "The contract has callbacks or files, so a part of leaseproof's driver comes first. The test is at the end.",
-    "It asserts that a run which the contract forbids does not happen again.",
-)
-REFUSAL, ACCEPTANCE = "a backend may refuse this", "only a refusal leads to the case"
+MAY_REFUSE = "a backend may refuse this"
+NEEDS_REFUSAL = "only a refusal leads to the case"
+"""These two are comments for the places where an emitted test returns early, and passes."""
+
+_SHORTEST_LOOP = 4
 
 
-class Step(NamedTuple):
-    index_: int
+class SetupCall(NamedTuple):
+    """A call before the last one."""
+
     call: Call
-    times: int
-    is_named: bool
-    """Its result is used later."""
+    variable: str | None
+    """The name for its result, if that is used later."""
     threw: bool
     is_refusable: bool
+    times: int = 1
+
+
+class CallArguments(NamedTuple):
+    positional: list[Any]
+    options: Record | None
+    """The object that the call ends with, if its operation takes one and the call gives it."""
+    added: dict[str, Any]
+    """The arguments that variants have added after the positional ones. One that is left out is `UNDEFINED`."""
 
 
 class Subject(NamedTuple):
     title: str
     notes: Sequence[str]
-    """For the head of the file. Each is one line of printable ASCII."""
+    """Comments for the head of the file. Each is one line of printable ASCII."""
     target: str
     model: AnyModel
     interface: Interface
     calls: Sequence[Call]
     seen: Sequence[Outcome]
 
-    def setup(self, expected: Expectations) -> Iterator[Step]:
-        """All but the last call. A run of equal ones is one step."""
-        named = expected.results | {arg.index for call in self.calls for arg in call.args if isinstance(arg, Ref)}
-        steps = [
-            Step(index, call, 1, index in named, isinstance(self.seen[index], Raised), index in expected.refusable)
+    def setup(self, expected: Expectations) -> Iterator[SetupCall]:
+        """All but the last call. Many equal calls in a row become one, to be made in a loop."""
+        referred_to = {arg.index for call in self.calls for arg in call.args if isinstance(arg, Ref)}
+        used = expected.used_results | referred_to
+        calls = [
+            SetupCall(
+                call,
+                variable=variable_for(index) if index in used else None,
+                threw=isinstance(self.seen[index], Raised),
+                is_refusable=index in expected.refusable,
+            )
             for index, call in enumerate(self.calls[:-1])
         ]
-        for _, run in groupby(steps, lambda step: step if step.is_named else step[1:]):
-            first, *rest = run
-            yield from [first._replace(times=1 + len(rest))] if rest[2:] else [first, *rest]
+        for first, group in groupby(calls):
+            equal_calls = list(group)
+            if len(equal_calls) >= _SHORTEST_LOOP:
+                yield first._replace(times=len(equal_calls))
+            else:
+                yield from equal_calls
 
-    def script(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        """Each call with its outcome, as on the wire. Of an error, only the code is bound."""
-        for call, outcome in zip(self.calls, self.seen, strict=True):
-            result: Any = outcome
-            told = {"threw": outcome.code} if isinstance(outcome, Raised) else {"ok": to_json(result)}
-            yield call_to_json(resolve(call, self.seen)), told
+    def arguments(self, call: Call) -> CallArguments:
+        signature = self.interface["operations"][call.op]
+        count = len(signature["required"]) + len(signature["optional"])
+        positional = list(call.args[:count])
+        if not signature["keywords"]:
+            return CallArguments(positional, None, dict(zip(signature["added"], call.args[count:], strict=False)))
+        options = dict(call.argument(count) or {})
+        options.update(zip(signature["added"], call.args[count + 1 :], strict=False))
+        given = Record({key: value for key, value in options.items() if value is not UNDEFINED})
+        is_left_out = not given and not isinstance(call.argument(count), Record)
+        return CallArguments(positional, None if is_left_out else given, {})
 
-    def table(self) -> dict[str, object]:
-        used = {call.op for call in self.calls}
-        return {**self.interface, "operations": {k: v for k, v in self.interface["operations"].items() if k in used}}
+
+def variable_for(index: int) -> str:
+    """The name under which a test keeps the result of a call."""
+    return f"step{index + 1}"
 
 
-def repeated(text: Value) -> tuple[str, int] | None:
+def as_repetition(text: Value) -> tuple[str, int] | None:
+    """A long string that repeats a few characters, as those characters and a count. None for any other value."""
     found = re.fullmatch(r"(.{1,3}?)\1{30,}", text, re.DOTALL) if isinstance(text, str) else None
-    return found and (found[1], len(found[0]) // len(found[1]))
+    if found is None:
+        return None
+    unit = found[1]
+    return unit, len(found[0]) // len(unit)
+
+
+def indented(lines: Sequence[str], spaces: int) -> list[str]:
+    return [" " * spaces + line for line in lines]

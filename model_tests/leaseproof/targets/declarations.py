@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from difflib import get_close_matches
 
-from leaseproof.drivers.base import python_name
+from leaseproof.drivers.interface import python_name
 from leaseproof_engines.formats.files import caution, caution_unknown
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import WAIT

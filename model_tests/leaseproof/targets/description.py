@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
-from leaseproof.drivers.base import python_name
+from leaseproof.drivers.interface import python_name
 from leaseproof.targets.declarations import FLAGS
 from leaseproof_fuzz.target import Origin
 from leaseproof_spec.registry import checkable

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from types import ModuleType
 
-from leaseproof.drivers.base import python_name
+from leaseproof.drivers.interface import python_name
 from leaseproof.targets.embedded import EmbeddedTarget
 from leaseproof.targets.resolve import open_target
 from leaseproof_fuzz.target import Target

@@ -83,11 +83,10 @@ class Design:
         def moves(scope: Mapping[str, Any]) -> Moves:
             for arguments in [dict(scope[variable])] if rule.continues else added_arguments(operation):
                 for event, changes in moves_with(arguments, partial(rule.call, scope)):
-                    if rule.continues:
-                        yield event, changes
-                    else:
-                        event = with_added(event, arguments)
-                        yield event, {**changes, variable: event.added} if is_kept else changes
+                    event = with_added(event, arguments)
+                    if is_kept and not rule.continues:
+                        changes = {**changes, variable: event.added}
+                    yield event, changes
 
         variables = (*rule.parameters, variable) if is_kept else rule.parameters
         return replace(rule, function=RuleFunction(rule.function.__name__, variables, moves))

@@ -22,7 +22,10 @@ def _admit(capabilities: Capabilities, calls: Sequence[Call]) -> None:
 
 clearance.limits = lambda folders, call: table.limits_of(call.args[1:])
 clearance.exports = Exports(
-    flags=("durable", "crossProcessSafe", "threadSafe", "powerSafe"), folders=("a", "b"), has_callbacks=True
+    flags=("durable", "crossProcessSafe", "threadSafe", "powerSafe"),
+    folders=("a", "b"),
+    has_callbacks=True,
+    drivers=("leaseproof.drivers.clearance:ClearanceDriver", "clearance.mjs"),
 )
 clearance.scope = Scope(_admit)
 clearance.concurrency = Concurrency(

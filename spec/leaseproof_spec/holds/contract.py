@@ -54,7 +54,11 @@ def _unchecked(capabilities: Capabilities, reading: Reading) -> dict[Clause | st
 _BOOKKEEPING = ("current", "overdue", "has_default_cap", "largest", "spilled", "waiting", "moved", "memory", "cargo")
 
 holds.exports = Exports(
-    "createPeerHeldQueue", others=(MEMORY, "holdVocabulary"), factory_takes=("key", "cap", "clock"), has_callbacks=True
+    "createPeerHeldQueue",
+    others=(MEMORY, "holdVocabulary"),
+    factory_takes=("key", "cap", "clock"),
+    has_callbacks=True,
+    drivers=("leaseproof.drivers.holds:HoldsDriver", "holds.mjs"),
 )
 holds.scope = Scope(_admit, _unchecked, real_times=lambda calls: {call.args[0] for call in calls if call.op == WAIT})
 holds.blame = Blame(blame.symptom, blame.culprit, blame.expectation, blame.tell, _BOOKKEEPING)

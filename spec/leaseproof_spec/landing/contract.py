@@ -51,6 +51,7 @@ landing.exports = Exports(
     ("durable", "crossProcessSafe", "threadSafe", "powerSafe"),
     ("requireLandingsAdmitted",),
     has_callbacks=True,
+    drivers=("leaseproof.drivers.landing:LandingDriver", "landing.mjs"),
 )
 landing.scope = Scope(_admit, _unchecked, real_times=lambda calls: {call.args[0] for call in calls if call.op == WAIT})
 landing.concurrency = Concurrency(unscheduled=(WAIT,), commits=Commits(spec.ONE_AT_A_TIME, table.landed))

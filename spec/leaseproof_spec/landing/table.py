@@ -31,7 +31,7 @@ from leaseproof_spec.landing.batches import Conduct, Report, Script
 from leaseproof_spec.landing.records import SLOW_LANDING
 from leaseproof_spec.landing.spec import Batch, Change, Note, Notes, Patch, Store
 
-landing = Contract(spec.terms, start=Store(), checks_steps=False)
+landing = Contract(spec.terms, start=Store(), binding=Binding(needs="createNoteStore"), checks_steps=False)
 
 # Arguments.
 

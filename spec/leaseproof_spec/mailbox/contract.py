@@ -82,6 +82,7 @@ mailbox.exports = Exports(
     fallback="InMemoryMailboxStore",
     destroy="destroyMailboxStore",
     store_flags=("crossProcessSafe",),
+    drivers=("leaseproof.drivers.mailbox:MailboxDriver", "mailbox.mjs"),
 )
 mailbox.scope = Scope(_admit, _unchecked, _real_times)
 mailbox.concurrency = Concurrency(
