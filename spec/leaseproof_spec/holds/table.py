@@ -271,7 +271,7 @@ def tick(queue: Queue, now: int, chosen: tuple[int, ...] = (), *, reading: Readi
     return spec.tick(reading, queue, now, chosen)
 
 
-@holds.operation(Binding(reach="script", answer=_reply_of_all), ms=whole(1).trying(100), expired=choices.EXPIRED)
+@holds.operation(Binding(reach="script", answer=_reply_of_all), ms=whole(1).trying(100, 50), expired=choices.EXPIRED)
 def advance(
     world: World, ms: int, expired: frozenset[Any], *, reading: Reading
 ) -> Step[World, dict[Name, spec.Outcome]]:

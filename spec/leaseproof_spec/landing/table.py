@@ -13,6 +13,7 @@ from leaseproof_spec.authoring import (
     Record,
     Situation,
     Step,
+    Undefined,
     between,
     either,
     free,
@@ -98,8 +99,15 @@ def _conducts(situation: Situation, seen: Outcome) -> list[Conduct]:
     return reports.conducts(situation.reading, situation.part.notes, batch_of(situation.call), seen)
 
 
+def _require_known_notes(situation: Situation) -> None:
+    if any(note.rev == _UNKNOWN_REV for note in situation.part.notes):
+        raise Undefined("after commitPatches, the revs and suffixes are unknown until listNotes shows them")
+
+
 CONDUCT = free(Conduct(), infer=_conducts)
-REPORTING = Binding(needs="createNoteStore", answer=_report, view=reports.declared_report)
+REPORTING = Binding(
+    needs="createNoteStore", requires=_require_known_notes, answer=_report, view=reports.declared_report
+)
 
 
 @landing.operation(REPORTING, patches=_PATCHES, script=_SCRIPT, conduct=CONDUCT)
@@ -117,6 +125,7 @@ def apply_slowly(store: Store, conduct: Conduct, *, reading: Reading) -> Step[St
 # For traces with faults, a listing is a call of its own. Until one comes, a store's revs and suffixes are unknown.
 
 _SUFFIXED = " with a suffix"
+_UNKNOWN_REV = "a rev that is not yet known"
 
 
 def _unknown_yet(patches: Sequence[Patch], change: Change) -> Change:
@@ -124,7 +133,7 @@ def _unknown_yet(patches: Sequence[Patch], change: Change) -> Change:
         return change
     wanted = [patch.slug for patch in patches if patch.id == change.new.id]
     slug = change.new.slug if change.new.slug in wanted else wanted[-1] + _SUFFIXED
-    return change._replace(new=change.new._replace(slug=slug, rev=None))
+    return change._replace(new=change.new._replace(slug=slug, rev=_UNKNOWN_REV))
 
 
 def _as_listed(note: Note, listed: Notes) -> Note:
@@ -132,7 +141,7 @@ def _as_listed(note: Note, listed: Notes) -> Note:
     theirs = spec.find(listed, note.id) or note
     return note._replace(
         slug=theirs.slug if note.slug.endswith(_SUFFIXED) else note.slug,
-        rev=theirs.rev if note.rev is None else note.rev,
+        rev=theirs.rev if note.rev == _UNKNOWN_REV else note.rev,
     )
 
 
