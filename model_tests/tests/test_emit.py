@@ -70,7 +70,6 @@ def test_it_fails_on_the_broken_backend_and_under_no_permitted_reading(name, tmp
     runner.target.close()
     if "`leaseproof replay`" in source:
         assert re.match("# (A call hangs|The trace needs|Plain assertions)", source), source
-        print("REPLAY", name, source.splitlines()[0])
         return
     imports = [each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.Import | ast.ImportFrom)]
     assert "leaseproof" not in " ".join(map(ast.unparse, imports))
@@ -138,6 +137,68 @@ def test_a_trace_with_faults_gets_a_test_that_calls_replay(leaseproof, write, pr
     name = "test_it.py" if runner == "pytest" else "it.test.mjs"
     Path(name).write_text(done.text)
     command = [sys.executable, "-m", "pytest", name] if runner == "pytest" else ["node", "--test", name]
-    assert subprocess.run(command, capture_output=True).returncode == 1
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "mailbox.crash.survives" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 1
     write("store.py", head, "create_mailbox_store = FileMailboxStore")
-    assert subprocess.run(command, capture_output=True).returncode == 0
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+OPEN_ANSWERS = """
+    from leaseproof_spec.authoring import *
+
+    box = Contract("box", start=0)
+    WORKS = box.clause("works", "Each call answers as it is declared to.")
+    NEW_ID = free("id-1", infer=lambda situation, seen: [seen if isinstance(seen, str) else "id-1"])
+
+    @box.operation(made_up=NEW_ID)
+    def mint(count, made_up):
+        return Step(count, made_up, WORKS)
+
+    @box.operation()
+    def estimate(count):
+        return Step(count, between(5, 9), WORKS)
+
+    @box.operation(number=such_that("a number or a reference", lambda value: True, 0))
+    def echo(count, number):
+        return Step(count, number, WORKS)
+
+    @box.operation()
+    def touch(count):
+        return Step(count, None, WORKS)
+
+    @box.operation()
+    def fail(count):
+        return Step(count, ANY_ERROR, WORKS)
+"""
+SOUND_BOX = """
+    mint: () => "another id", estimate: () => 7, echo: (number) => number, touch() {}, fail() { throw "no"; },
+"""
+THE_ESTIMATE = {"$": "result", "of": 1, "key": None, "plus": 0}
+
+
+@pytest.mark.parametrize(
+    ("calls", "bug", "is_plain"),
+    [
+        pytest.param([["mint"]], "mint: () => 1", False, id="an id that the backend makes up"),
+        pytest.param([["estimate"]], "estimate: () => 1", False, id="a pattern"),
+        pytest.param([["estimate"], ["echo", THE_ESTIMATE]], "echo: () => 1", False, id="a pattern that is passed on"),
+        pytest.param([["estimate"], ["echo", 2]], "echo: () => 1", True, id="a pattern that is not used"),
+        pytest.param([["touch"]], "touch: () => 1", True, id="undefined for null"),
+        pytest.param([["fail"]], "fail() {}", True, id="any error"),
+    ],
+)
+def test_it_asserts_nothing_that_the_contract_leaves_open(leaseproof, write, program, calls, bug, is_plain):
+    program("node")
+    calls = [{"op": op, "args": args} for op, *args in calls]
+    trace = write("trace.json", json.dumps({"format": 2, "contract": "box", "calls": calls}))
+    write("store.mjs", f"export const createBox = () => ({{ {SOUND_BOX} {bug} }});")
+    done = leaseproof(
+        "replay", trace, "--target", "store.mjs", "--spec", write("box.py", OPEN_ANSWERS), "--emit", "node"
+    )
+    assert ("leaseproof" not in done.text) is is_plain, done.text
+    Path("regression.test.mjs").write_text(done.text)
+    assert not node_passes()
+    write("store.mjs", f"export const createBox = () => ({{ {SOUND_BOX} }});")
+    assert node_passes()

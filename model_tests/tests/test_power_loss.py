@@ -13,7 +13,7 @@ import pytest
 
 import leaseproof_reference
 from backends.shared_broken import ledger_on
-from leaseproof.drivers.backend import Backend
+from leaseproof.drivers.backend import PythonBackend
 from leaseproof.targets.interfaces import interfaces
 from leaseproof.tracing import power
 from leaseproof_engines.oracle.histories import judge_history
@@ -139,7 +139,7 @@ def unexplained(contract, root, without=None):
     model, history, judged = Model(checkable()[contract], Record(durable=TRUE, createNoteStore=TRUE)), [], 0
 
     def live(calls, folder, disk):
-        backend = Backend(exports(disk), interfaces())
+        backend = PythonBackend(exports(disk), interfaces())
         backend.open(contract, str(folder))
         for call in calls:
             history.append(Invocation("P", call, UNKNOWN, len(history), len(history)))

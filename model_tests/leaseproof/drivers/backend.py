@@ -1,4 +1,4 @@
-"""A Python backend, called in the process that loaded it."""
+"""Answers the requests of docs/protocol.md for a Python backend, in the process that loaded it."""
 
 import asyncio
 import os
@@ -23,41 +23,54 @@ STACKS = "LEASEPROOF_STACKS"
 """With this variable set, a host prints the stack of each call that throws."""
 
 
-class Backend:
+class PythonBackend:
+    """A loaded module, with at most one open instance at a time."""
+
     def __init__(self, names: Mapping[str, Any], interfaces: Mapping[str, Interface]) -> None:
         self.exports = TargetExports(names)
         self._interfaces = interfaces
-        found = {contract: self._new(contract).capabilities() for contract in interfaces}
-        partly = {"unsupported": self.exports.unsupported} if self.exports.unsupported else {}
-        self.contracts = {contract: offered | partly for contract, offered in found.items() if offered is not None}
+        self.contracts: dict[str, dict[str, object]] = {}
+        """The contracts that the module implements, each with its capabilities."""
+        for contract in interfaces:
+            capabilities = self._new_driver(contract).capabilities()
+            if capabilities is None:
+                continue
+            if self.exports.unsupported:
+                capabilities["unsupported"] = self.exports.unsupported
+            self.contracts[contract] = capabilities
         if not self.contracts:
-            wanted = "".join(f"\n  {contract}: {self._new(contract).expects()}" for contract in interfaces)
+            wanted = "".join(f"\n  {contract}: {self._new_driver(contract).expects()}" for contract in interfaces)
             raise TargetError(f"it exports nothing that leaseproof knows. Define, at the top level:{wanted}")
-        self._examined: dict[str, dict[str, bool]] = {}
+        self._instance_capabilities: dict[str, dict[str, bool]] = {}
+        """By contract, the capabilities that its first instance showed."""
         self._driver: Driver | None = None
         self._results: list[Outcome] = []
 
-    def _new(self, contract: str, directory: str = "") -> Driver:
+    def _new_driver(self, contract: str, directory: str = "") -> Driver:
         interface = self._interfaces[contract]
         return driver_class(interface)(self.exports, interface, directory)
 
     @property
     def instance(self) -> object:
-        return self._driver and self._driver.store
+        return self._driver.store if self._driver else None
 
     def open(self, contract: str, directory: str) -> dict[str, bool]:
-        self._driver, self._results = self._new(contract, directory), []
+        """Makes an instance, and gives the capabilities that only an instance shows."""
+        self._driver = self._new_driver(contract, directory)
+        self._results = []
         try:
             self._driver.open()
-            if contract not in self._examined:
-                shown = {"asynchronous": True} if self._driver.is_asynchronous else {}
-                self._examined[contract] = self._driver.examine() | shown
+            if contract not in self._instance_capabilities:
+                capabilities = self._driver.examine()
+                if self._driver.is_asynchronous:
+                    capabilities["asynchronous"] = True
+                self._instance_capabilities[contract] = capabilities
         except TargetError:
             raise
         except Exception as error:
             _raise_if_ours(error)
             raise TargetError(f"creating an instance failed:\n{users_traceback(error)}") from error
-        return self._examined[contract]
+        return self._instance_capabilities[contract]
 
     def describe(self) -> dict[str, Any]:
         return describe(self.exports.names, self.instance)
@@ -71,15 +84,15 @@ class Backend:
             result = self.exports.wait_for(self._driver.call(call.op, args))
             outcome = snapshot(result)
         except (Exception, asyncio.CancelledError) as error:
-            outcome = self._threw(error)
-        _raise_kept_errors(self._driver)
+            outcome = self._outcome_of_error(error)
+        _raise_bugs_in_callbacks(self._driver)
         if call.scribble:
             with blame_backend:
                 scribble((args, result))
         self._results.append(outcome)
         return outcome
 
-    def _threw(self, error: BaseException) -> Outcome:
+    def _outcome_of_error(self, error: BaseException) -> Outcome:
         _raise_if_ours(error)
         if STACKS in os.environ:
             print(users_traceback(error, most=30), file=sys.stderr)
@@ -95,20 +108,20 @@ class Backend:
                 result = driver.call(calls[index].op, list(map(thaw, calls[index].args)))
                 outcome: Outcome = snapshot(await awaited(result))
             except (Exception, asyncio.CancelledError) as error:
-                outcome = self._threw(error)
-            _raise_kept_errors(driver)
+                outcome = self._outcome_of_error(error)
+            _raise_bugs_in_callbacks(driver)
             reply(index, outcome, None)
 
         if driver.is_asynchronous:
             try:
                 self.exports.wait_for(driver.errors.watch(together.as_tasks(calls, as_task)))
             finally:
-                _raise_kept_errors(driver)
+                _raise_bugs_in_callbacks(driver)
         else:
             together.on_threads(calls, lambda index, turns: reply(index, self.call(calls[index]), turns()))
 
     def restart_server(self) -> str | None:
-        """What went wrong, if anything did."""
+        """Gives a message if it failed."""
         try:
             self.exports.wait_for(self.exports.get("restartServer")())
         except Exception as error:
@@ -116,8 +129,10 @@ class Backend:
         return None
 
     def close(self, contract: str, directory: str, *, keep: bool = False) -> str | None:
-        """What went wrong, if anything did."""
-        driver, self._driver = self._driver or self._new(contract, directory), None
+        """Closes the instance, and unless `keep` is set, removes its data. Gives a message if that failed."""
+        # With no instance open, this process is asked to clean up after one that was killed.
+        driver = self._driver or self._new_driver(contract, directory)
+        self._driver = None
         try:
             try:
                 driver.close()
@@ -135,7 +150,8 @@ def _raise_if_ours(error: BaseException) -> None:
         raise DriverError.saying(details_of(error)) from error
 
 
-def _raise_kept_errors(driver: Driver) -> None:
+def _raise_bugs_in_callbacks(driver: Driver) -> None:
+    """The backend may have caught an exception from one of the driver's callbacks, so the driver keeps them."""
     kept = driver.errors.copy()
     del driver.errors[: len(kept)]  # a call on another thread may have added one since
     for error in kept:
@@ -144,6 +160,8 @@ def _raise_kept_errors(driver: Driver) -> None:
 
 
 def users_traceback(error: BaseException, most: int = 5) -> str:
+    """The last few frames of an error's traceback, leaving out leaseproof's own."""
     ours = str(Path(__file__).parents[1])
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith((ours, "<frozen"))]
+    all_frames = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in all_frames if not frame.filename.startswith((ours, "<frozen"))]
     return "".join([*traceback.format_list(frames[-most:]), *traceback.format_exception_only(error)]).rstrip()

@@ -18,14 +18,17 @@ export function present(exports, names) {
 // Those of these names that are exported as true, as capabilities.
 function flags(exports, names) {
   for (const name of names) {
-    if (!["boolean", "undefined"].includes(typeof exports[name])) throw new TargetError(`${name} must be true or false`);
+    const value = exports[name];
+    if (value !== undefined && typeof value !== "boolean") throw new TargetError(`${name} must be true or false`);
   }
   return asCapabilities(names.filter((name) => exports[name]));
 }
 
 // The message calls the instance `what`.
 export function requireMethods(instance, what, names) {
-  if (instance === null || instance === undefined) throw new TargetError(`the factory gave ${instance}; return ${what}`);
+  if (instance === null || instance === undefined) {
+    throw new TargetError(`the factory gave ${instance}; return ${what}`);
+  }
   const missing = names.filter((name) => typeof instance[name] !== "function");
   if (missing.length > 0) {
     throw new TargetError(`${what} has no method ${missing.join(", ")}; the contract needs them all`);

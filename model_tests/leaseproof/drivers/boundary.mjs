@@ -1,38 +1,39 @@
 // Tells an exception of the backend from one of the driver. The twin of boundary.py.
 //
 // A stack cannot always tell: a native method has no frame, and reading a field of a garbage result fails in a frame of
-// ours. So a driver marks the exceptions that it does not answer for, and any other that it throws is its own bug.
+// ours. So a driver marks each exception that is not its fault, and any unmarked one from our code is a bug in it.
 
 const marked = new WeakSet();
 
 const isObject = (value) => Object(value) === value;
 
-// For an error that the backend threw, or that a callback throws because the trace asks it to.
+// Marks an error or a promise from the backend, or an error that a callback throws because the trace asks it to.
 export function markAsBackends(value) {
   if (isObject(value)) marked.add(value);
   return value;
 }
 
+// A thrown string or number cannot be marked, and no driver throws one.
 export const isMarked = (value) => !isObject(value) || marked.has(value);
 
-// `touch` calls the backend, or relies on the shape of a value that the backend gave.
-export function blameBackend(touch) {
+// Runs `action`, and marks whatever it throws. Use it to call the backend, or to read a value that the backend gave.
+export function blameBackend(action) {
   try {
-    return touch();
+    return action();
   } catch (error) {
     throw markAsBackends(error);
   }
 }
 
-export async function awaitBackend(touch) {
+export async function awaitBackend(action) {
   try {
-    return await touch();
+    return await action();
   } catch (error) {
     throw markAsBackends(error);
   }
 }
 
-// Those that a callback threw or that the driver caught. The backend may catch them too, and pass nothing on.
+// The unmarked errors that a callback threw or that a driver caught. The backend might swallow them.
 export const unmarkedErrors = [];
 
 export function keepIfUnmarked(error) {
@@ -40,6 +41,7 @@ export function keepIfUnmarked(error) {
   return error;
 }
 
+// The same callback, but its unmarked errors are kept.
 export const watched = (callback) => (...args) => {
   try {
     return callback(...args);
@@ -48,7 +50,8 @@ export const watched = (callback) => (...args) => {
   }
 };
 
-// A backend that exhausts the stack may happen to do so in a callback, so that never counts.
+// Whether the innermost frame, apart from Node's own, is in this folder. A backend that exhausts the stack may happen
+// to do so in a callback, so that error never counts.
 export function aroseInOurCode(error) {
   if (!(error instanceof Error) || /Maximum call stack/.test(error.message)) return false;
   const frames = String(error.stack).split("\n").filter((line) => /^\s+at .*:\d+:\d+\)?$/.test(line));

@@ -1,7 +1,7 @@
 """Tells an exception of the backend from one of the driver. The twin of boundary.mjs.
 
 A traceback cannot always tell: a compiled method has no frame, and reading a field of a garbage result fails in a frame
-of ours. So a driver marks the exceptions that it does not answer for, and any other that it raises is its own bug.
+of ours. So a driver marks each exception that is not its fault, and any unmarked one from our code is a bug in it.
 """
 
 import sysconfig
@@ -31,11 +31,11 @@ class _BlameBackend:
 
 
 blame_backend = _BlameBackend()
-"""Goes around code that calls the backend, or relies on the shape of a value that the backend gave."""
+"""A context manager that marks any exception. Use it to call the backend, or to read a value that the backend gave."""
 
 
 class UnmarkedErrors(list[Exception]):
-    """Goes around a callback, and keeps its unmarked exceptions. The backend may catch them, and pass nothing on."""
+    """A context manager for the body of a callback. It keeps unmarked exceptions, which the backend might swallow."""
 
     def __enter__(self) -> None:
         pass
@@ -71,7 +71,10 @@ def is_ours(error: BaseException) -> bool:
 
 
 def arose_in_our_code(error: BaseException) -> bool:
-    """A backend that exhausts the stack or the memory may happen to do so in a callback, so those never count."""
+    """Whether the innermost frame, apart from the standard library and the spec's helpers, is in this package.
+
+    A backend that exhausts the stack or the memory may happen to do so in a callback, so those errors never count.
+    """
     if not isinstance(error, Exception) or isinstance(error, TargetError | RecursionError | MemoryError):
         return False
     for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):

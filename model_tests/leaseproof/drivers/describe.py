@@ -16,16 +16,20 @@ def describe(names: Mapping[str, Any], store: object = None) -> dict[str, Any]:
 
 
 def _kind(value: object) -> str:
-    """By its type alone, since a proxy may act on any look."""
+    """Goes by the type alone, since reading an attribute of a proxy object could run its code."""
     if type(value) is bool:
         return "true" if value else "false"
     if callable(value):
         return "function"
-    return "getter" if hasattr(type(value), "__get__") else "none" if value is None else type(value).__name__
+    if hasattr(type(value), "__get__"):
+        return "getter"
+    if value is None:
+        return "none"
+    return type(value).__name__
 
 
 def _file(value: Any) -> str | None:
-    """None for plain data, which does not know where it was defined."""
+    """The file that defines a function or a class, or "" if that is unknown. None for plain data."""
     if not callable(value):
         return None
     try:

@@ -81,7 +81,7 @@ export default class HoldsDriver extends Driver {
     }
   }
 
-  // The methods of the current queue. A trace holds only JSON, in the contract's words, so some arguments are converted.
+  // The methods of the current queue. A trace holds only JSON in the contract's words, so arguments are converted.
 
   #callMethod(op, args, added) {
     const invoke = (...given) => blameBackend(() => this.#queue[op](...given, ...asPositional(added)));

@@ -171,7 +171,9 @@ export default class LandingDriver extends Driver {
 
   // Calls `applyEachAlone` with one patch for each report, on a fake store that gives those reports.
   async #eachAlone(given, script, added) {
-    const patches = given.map(({ op = "add", id }, n) => ({ op, id: id ?? `n${n}`, scope: "s", slug: "a", text: `${n}` }));
+    const patches = given.map(({ op = "add", id }, n) => {
+      return { op, id: id ?? `n${n}`, scope: "s", slug: "a", text: String(n) };
+    });
     const events = [];
     const pending = [];
     const failure = markAsBackends(new Error("as the script asked"));

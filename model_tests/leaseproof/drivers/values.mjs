@@ -8,10 +8,13 @@ import { blameBackend } from "./boundary.mjs";
 const MAX_DEPTH = 32;
 const SPECIAL = { undefined: undefined, NaN: NaN, Infinity: Infinity, "-Infinity": -Infinity };
 
-// Plain assignment would take "__proto__" for the prototype.
+// Sets a key. Plain assignment would take "__proto__" for the prototype.
 function define(object, key, value) {
-  if (key === "__proto__") Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
-  else object[key] = value;
+  if (key === "__proto__") {
+    Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
+  } else {
+    object[key] = value;
+  }
 }
 
 export function decode(data) {
@@ -24,18 +27,23 @@ export function decode(data) {
   return object;
 }
 
+// Stands for a value that is not plain data.
 const opaque = (description) => ({ $: "opaque", description: description.slice(0, 80) });
 
 // A class may serve a declared field through a getter, so those count as well as own keys.
 function keysOf(object) {
   const keys = Object.keys(object);
-  for (let p = Object.getPrototypeOf(object); p && Object.getPrototypeOf(p); p = Object.getPrototypeOf(p)) {
-    for (const [key, { get }] of Object.entries(Object.getOwnPropertyDescriptors(p))) if (get) keys.push(key);
+  let prototype = Object.getPrototypeOf(object);
+  while (prototype !== null && Object.getPrototypeOf(prototype) !== null) {
+    for (const [key, descriptor] of Object.entries(Object.getOwnPropertyDescriptors(prototype))) {
+      if (descriptor.get) keys.push(key);
+    }
+    prototype = Object.getPrototypeOf(prototype);
   }
   return keys;
 }
 
-export function encode(value, within = []) {
+export function encode(value, ancestors = []) {
   switch (typeof value) {
     case "string":
     case "boolean":
@@ -50,8 +58,8 @@ export function encode(value, within = []) {
       return opaque(`${typeof value} ${String(value)}`);
   }
   if (value === null) return null;
-  if (within.length >= MAX_DEPTH || within.includes(value)) return opaque("a cycle, or too deep");
-  const inside = [...within, value];
+  if (ancestors.length >= MAX_DEPTH || ancestors.includes(value)) return opaque("a cycle, or too deep");
+  const inside = [...ancestors, value];
   if (Array.isArray(value)) return Array.from(value, (item) => encode(item, inside));
   const tag = Object.prototype.toString.call(value).slice(8, -1);
   if (tag !== "Object") return opaque(`a ${tag}`);
@@ -70,28 +78,35 @@ export const snapshot = (value) => blameBackend(() => decode(encode(value)));
 export function scribble(value, seen = new Set()) {
   if (value === null || typeof value !== "object" || seen.has(value)) return;
   seen.add(value);
-  for (const key of [...Object.keys(value), Array.isArray(value) ? value.length : "scribbled"]) {
+  const newKey = Array.isArray(value) ? value.length : "scribbled";
+  for (const key of [...Object.keys(value), newKey]) {
     scribble(value[key], seen);
     try {
       value[key] = "scribbled";
-    } catch {}
+    } catch {
+      // It is read-only.
+    }
   }
 }
 
 // Stands in for a promise from a call that is declared synchronous, as the real one would be awaited on its way out.
 export const PROMISE = Object.freeze({ [Symbol.toStringTag]: "Promise" });
 
+// The result of a call that is declared synchronous, or `PROMISE` if it is a promise.
 export function synchronous(result) {
   if (typeof result?.then !== "function") return result;
-  result.then(undefined, () => {});
+  result.then(undefined, () => {}); // an unhandled rejection would end the process
   return PROMISE;
 }
 
+// A thrown value as the protocol's `threw`. If it has no code, the message says where it was thrown.
 export function thrown(error) {
   if (!(error instanceof Error || types.isNativeError(error))) {
     return { code: null, message: `not an Error, but ${JSON.stringify(encode(error))}`.slice(0, 300) };
   }
   const code = typeof error.code === "string" ? error.code : null;
-  const place = code ? null : /\n\s+at .*?([^/\s(]+:\d+):\d+/.exec(error.stack ?? "");
-  return { code, message: `${error.name}: ${error.message}`.slice(0, 300) + (place ? ` (${place[1]})` : "") };
+  const message = `${error.name}: ${error.message}`.slice(0, 300);
+  if (code) return { code, message };
+  const fileAndLine = /\n\s+at .*?([^/\s(]+:\d+):\d+/.exec(error.stack ?? "")?.[1];
+  return { code, message: fileAndLine ? `${message} (${fileAndLine})` : message };
 }

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from leaseproof.drivers.backend import Backend
+from leaseproof.drivers.backend import PythonBackend
 from leaseproof.targets.declarations import capabilities_of
 from leaseproof.targets.description import Description
 from leaseproof.targets.interfaces import interfaces
@@ -33,7 +33,7 @@ class EmbeddedTarget:
         self.remarks: list[str] = []
         self.scheduler: Scheduler | None = None
         self.origins: dict[str, list[Origin]] = {}
-        self.backend = Backend(exports, interfaces(variants))
+        self.backend = PythonBackend(exports, interfaces(variants))
         self._scratch = Scratch()
         self._instance_capabilities: dict[str, Any] = {}
         """The capabilities that the open instance declares."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, BinaryIO
 
-from leaseproof.drivers.backend import Backend, users_traceback
+from leaseproof.drivers.backend import PythonBackend, users_traceback
 from leaseproof.drivers.boundary import DriverError, blame_backend, details_of, is_ours
 from leaseproof.drivers.describe import describe
 from leaseproof.targets import postgres
@@ -95,7 +95,7 @@ def _send_outcome(reply: Callable[[object], None], outcome: Outcome, **more: obj
         reply(more | outcome_to_json(Raised(None, f"its result cannot be written as JSON: {error}")))
 
 
-def _answer(backend: Backend, request: dict[str, Any], reply: Callable[[object], None]) -> None:
+def _answer(backend: PythonBackend, request: dict[str, Any], reply: Callable[[object], None]) -> None:
     if "calls" in request:
         for call in request["calls"]:
             _send_outcome(reply, backend.call(call_from_json(call)))
@@ -129,7 +129,7 @@ def _serve(target: str, requests: BinaryIO, reply: Callable[[object], None]) -> 
     try:
         with blame_backend:
             exports = exports_of(target)
-        backend = Backend(exports, interfaces)
+        backend = PythonBackend(exports, interfaces)
     except Exception as error:
         if is_ours(error):
             raise
