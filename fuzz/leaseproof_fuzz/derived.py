@@ -1,9 +1,10 @@
 """A tour, a workload for faults and random moves, for a contract that has only its table of operations."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
 from itertools import islice, product
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 from leaseproof_engines.oracle.frontier import AnySuccessor
 from leaseproof_fuzz.generation import (
@@ -17,11 +18,12 @@ from leaseproof_fuzz.generation import (
     longest_wait,
     time_after,
 )
-from leaseproof_spec.core.calls import WAIT, Call, waits
+from leaseproof_spec.core.calls import WAIT, Call, Outcome
 from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.faults import REOPEN
 from leaseproof_spec.core.language import place_of
 from leaseproof_spec.core.model import AnyModel, Model
+from leaseproof_spec.core.patterns import example_of
 from leaseproof_spec.core.table import Operation
 from leaseproof_spec.core.terms import DesignError, Reading, UndefinedUseError, UnfitTraceError, reference_reading
 from leaseproof_spec.core.values import freeze
@@ -30,7 +32,7 @@ _CALLS_AN_OPERATION = 24
 _STATES = 400
 _OWN = "own_"
 _EXAMPLES = 8
-_EXAMPLES_WITH_A_WAIT = 2
+_TRANSITIONS_PROBED = 1_500
 
 
 def calls_of(operation: Operation, now: int) -> list[Call]:
@@ -58,23 +60,28 @@ def _step(model: AnyModel, state: Hashable, call: Call) -> AnySuccessor | None:
         return None
 
 
-def _transitions(
-    model: AnyModel, *, with_waits: bool = False
-) -> Iterator[tuple[tuple[Call, ...], Call, AnySuccessor, bool]]:
-    """Breadth first: a way to a state, a call there, its step, and whether that changes the state."""
+class _Transition(NamedTuple):
+    way: tuple[Call, ...]
+    """The shortest trace to the state before the call."""
+    call: Call
+    step: AnySuccessor
+    changes_state: bool
+
+
+@lru_cache(4)
+def _transitions(model: AnyModel) -> list[_Transition]:
+    """Breadth first, from the start."""
     ways: dict[Hashable, tuple[Call, ...]] = {model.contract.start: ()}
-    states = [model.contract.start]
+    states, found = [model.contract.start], []
+    calls_from = cache(lambda now: _calls(model, now, now + 1, now + 2, now + longest_wait(model)))
     for state in states:
-        now = time_after(model, ways[state])
-        calls = _calls(model, now, now + 1, now + 2, now + longest_wait(model))
-        if with_waits and model.offers(WAIT) and ways[state] and not waits(ways[state]):
-            calls += calls_of(model.contract.operations[WAIT], now)
-        for call in calls:
+        for call in calls_from(time_after(model, ways[state])):
             if step := _step(model, state, call):
-                yield ways[state], call, step, step.state != state
+                found.append(_Transition(ways[state], call, step, step.state != state))
                 if step.state not in ways and len(states) < _STATES:
                     ways[step.state] = (*ways[state], call)
                     states.append(step.state)
+    return found
 
 
 def _looks(model: AnyModel, now: int) -> list[Call]:
@@ -91,14 +98,66 @@ def observe(walk: AnyWalk) -> None:
 def transitions(model: AnyModel) -> Iterator[Sequence[Call]]:
     """A few cases for each way that a call can go, after each way that the call before it can."""
     counts: dict[Hashable, int] = {}
-    for way, call, step, _ in _transitions(model, with_waits=True):
-        takes_real_time = waits([*way, call])
-        kind = way[-1].op if way else None, call.op, step.clause, min(len(way), 3), takes_real_time
+    for way, call, step, _ in _transitions(model):
+        kind = way[-1].op if way else None, call.op, step.clause, min(len(way), 3)
         counts[kind] = counts.get(kind, 0) + 1
-        if counts[kind] <= (_EXAMPLES_WITH_A_WAIT if takes_real_time else _EXAMPLES):
+        if counts[kind] <= _EXAMPLES:
             reopening = [Call(REOPEN)] if model.offers(REOPEN) and counts[kind] % 2 == 1 else []
-            observe(walk := Walk(model, reference_reading(model.contract.terms.points), [*way, call, *reopening]))
-            yield walk.calls
+            yield _observed(model, [*way, call, *reopening])
+
+
+def _ways_to_wait(model: AnyModel) -> list[tuple[Call, ...]]:
+    """Not at all, and if the contract has a real clock, past every short duration."""
+    if not model.offers(WAIT):
+        return [()]
+    return [(), *[(call,) for call in calls_of(model.contract.operations[WAIT], 0)]]
+
+
+def _allowed(model: AnyModel, reading: Reading, state: Hashable, call: Call) -> set[tuple[Hashable, Outcome]]:
+    try:
+        return {(step.state, example_of(step.outcome)) for step in model.successors(reading, state, call)}
+    except UndefinedUseError:
+        return set()
+
+
+def _observed(model: AnyModel, calls: Sequence[Call]) -> Sequence[Call]:
+    observe(walk := Walk(model, reference_reading(model.contract.terms.points), calls))
+    return walk.calls
+
+
+def deadlines(model: AnyModel) -> Iterator[Sequence[Call]]:
+    """Traces in which waiting rules out an answer. Each takes real time, so there is one for each way a call can go."""
+    reading = reference_reading(model.contract.terms.points)
+    state_after = cache(lambda way: Walk(model, reading, way).state)
+    found: set[Hashable] = set()
+    for pause in _ways_to_wait(model)[1:]:
+        for way, call, step, _ in _transitions(model)[:_TRANSITIONS_PROBED]:
+            kind = way[-1].op if way else None, call.op, step.clause
+            if kind in found:
+                continue
+            at_once = {answer for _, answer in _allowed(model, reading, state_after(way), call)}
+            later = {answer for _, answer in _allowed(model, reading, state_after(way + pause), call)}
+            if later and at_once - later:
+                found.add(kind)
+                yield _observed(model, [*way, *pause, call])
+
+
+def probes(model: AnyModel) -> Iterator[Sequence[Call]]:
+    """For each other option of each reading, the shortest traces in which it makes a difference."""
+    plainest = reference_reading(model.contract.terms.points)
+    others = [{**plainest, point: option} for point in model.points() for option in point.options[1:]]
+    if not others:
+        return
+    state_after = cache(lambda way: Walk(model, plainest, way).state)
+    found: set[Hashable] = set()
+    for way, call, _, _ in _transitions(model)[:_TRANSITIONS_PROBED]:
+        for pause, (number, other) in product(_ways_to_wait(model), enumerate(others)):
+            ours = _allowed(model, plainest, state_after(way + pause), call)
+            theirs = _allowed(model, other, state_after(way + pause), call)
+            kind = number, pause, call.op, bool(ours - theirs), bool(theirs - ours)
+            if ours != theirs and kind not in found:
+                found.add(kind)
+                yield _observed(model, [*way, *pause, call])
 
 
 class DerivedWorkload(Workload):
@@ -109,7 +168,7 @@ class DerivedWorkload(Workload):
     def __init__(self, model: AnyModel, reading: Reading) -> None:
         super().__init__(model, reading)
         found: dict[Hashable, tuple[bool, tuple[Call, ...], str]] = {}
-        for way, call, step, changes in islice(_transitions(model), 5_000):
+        for way, call, step, changes in _transitions(model)[:5_000]:
             found.setdefault((call.op, step.clause, changes, bool(way)), (changes, way, call.op))
         ranked = sorted(found.values(), key=lambda each: (not each[0], not each[1]))
         self._ways = {repr(way): way for _, way, _ in ranked} | {"new": (), "cycling": ()}
@@ -169,8 +228,7 @@ def own_cases(model: AnyModel) -> Iterator[Sequence[Call]]:
             Model.fullest(model.contract).admit(calls)
         except UnfitTraceError as error:
             raise DesignError(f"{place_of(function)}: the case {name} cannot be run: {error}") from error
-        observe(walk := Walk(model, reference_reading(model.contract.terms.points), calls))
-        yield walk.calls
+        yield _observed(model, calls)
 
 
 class OwnMoves(Generator[Any]):
@@ -206,5 +264,5 @@ class OwnMoves(Generator[Any]):
 
 
 def generators_from_table(contract: AnyContract) -> Generators:
-    tour = {"own_cases": own_cases, "transitions": transitions} if contract.cases else {"transitions": transitions}
-    return Generators(OwnMoves, tour=tour, observe=observe, workload=DerivedWorkload)
+    tour = {group.__name__: group for group in (own_cases, deadlines, transitions)}
+    return Generators(OwnMoves, probes, tour, observe=observe, workload=DerivedWorkload)

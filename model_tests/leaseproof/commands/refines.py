@@ -71,6 +71,8 @@ def refines(
                 report.skipped[clause.name] = "no trace reached it; it may need an argument that old clients leave out"
             else:
                 report.doubt = f"no trace reached {clause.name}; raise --bound calls, or lower a bound of the variant"
+    if not contract(model).operations and variants.wrappers():
+        report.doubt = f"the variant also changes actions of {model}, which no call of a contract reaches"
     if unused := variants.unused():
         report.doubt = f"{'; '.join(unused)}. What no call of a contract reaches, such as a procedure, is not compared"
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from leaseproof_engines.explore.design import Design
 from leaseproof_engines.explore.explorer import CutShortError, Explorer, Group
 from leaseproof_engines.explore.packing import View
+from leaseproof_engines.reduce import reduce
 from leaseproof_spec.core.language import Event, Rule, Setup
 
 _LENGTHS = (20, 50, 200)
@@ -63,9 +64,12 @@ class Simulator(Explorer):
         ]
 
     def _shrunk(self, rule: Rule, run: list[_Move]) -> list[_Move]:
-        while shorter := next(filter(None, (self._replayed(rule, each) for each in _with_less(run))), None):
+        while True:
+            run = reduce(run, lambda moves: self._replayed(rule, moves))
+            shorter = next(filter(None, (self._replayed(rule, moves) for moves in _without_a_pair(run))), None)
+            if not shorter:
+                return run
             run = shorter
-        return run
 
     def _replayed(self, rule: Rule, wanted: Sequence[_Move]) -> list[_Move] | None:
         """Up to the failure, if there is one. Without an earlier step a seq may differ, so a like move stands in."""
@@ -83,10 +87,6 @@ def _likeness(one: Event, other: Event) -> tuple[object, ...]:
     return sum(a == b for a, b in zip(one.args, other.args, strict=False)), one.result == other.result
 
 
-def _with_less(run: list[_Move]) -> Iterator[list[_Move]]:
-    size = len(run) // 2
-    while size:
-        yield from (run[:start] + run[start + size :] for start in range(0, len(run), size))
-        size //= 2
+def _without_a_pair(run: list[_Move]) -> Iterator[list[_Move]]:
     for first in range(len(run) if len(run) < 30 else 0):
         yield from (run[:first] + run[first + 1 : second] + run[second + 1 :] for second in range(first + 1, len(run)))

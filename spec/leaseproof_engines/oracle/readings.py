@@ -36,8 +36,8 @@ def nearest(candidates: Iterable[Readings], preferred: Reading) -> Reading:
     return min(readings, key=lambda reading: sum(reading[point] != preferred[point] for point in reading))
 
 
-class _OpenPointError(Exception):
-    """A step has asked about a point that still has several options."""
+class _OpenPointError(BaseException):
+    """A step has asked about a point that still has several options. No handler in a user's step may catch this."""
 
 
 class PartialReading(dict[Point, str]):

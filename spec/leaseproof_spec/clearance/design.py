@@ -153,7 +153,7 @@ def resumed(event: Event, site: Site, processes_after: tuple[Process, ...]) -> b
 
 @sometimes("A clearance succeeds after one has failed.")
 def second_try(event: Event, site: Site) -> bool:
-    return event.result == CLEARED and site.account[0].status == "failed"
+    return event.result == CLEARED and bool(site.account) and site.account[0].status == "failed"
 
 
 @outline

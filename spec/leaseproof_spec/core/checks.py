@@ -75,8 +75,11 @@ def require_pure(function: Callable[..., Any]) -> None:
             )
 
 
-def checked(function: Callable[..., Any]) -> Callable[..., list[AnyStep]]:
-    """The same step, but an exception or a malformed result becomes an error that names the line."""
+def checked(function: Callable[..., Any], *, is_silent: bool) -> Callable[..., list[AnyStep]]:
+    """The same step, but an exception or a malformed result becomes an error that names the line.
+
+    Only a silent step may give no step at all.
+    """
 
     @wraps(function)
     def step(state: Any, *args: Any, **keywords: Any) -> list[AnyStep]:
@@ -91,7 +94,8 @@ def checked(function: Callable[..., Any]) -> Callable[..., list[AnyStep]]:
                 f" state {show_state(state)}: {type(error).__name__}: {error}\nTo refuse a call, return"
                 ' Step(state, Raised("code"), CLAUSE). To leave it undefined, raise Undefined("why")'
             ) from error
-        if not steps or not all(isinstance(each, Step) and isinstance(each.clause, Clause) for each in steps):
+        are_steps = all(isinstance(each, Step) and isinstance(each.clause, Clause) for each in steps)
+        if not are_steps or not (steps or is_silent):
             raise mistake_in(function, f"it gave {given!r:.80}. Return Step(state, result, CLAUSE) on every path")
         return steps
 

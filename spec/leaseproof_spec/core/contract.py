@@ -166,7 +166,14 @@ class Contract(Generic[State]):
 
         def enter(function: F) -> F:
             marked = replaceable(function)
-            operation = entry_for(function, marked, binding or self.binding, declared, is_checked=self.checks_steps)
+            operation = entry_for(
+                function,
+                marked,
+                binding or self.binding,
+                declared,
+                is_checked=self.checks_steps,
+                is_silent=table is self.silent_steps,
+            )
             if table.setdefault(operation.name, operation) is not operation:
                 raise checks.mistake_in(function, "there is an operation of that name already")
             return marked  # type: ignore[return-value]
@@ -234,6 +241,7 @@ def entry_for(
     declared: Mapping[str, Shape | Free],
     *,
     is_checked: bool,
+    is_silent: bool = False,
 ) -> Operation:
     """`function` is as its author wrote it, and `step` is what to call for it."""
     in_order = {name: declared[name] for name in checks.declared_parameters(function, declared)}
@@ -241,7 +249,7 @@ def entry_for(
         checks.require_pure(function)
     return Operation(
         binding.name or camel_case(function.__name__),
-        checks.checked(step) if is_checked else step,
+        checks.checked(step, is_silent=is_silent) if is_checked else step,
         {name: each for name, each in in_order.items() if isinstance(each, Shape)},
         {name: each for name, each in in_order.items() if isinstance(each, Free)},
         binding,

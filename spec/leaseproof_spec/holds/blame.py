@@ -27,7 +27,9 @@ def _results(mismatch: Mismatch[World]) -> tuple[Any, Any]:
 
 def _changed_field(wanted: Any, got: Any) -> tuple[str, Value, Value] | None:
     """Where two lists of the same seqs differ."""
-    if not isinstance(got, tuple) or not all(isinstance(entry, Record) for entry in got) or len(got) != len(wanted):
+    if not (isinstance(got, tuple) and isinstance(wanted, tuple)) or len(got) != len(wanted):
+        return None
+    if not all(isinstance(entry, Record) for entry in (*wanted, *got)):
         return None
     theirs = {entry.get("seq"): effects.declared_part(entry) for entry in got}
     pairs = [(entry, theirs.get(entry["seq"])) for entry in wanted]
@@ -40,7 +42,7 @@ def symptom(mismatch: Mismatch[World]) -> Clause | None:
         return spec.INJECT_FAILS
     if op == WAIT:
         return spec.DEFAULT_CLOCK  # it may also throw for want of a clock, or outlast a short --timeout
-    if isinstance(mismatch.viewed, Raised | Stopped):
+    if isinstance(mismatch.viewed, Raised | Stopped) or isinstance(expected.outcome, Raised):
         return None
     (missing, extra), (wanted, got) = _differences(mismatch), _results(mismatch)
     if missing or extra:
@@ -132,7 +134,8 @@ def culprit(mismatch: Mismatch[World], shown: Clause, explained_without: Callabl
 
 
 def expectation(mismatch: Mismatch[World], shown: Clause) -> str | None:
-    detail = _detail(mismatch, shown) if isinstance(mismatch.viewed, Record) else None
+    are_answers = isinstance(mismatch.viewed, Record) and isinstance(mismatch.expected[0].outcome, Record)
+    detail = _detail(mismatch, shown) if are_answers else None
     return detail or tell(mismatch.calls[-1], mismatch.expected[0].outcome)
 
 

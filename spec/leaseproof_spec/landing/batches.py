@@ -6,16 +6,18 @@ What a store decides for itself along the way is its `Conduct`. With the plaines
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
 from leaseproof_spec.authoring import Clause, Reading, Step, Undefined
+from leaseproof_spec.core.terms import DesignError
 from leaseproof_spec.core.values import Value
 from leaseproof_spec.landing import spec
 from leaseproof_spec.landing.spec import Batch, Change, Landing, Naming, Notes, Patch, Store
 
 Plan = tuple[Change, ...]
+_MOST_STEPS = 10_000
 _MOST_ASKS = 12
 """The driver rejects this one, so that a store which asks for ever comes to an end."""
 
@@ -64,7 +66,7 @@ class Ask(NamedTuple):
     after_rival: Notes
 
 
-class Report(NamedTuple):
+class BatchReport(NamedTuple):
     """All that the caller sees."""
 
     asks: tuple[Ask, ...]
@@ -85,14 +87,26 @@ def with_base_revs(patches: Sequence[Patch], base_revs: Sequence[Value] | None) 
 
 def apply_patches(
     reading: Reading, store: Store, given: Sequence[Patch], script: Script, conduct: Conduct
-) -> Step[Store, Report]:
+) -> Step[Store, BatchReport]:
     patches = with_base_revs(given, conduct.base_revs)
     call = _Call(reading, store, Batch(patches, frozenset() if script.has_admit else None), script, conduct)
-    while call.store.batch and not call.store.locked:
-        call.plan_and_ask()
-    while call.store.batch:
-        call.take(spec.step(reading, call.store, spec.Proceed()))
+    for _ in range(_MOST_ASKS + 1):
+        if call.store.batch and not call.store.locked:
+            call.plan_and_ask()
+    for move in moves_to_the_end(reading, call.store):
+        call.take(move)
     return call.finished()
+
+
+def moves_to_the_end(reading: Reading, store: Store) -> Iterator[spec.Move]:
+    """The store's steps until its batch is over."""
+    for _ in range(_MOST_STEPS):
+        if not store.batch:
+            return
+        move = spec.step(reading, store, spec.Proceed())
+        store = move.state
+        yield move
+    raise DesignError(f"in the changed design, a batch is not over after {_MOST_STEPS:,} steps")
 
 
 class _Call:
@@ -163,7 +177,7 @@ class _Call:
         changes = [with_rev_from(written, each) for each in (*plan, *(Change(note, note) for note in left if note))]
         return tuple([change for change in changes if change.old != change.new])
 
-    def finished(self) -> Step[Store, Report]:
+    def finished(self) -> Step[Store, BatchReport]:
         notes, is_plain = self._seen_notes[-1], self._is_plain()
         ending = "threw" if self._ending == "applied" and self._conduct.throws and not is_plain else self._ending
         landed = len(self._own_plan) if self._own_plan is not None and is_plain else None
@@ -176,7 +190,7 @@ class _Call:
         tested = [clause for clause in dict.fromkeys(self._clauses) if clause not in untested]
         if ending == "applied":
             tested += [spec.NO_OVERWRITE, spec.BASE_REV] if stale else [spec.NO_OVERWRITE]
-        report = Report(tuple(self._asks), base_revs, ending, landed, stale)
+        report = BatchReport(tuple(self._asks), base_revs, ending, landed, stale)
         return Step(self.store, report, self._clauses[-1], tuple(tested))
 
 

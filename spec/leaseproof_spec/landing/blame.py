@@ -28,7 +28,7 @@ def symptom(mismatch: Mismatch[Store]) -> Clause | None:
         return spec.OUTSIDE_LOCK
     if call.op == "listNotes" and isinstance(seen, tuple) and (flaw := batch_blame.flaw_in_listing(seen)):
         return flaw.clause
-    if not isinstance(seen, Record):
+    if not (isinstance(seen, Record) and isinstance(wanted, Record)):
         return None
     match _operation(call):
         case "admittingLandings":
@@ -45,7 +45,7 @@ def symptom(mismatch: Mismatch[Store]) -> Clause | None:
 def _in_the_loop(wanted: Any, seen: Any) -> Clause:
     pairs = zip_longest(wanted["events"], seen.get("events", ()), fillvalue="")
     position, (ours, theirs) = next(((i, pair) for i, pair in enumerate(pairs) if pair[0] != pair[1]), (0, ("", "")))
-    if "plan runs unconditioned" in (ours, wanted["events"][0]):
+    if "plan runs unconditioned" in (ours, *wanted["events"][:1]):
         return spec.UNCONDITIONED
     if not ours:
         return {"run's result": spec.ASKS, "another error": spec.ROUNDS}.get(wanted["result"], spec.PROPAGATES)
@@ -87,6 +87,8 @@ def culprit(mismatch: Mismatch[Store], shown: Clause, explained_without: Callabl
 
 def expectation(mismatch: Mismatch[Store], shown: Clause) -> str | None:
     call, (store, wanted, _, _) = mismatch.calls[-1], mismatch.expected[0]
+    if isinstance(wanted, Raised):
+        return None
     has_answered = not isinstance(mismatch.viewed, Raised | Stopped)
     match _operation(call):
         case "applyPatches":

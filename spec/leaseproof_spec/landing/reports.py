@@ -13,7 +13,7 @@ from typing import Any
 from leaseproof_spec.authoring import ANY, Reading, Record, between
 from leaseproof_spec.core.values import Value
 from leaseproof_spec.landing import batches, spec
-from leaseproof_spec.landing.batches import Conduct, Plan, Report, Round
+from leaseproof_spec.landing.batches import BatchReport, Conduct, Plan, Round
 from leaseproof_spec.landing.spec import Change, Landing, Naming, Note, Notes, Patch
 
 A_REPORT, THE_REJECTION, AN_ERROR = "a report", "that rejection", "another error"
@@ -34,7 +34,7 @@ def _as_a_set(landings: Iterable[Sequence[Value]]) -> tuple[Record, ...]:
     return tuple([Record(zip(_LANDING_KEYS, landing, strict=True)) for landing in distinct])
 
 
-def on_the_wire(report: Report, patches: int, notes: Notes) -> Record:
+def on_the_wire(report: BatchReport, patches: int, notes: Notes) -> Record:
     asks = [
         Record(landings=_as_a_set(ask.landings), notes=listing(ask.notes), afterRival=listing(ask.after_rival))
         for ask in report.asks

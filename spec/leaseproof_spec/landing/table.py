@@ -28,7 +28,7 @@ from leaseproof_spec.core.calls import WAIT, Invocation, Outcome
 from leaseproof_spec.core.shapes import whole
 from leaseproof_spec.core.values import FALSE, Value
 from leaseproof_spec.landing import batches, reports, spec
-from leaseproof_spec.landing.batches import Conduct, Report, Script
+from leaseproof_spec.landing.batches import BatchReport, Conduct, Script
 from leaseproof_spec.landing.records import SLOW_LANDING
 from leaseproof_spec.landing.spec import Batch, Change, Note, Notes, Patch, Store
 
@@ -90,7 +90,7 @@ def batch_of(call: Call) -> tuple[Patch, ...]:
 
 
 def _report(situation: Situation, step: Step[Store, Any], store: Store) -> Outcome:
-    if not isinstance(step.outcome, Report):
+    if not isinstance(step.outcome, BatchReport):
         return step.outcome  # type: ignore[no-any-return]
     return reports.on_the_wire(step.outcome, len(step.outcome.base_revs), store.notes)
 
@@ -113,11 +113,11 @@ REPORTING = Binding(
 @landing.operation(REPORTING, patches=_PATCHES, script=_SCRIPT, conduct=CONDUCT)
 def apply_patches(
     store: Store, patches: Sequence[Patch], script: Script, conduct: Conduct, *, reading: Reading
-) -> Step[Store, Report]:
+) -> Step[Store, BatchReport]:
     return batches.apply_patches(reading, store, patches, script, conduct)
 
 
-def apply_slowly(store: Store, conduct: Conduct, *, reading: Reading) -> Step[Store, Report]:
+def apply_slowly(store: Store, conduct: Conduct, *, reading: Reading) -> Step[Store, BatchReport]:
     step = apply_patches(store, _SLOW_BATCH, Script(), conduct, reading=reading)
     return step._replace(also=(*step.also, spec.AWAITS))
 
@@ -169,8 +169,7 @@ def commit_patches(
     if base_revs is not None:
         plan = tuple([_unknown_yet(patches, change) for change in plan])
     stages = [spec.attempt(reading, store, Batch(patches, None), plan).state]
-    while stages[-1].batch:
-        stages.append(spec.step(reading, stages[-1], spec.Proceed()).state)
+    stages += [move.state for move in batches.moves_to_the_end(reading, stages[0])]
     # A delete of what is not there may be reported either way.
     in_doubt = sum(patch.op == "delete" and not spec.find(store.notes, patch.id) for patch in patches)
     report = Record(
