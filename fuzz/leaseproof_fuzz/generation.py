@@ -108,6 +108,22 @@ def longest_wait(model: AnyModel) -> int:
     return 1 + min(max((shape.span[1] for shape in shapes if shape.span and shape.reuses_results), default=100), 10**9)
 
 
+_ADDED_WEIGHT = 8
+"""An operation that a variant adds is what its author wants tested, so it is drawn more often than any other."""
+
+
+def _numbers_named(name: str, state: object) -> list[int]:
+    """The whole numbers in fields of this name, at any depth of a state."""
+    if isinstance(state, dict):
+        state = tuple(state.values())
+    if not isinstance(state, tuple):
+        return []
+    numbers = [number for part in state for number in _numbers_named(name, part)]
+    if type(own := getattr(state, name, None)) is int:
+        numbers.append(own)
+    return numbers
+
+
 class Move(NamedTuple):
     op: str
     weight: int = 1
@@ -150,6 +166,13 @@ class Generator(Generic[State]):
                 return draw.pick(fitting[-draw.pick((1, 1, 3)) :])
         return shape.draw(draw)
 
+    def _argument_from_state(self, name: str, shape: Shape) -> Value:
+        """Mostly a number that the state has in a field of this name, such as the seq of an entry that is held."""
+        fitting = [number for number in _numbers_named(name, self.walk.state) if shape.fits(number)]
+        if fitting and not self.draw.one_in(4):
+            return self.draw.pick(fitting)
+        return self._argument(name, shape)
+
     @property
     def moves(self) -> Mapping[str, Move]:
         refined = {move.op for move in self.refinements.values()}
@@ -157,6 +180,7 @@ class Generator(Generic[State]):
         return {
             **self.refinements,
             **{op.name: Move(op.name, int(op.reach in ("method", "function") or op.name == REOPEN)) for op in others},
+            **{op.name: Move(op.name, _ADDED_WEIGHT) for op in others if op.is_added},
         }
 
     def offers(self, move: str) -> bool:
@@ -166,7 +190,9 @@ class Generator(Generic[State]):
         if move in self.refinements:
             getattr(self, move)()
             return
-        args = [self._argument(*each) for each in self.walk.model.contract.operations[move].parameters.items()]
+        operation = self.walk.model.contract.operations[move]
+        choose = self._argument_from_state if operation.is_added else self._argument
+        args = [choose(name, shape) for name, shape in operation.parameters.items()]
         if subjects := self._subjects(move):
             subject = self.draw.pick(subjects)
             args[: len(subject)] = subject

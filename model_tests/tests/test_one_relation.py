@@ -63,7 +63,10 @@ OTHER_READINGS = {
 }
 """Some functions matter only to a backend that departs from the plainest reading."""
 OTHER_CASES = {
-    "holds": [[Call("peerHeldQueueKey", (("s", "a"), ("s", "b")))], [Call("peerHeldQueueFor", ("s", "a")), Call("peerHeldQueueIfAny", ("s", "a"))]],
+    "holds": [
+        [Call("peerHeldQueueKey", (("s", "a"), ("s", "b")))],
+        [Call("peerHeldQueueFor", ("s", "a")), Call("peerHeldQueueIfAny", ("s", "a"))],
+    ],
     "landing": [[Call("commitPatches", ((),)), Call("reopen"), Call("listNotes")]],
 }
 

@@ -10,7 +10,7 @@ RENEWS = clause("holds.snooze.renews", "Snoozing an entry that has a deadline gi
 IGNORES = clause("holds.snooze.ignores", "Snoozing any other seq changes nothing, and answers false.")
 
 
-@operation("holds", seq=integers(1, 3), now=backend_clock())
+@operation("holds", seq=integers(1, 2**53 - 1), now=backend_clock())
 def snooze(queue, seq, now):
     entry = queue.find(seq)
     if entry and entry.vague:
