@@ -67,7 +67,9 @@ class View:
             self.mask |= slot.mask
 
     def read(self, state: int, suffix: str = "") -> dict[str, Any]:
-        values = {name + suffix: values[state & mask] for name, values, mask in self._fields}
+        values = {}
+        for name, by_code, mask in self._fields:
+            values[name + suffix] = by_code[state & mask]
         for name, slots in self._families.items():
             values[name + suffix] = tuple([slot.values[state & slot.mask] for slot in slots])
         return values

@@ -9,7 +9,7 @@ from leaseproof_spec.core.calls import Call, Invocation, Outcome, Raised, Ref, S
 from leaseproof_spec.core.checks import require_storable
 from leaseproof_spec.core.contract import AnyContract, Contract
 from leaseproof_spec.core.patterns import ANY_ERROR, INTERRUPTED
-from leaseproof_spec.core.replacing import with_arguments
+from leaseproof_spec.core.replacing import in_force, with_arguments
 from leaseproof_spec.core.table import UNSEEN, AnyStep, Capabilities, Operation, Situation, outcome_of
 from leaseproof_spec.core.terms import (
     Clause,
@@ -87,7 +87,9 @@ class Model(Generic[State]):
 
     def predict(self, reading: Reading, state: State, call: Call) -> Successor[State]:
         """The first of the successors, without the cost of the others."""
-        return self.contract.changes.run(self._steps, reading, state, call, UNSEEN, 1)[0]
+        if in_force() is self.contract.changes:  # nearly always, and a walk spends most of its time here
+            return self._steps(reading, state, call, UNSEEN, 1)[0]
+        return self.contract.changes.run(self.predict, reading, state, call)
 
     def _candidates(self, reading: Reading, state: State, call: Call, seen: Outcome) -> list[Successor[State]]:
         contract = self.contract

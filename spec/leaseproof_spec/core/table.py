@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -215,7 +216,7 @@ class Operation:
         decoders = self._decoders
         if len(given) < len(decoders):
             given = (*given, *[UNDEFINED] * (len(decoders) - len(given)))
-        return [decode(each) for decode, each in zip(decoders, given, strict=False)]
+        return list(map(operator.call, decoders, given))
 
     def choices(self, situation: Situation, seen: Outcome = UNSEEN) -> list[dict[str, Any]]:
         """Each combination of the free values, the plainest first."""
@@ -231,20 +232,21 @@ class Operation:
 
     def steps(self, reading: Reading, part: Any, args: Sequence[Any], free: Mapping[str, Any]) -> Sequence[AnyStep]:
         """Runs the step. Every tool comes through here, whether it judges, explores or proves."""
-        if self.clocks and type(now := free[self.clocks[0]]) is Moment:
-            return at_moment(now, lambda: self._run(reading, part, args, free))
-        return self._run(reading, part, args, free)
-
-    def _run(self, reading: Reading, part: Any, args: Sequence[Any], free: Mapping[str, Any]) -> Sequence[AnyStep]:
-        if self.callbacks:
-            calls: list[Record] = []
-            named = zip(self.arguments, args, strict=True)
-            args = [_Callback(name, arg, calls) if name in self.callbacks else arg for name, arg in named]
         if self._takes_reading:
-            given = self.step(part, *args, reading=reading, **free)
-        else:
-            given = self.step(part, *args, **free)
-        steps: Sequence[AnyStep] = (given,) if type(given) is Step else list(given)
+            free = {"reading": reading, **free}
+        if self.clocks and type(now := free[self.clocks[0]]) is Moment:
+            return at_moment(now, lambda: self._run_with_callbacks(part, args, free))
+        if self.callbacks:
+            return self._run_with_callbacks(part, args, free)
+        given = self.step(part, *args, **free)
+        return (given,) if type(given) is Step else given
+
+    def _run_with_callbacks(self, part: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[AnyStep]:
+        calls: list[Record] = []
+        named = zip(self.arguments, args, strict=True)
+        args = [_Callback(name, arg, calls) if name in self.callbacks else arg for name, arg in named]
+        given = self.step(part, *args, **keywords)
+        steps: Sequence[AnyStep] = (given,) if type(given) is Step else given
         return [_with_calls(step, calls) for step in steps] if self.callbacks else steps
 
 

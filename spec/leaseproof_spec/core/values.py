@@ -108,9 +108,10 @@ def freeze(thing: object, _within: tuple[int, ...] = ()) -> Value:
         return thing  # type: ignore[return-value]
     if kind is bool:
         return TRUE if thing else FALSE
-    if isinstance(thing, Pattern):
+    is_usual = kind is dict or kind is list
+    if not is_usual and isinstance(thing, Pattern):
         return thing  # type: ignore[return-value]
-    if kind is dict or kind is list or isinstance(thing, (*_SEQUENCES, Mapping)):
+    if is_usual or isinstance(thing, (*_SEQUENCES, Mapping)):
         if len(_within) >= MAX_DEPTH or id(thing) in _within:
             return Opaque("a cycle, or too deep")
         within = (*_within, id(thing))

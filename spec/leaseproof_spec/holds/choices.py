@@ -45,8 +45,10 @@ class Slot(NamedTuple):
 
     def moved_to(self, queue: Queue, capabilities: Capabilities) -> Slot:
         over = len(queue.decisions) - max(len(self.queue.decisions), self.least_memory(capabilities))
-        released = [entry.seq for entry in queue.entries if entry.released]
-        waiting = tuple(dict.fromkeys([*filter(set(released).__contains__, self.waiting), *released]))
+        waiting = tuple([entry.seq for entry in queue.entries if entry.released])
+        if waiting:
+            still_waiting = filter(set(waiting).__contains__, self.waiting)
+            waiting = tuple(dict.fromkeys([*still_waiting, *waiting]))
         largest = max(self.largest, len(queue.entries))
         return Slot(queue, self.has_default_cap, self.omitted, self.shut, largest, self.spilled + max(over, 0), waiting)
 

@@ -16,6 +16,7 @@ from leaseproof_spec.holds import readings
 from leaseproof_spec.holds.spec import Effect, Entry
 
 _CARGO = ("seq", "box", "content", "from", "sentAt", "hopChain", "peerMeta", "heldAt")
+_ABSENT = (UNDEFINED,) * len(_CARGO)
 _COUNT_AT = {"onHeld": 0, "onSettled": 2}
 """Which argument of an announcement is its heldCount."""
 
@@ -66,11 +67,14 @@ def on_the_wire(sink: str, omitted: tuple[str, ...], effects: Iterable[Effect]) 
 
 
 def effects_of(outcome: Outcome) -> Sequence[Any]:
+    """None at all, unless they are well formed."""
     effects = outcome.get("effects") if isinstance(outcome, Record) else None
-    well_formed = isinstance(effects, tuple) and all(
-        isinstance(effect, Record) and isinstance(effect.get("args"), tuple) for effect in effects
-    )
-    return effects if well_formed else ()  # type: ignore[return-value]
+    if not isinstance(effects, tuple):
+        return ()
+    for effect in effects:
+        if not (isinstance(effect, Record) and isinstance(effect.get("args"), tuple)):
+            return ()
+    return effects
 
 
 def heard(effect: Any) -> Heard:
@@ -78,7 +82,7 @@ def heard(effect: Any) -> Heard:
     entry = entry if isinstance(entry, Record) else Record()
     if (at := _COUNT_AT.get(call)) is not None:
         args = args[:at] + args[at + 1 :]
-    return Heard(effect.get("sink"), call, entry.get("seq"), args, tuple([entry.get(key, UNDEFINED) for key in _CARGO]))
+    return Heard(effect.get("sink"), call, entry.get("seq"), args, tuple(map(entry.get, _CARGO, _ABSENT)))
 
 
 def result_of(outcome: Outcome) -> Value:
@@ -95,8 +99,11 @@ def unmatched(expected: Sequence[Any], seen: Sequence[Any], judges: Iterable[Val
 
     The bound judge may be asked at any time. Once `inject` has deferred, a queue may stop offering entries, or not.
     """
-    wanted = Counter(map(heard, expected))
-    got = Counter(heard(each) for each in seen if each.get("call") != "judge" or each.get("sink") not in judges)
+    ours = list(map(heard, expected))
+    theirs = [heard(each) for each in seen if each.get("call") != "judge" or each.get("sink") not in judges]
+    if ours == theirs:  # the usual case, and much quicker than hashing each effect
+        return [], []
+    wanted, got = Counter(ours), Counter(theirs)
     for deferred in [each for each in wanted if each.args == ("deferred",)]:
         del wanted[deferred], got[deferred]
     return ([], []) if wanted == got else (list(wanted - got), list(got - wanted))
@@ -117,7 +124,7 @@ class Reply(Pattern, Record):
         reply._expected = expected
         reply._overdue = overdue
         reply._counts_after = {}
-        for effect in effects_of(reply):
+        for effect in (*expected.effects, *(overdue.effects if overdue else ())):
             if effect["call"] == "onSettled":
                 reply._counts_after["onSettled"] = reading[readings.COUNT_SETTLED] == "after"
             elif _is_arrival(effect):
@@ -135,7 +142,7 @@ class Reply(Pattern, Record):
         if not isinstance(answer, Record) or self["result"] not in (None, answer.get("result")):
             return False
         seen = effects_of(answer)
-        if seen == self["effects"] and not seen:
+        if not (seen or self["effects"]):
             return True
         if not self._overdue:
             return self._are_right(self._expected, seen)

@@ -98,7 +98,10 @@ class Queue(NamedTuple):
     decisions: tuple[tuple[int, str], ...] = ()
 
     def find(self, seq: int) -> Entry | None:
-        return next((entry for entry in self.entries if entry.seq == seq), None)
+        for entry in self.entries:
+            if entry.seq == seq:
+                return entry
+        return None
 
     def put(self, entry: Entry) -> Queue:
         return self._replace(entries=tuple([entry if old.seq == entry.seq else old for old in self.entries]))
@@ -113,7 +116,10 @@ class Script(NamedTuple):
     budget: int | None = None  # how many injections go through before the rest are deferred
 
     def judge(self, entry: Entry) -> str:
-        return next((word for seq, word in self.verdicts if seq == entry.seq), self.verdict or entry.cause)
+        for seq, verdict in self.verdicts:
+            if seq == entry.seq:
+                return verdict
+        return self.verdict or entry.cause
 
 
 class Effect(NamedTuple):
@@ -166,7 +172,7 @@ def hold(reading: Reading, queue: Queue, seq: int, cause: str, cargo: Record, no
         also += (HOLD_EVICTS,)
     entry = Entry(seq, cause, now, cargo, deadline_from(now, cause, queue.bind.expiry))
     after = queue._replace(entries=(*queue.entries, entry))
-    count = _count(reading[readings.COUNT_HELD], queue, after)
+    count = _count(reading[readings.COUNT_HELD], queue.entries, after.entries)
     effects += (Effect("onHeld", entry, (count, cause, False)), Effect("receipt", entry, ("held",)))
     return Step(after, Outcome(None, effects), HOLD_PARKS, also)
 
@@ -183,7 +189,9 @@ def settle(reading: Reading, queue: Queue, seq: int, decision: str, script: Scri
         return leave(reading, queue, entry, reading[readings.CANCEL_WORD], "cancelled", CANCEL)
     if script.judge(entry) == "refuse":
         return overrule(reading, queue, entry)
-    return release(reading, queue, entry if first_stands else entry._replace(released=None), "approved", script)
+    if entry.released and not first_stands:
+        entry = entry._replace(released=None)
+    return release(reading, queue, entry, "approved", script)
 
 
 @replaceable
@@ -200,7 +208,7 @@ def rejudge(reading: Reading, queue: Queue, entries: tuple[Entry, ...], script: 
         clauses[move.clause] = None
         if script.budget and any(effect.call == "inject" for effect in move.outcome.effects):
             script = script._replace(budget=script.budget - 1)
-    if sum(effect.call == "inject" for effect in effects) > 1:
+    if len(entries) > 1 and [effect.call for effect in effects].count("inject") > 1:
         clauses[IN_ORDER] = None
     both = words.count("both")
     counts = Counts(words.count("released") + both, words.count("refused"), words.count("held") + both)
@@ -284,10 +292,10 @@ def rejudge_one(reading: Reading, queue: Queue, entry: Entry, script: Script, no
 @replaceable
 def release(reading: Reading, queue: Queue, entry: Entry, by: str, script: Script) -> Move:
     """Delivers an entry if a run will take it now. Otherwise it waits, with no deadline."""
-    waiting = queue.put(entry._replace(released=entry.released or by, deadline=None, vague=False))
-    if not queue.bind.live:
-        return Step(waiting, Outcome("released_pending"), PARKS)
-    if script.budget == 0:
+    if not queue.bind.live or script.budget == 0:
+        waiting = queue.put(entry._replace(released=entry.released or by, deadline=None, vague=False))
+        if not queue.bind.live:
+            return Step(waiting, Outcome("released_pending"), PARKS)
         return Step(waiting, Outcome("released_pending", (Effect("inject", entry, ("deferred",)),)), DEFERS)
     throws = entry.seq in script.throws
     if throws:
@@ -297,7 +305,7 @@ def release(reading: Reading, queue: Queue, entry: Entry, by: str, script: Scrip
     else:
         move = leave(reading, queue, entry, "delivered", by, APPROVE_DELIVERS if by == "approved" else REJUDGE_DELIVERS)
     injection = Effect("inject", entry, ("threw" if throws else "returned",))
-    return move._replace(outcome=Outcome(move.outcome.result, (injection, *move.outcome.effects)))
+    return Step(move.state, Outcome(move.outcome.result, (injection, *move.outcome.effects)), move.clause, move.also)
 
 
 @replaceable
@@ -320,13 +328,16 @@ def expire(reading: Reading, queue: Queue, leaves: Callable[[Entry], bool], reas
 @replaceable
 def leave(reading: Reading, queue: Queue, entry: Entry, word: str, reason: str, why: Clause) -> Move:
     """The only way out of the queue. The entry is announced, its sender gets a receipt, and the word is remembered."""
-    after = queue._replace(entries=tuple([other for other in queue.entries if other.seq != entry.seq]))
-    announcement = Effect("onSettled", entry, (word, reason, _count(reading[readings.COUNT_SETTLED], queue, after)))
+    entries = tuple([other for other in queue.entries if other.seq != entry.seq])
+    count = _count(reading[readings.COUNT_SETTLED], queue.entries, entries)
+    announcement = Effect("onSettled", entry, (word, reason, count))
     if reason == "superseded":  # whoever acked the record has told its sender
-        return Step(after, Outcome(word, (announcement,)), why, (RECONCILE_QUIET,))
+        return Step(queue._replace(entries=entries), Outcome(word, (announcement,)), why, (RECONCILE_QUIET,))
+    remembered = queue.decisions
     if _is_remembered(reading, word, reason):
         # A full memory forgets its oldest decision here. A backend may forget any other one instead.
-        after = after._replace(decisions=(*queue.decisions, (entry.seq, word))[-queue.memory :])
+        remembered = (*remembered, (entry.seq, word))[-queue.memory :]
+    after = queue._replace(entries=entries, decisions=remembered)
     return Step(after, Outcome(word, (announcement, Effect("receipt", entry, (word,)))), why, (HELD_COUNT,))
 
 
@@ -339,9 +350,9 @@ def _announced(queue: Queue, entry: Entry) -> Move:
 # Where queues differ. Each docstring begins with the plainest reading.
 
 
-def _count(when: str, before: Queue, after: Queue) -> int:
+def _count(when: str, before: tuple[Entry, ...], after: tuple[Entry, ...]) -> int:
     """An announcement carries the size after the change."""
-    return len(after.entries if when == "after" else before.entries)
+    return len(after if when == "after" else before)
 
 
 def _is_remembered(reading: Reading, word: str, reason: str) -> bool:

@@ -132,7 +132,7 @@ class _Comparison:
     def _in_counts(self) -> Iterator[Explanation]:
         ours, theirs = self._ours, self._theirs
         if ours["result"] != reports.A_REPORT:
-            yield Explanation(spec.GIVES_UP, "an error")
+            yield self._unless_stale(spec.GIVES_UP, "an error")
         if not (isinstance(theirs.get("applied"), int) and isinstance(theirs.get("conflicts"), int)):
             yield self._unless_stale(spec.APPLIES, "a report with the lists applied and conflicts")
         if theirs["conflicts"] < ours["conflicts"]:

@@ -91,8 +91,9 @@ def apply_patches(
     patches = with_base_revs(given, conduct.base_revs)
     call = _Call(reading, store, Batch(patches, frozenset() if script.has_admit else None), script, conduct)
     for _ in range(_MOST_ASKS + 1):
-        if call.store.batch and not call.store.locked:
-            call.plan_and_ask()
+        if not call.store.batch or call.store.locked:
+            break
+        call.plan_and_ask()
     for move in moves_to_the_end(reading, call.store):
         call.take(move)
     return call.finished()
@@ -159,20 +160,20 @@ class _Call:
         self.take(spec.answer(self.store, batch, number not in (self._script.rejects, _MOST_ASKS)))
 
     def _is_plain(self) -> bool:
-        return all(spec.is_plain(notes, self._patches) for notes in self._seen_notes)
+        return all(spec.is_plain(notes, self._patches) for notes in dict.fromkeys(self._seen_notes))
 
     def _last_plan(self) -> Plan:
         """The spec's own plan, under the store's spellings and with its revs."""
         notes, written, patches = self.store.notes, self._conduct.written, self._patches
         if written is not None and not self._is_plain():
             return _differences(notes, written, sorted({patch.id for patch in patches}))
-        if self._conduct.namings:
+        if self._conduct.namings and any(self._conduct.namings):
             patches = tuple([each._replace(naming=n) for each, n in zip(patches, self._conduct.namings, strict=True)])
         plan = self._own_plan = spec.plan(self._reading, notes, patches)
         if written is None:
             return plan
         # A store may also give a new rev to a note whose patch is a conflict.
-        planned = {change.landings[0].id for change in plan}
+        planned = {change.id for change in plan}
         left = [spec.find(notes, patch.id) for patch in patches if patch.id not in planned]
         changes = [with_rev_from(written, each) for each in (*plan, *(Change(note, note) for note in left if note))]
         return tuple([change for change in changes if change.old != change.new])
@@ -227,4 +228,4 @@ def with_rev_from(written: Notes, change: Change) -> Change:
     theirs = spec.find(written, new.id) if new else None
     if not (new and theirs) or (old and old.text != new.text and old.rev == theirs.rev):
         return change
-    return change._replace(new=new._replace(rev=theirs.rev))
+    return change if new.rev == theirs.rev else Change(old, new._replace(rev=theirs.rev))

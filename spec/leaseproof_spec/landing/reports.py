@@ -52,9 +52,10 @@ def on_the_wire(report: BatchReport, patches: int, notes: Notes) -> Record:
 
 
 def _are_records(listed: Value) -> bool:
-    return isinstance(listed, tuple) and all(isinstance(each, Record) for each in listed)
+    return isinstance(listed, tuple) and {Record}.issuperset(map(type, listed))
 
 
+@lru_cache(256)  # most listings are the same as the one before
 def declared_notes(listed: Any) -> Value:
     if not _are_records(listed):
         return listed  # type: ignore[no-any-return]
@@ -84,9 +85,10 @@ def notes_of(listed: Any) -> Notes | None:
     """None unless it is a list of notes, each with an id and a file of its own."""
     if not _are_records(listed):
         return None
-    if not all("rev" in note and all(isinstance(note.get(key), str) for key in _NOTE_KEYS[:4]) for note in listed):
+    notes = [Note(*map(note.get, _NOTE_KEYS)) for note in listed if "rev" in note]
+    if len(notes) < len(listed) or not {str}.issuperset([type(field) for note in notes for field in note[:4]]):
         return None
-    notes = sorted([Note(*map(note.get, _NOTE_KEYS)) for note in listed], key=lambda note: note.id)
+    notes.sort(key=lambda note: note.id)
     ids, files = {note.id for note in notes}, {(note.scope, note.slug) for note in notes}
     return tuple(notes) if len(ids) == len(files) == len(notes) else None
 
@@ -110,10 +112,12 @@ def conducts(reading: Reading, notes: Notes, given: Sequence[Patch], seen: Any) 
     for ask in report["asks"]:
         asked = _landings_of(ask.get("landings"))
         plan = _plan_with(reading, history[-1], patches, asked, admitted) if asked else None
-        if plan and (listed := notes_of(ask.get("notes"))):
-            plan = tuple([batches.with_rev_from(listed, change) for change in plan])
-        after_rival = notes_of(ask.get("afterRival"))
-        history.append(history[-1] if after_rival is None else _keeping_added_fields(history[-1], after_rival))
+        # In a changed design, a store may write before it asks. The listing then has the revs of its plan.
+        during = _as_now_listed(history[-1], ask.get("notes"))
+        if plan:
+            plan = tuple([batches.with_rev_from(during, change) for change in plan])
+        is_unchanged = history[-1] is during and ask.get("afterRival") == ask.get("notes")
+        history.append(history[-1] if is_unchanged else _as_now_listed(history[-1], ask.get("afterRival")))
         rounds.append(Round(plan, history[-1], refuses_rival="failed" in ask))
         admitted |= asked
     written = notes_of(seen.get("notes"))
@@ -131,8 +135,11 @@ def _landings_of(asked: Any) -> set[Landing]:
     return {Landing(*map(each.get, _LANDING_KEYS)) for each in asked} if _are_records(asked) else set()
 
 
-def _keeping_added_fields(before: Notes, listed: Notes) -> Notes:
-    """A listing does not show the fields that a variant has added to a note."""
+def _as_now_listed(before: Notes, seen: Any) -> Notes:
+    """The notes of a listing, or those from before if it is malformed. They keep any field that a variant has added."""
+    listed = None if seen == listing(before) else notes_of(seen)
+    if listed is None or listed == before:
+        return before
     known = {note.id: note for note in before if len(note) > len(_NOTE_KEYS)}
     if not known:
         return listed

@@ -15,8 +15,10 @@ One `applyPatches` takes many steps, and `step` takes the next. batches.py runs 
 
 from __future__ import annotations
 
+from bisect import insort
 from collections.abc import Iterable
 from itertools import count
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from leaseproof_spec.authoring import Reading, Step, Terms, replaceable
@@ -186,24 +188,38 @@ class Change(NamedTuple):
 
     @property
     def landings(self) -> tuple[Landing, ...]:
-        return tuple(dict.fromkeys([Landing(note.id, note.scope, note.slug) for note in (self.new, self.old) if note]))
+        """A rename has two: the file that it writes, and the one that it removes."""
+        files = [Landing(note.id, note.scope, note.slug) for note in (self.new, self.old) if note]
+        return tuple(files[:1] if files[0] == files[-1] else files)
+
+    @property
+    def id(self) -> str:
+        note = self.new or self.old
+        assert note
+        return note.id
 
 
-Notes: TypeAlias = tuple[Note, ...]  # by id
+Notes: TypeAlias = tuple[Note, ...]  # in order of id
+_BY_ID = attrgetter("id")
 
 
 @replaceable
 def find(notes: Notes, note_id: str) -> Note | None:
-    return next((note for note in notes if note.id == note_id), None)
+    for note in notes:
+        if note.id == note_id:
+            return note
+    return None
 
 
 @replaceable
 def changed(notes: Notes, change: Change | None) -> Notes:
     if change is None:
         return notes
-    note_id = change.landings[0].id
+    note_id = change.id
     others = [note for note in notes if note.id != note_id]
-    return tuple(sorted([*others, change.new] if change.new else others, key=lambda note: note.id))
+    if change.new:
+        insort(others, change.new, key=_BY_ID)
+    return tuple(others)
 
 
 @replaceable
@@ -236,7 +252,11 @@ def plan_one(reading: Reading, notes: Notes, patch: Patch, spelling: str | None 
 def plan(reading: Reading, notes: Notes, patches: tuple[Patch, ...]) -> tuple[Change, ...]:
     changes = []
     for patch in patches:
-        if change := plan_one(reading, notes, patch, patch.naming.spelling if patch.naming else None):
+        if patch.naming:
+            change = plan_one(reading, notes, patch, patch.naming.spelling)
+        else:
+            change = plan_one(reading, notes, patch)
+        if change:
             changes.append(change)
             notes = changed(notes, change)
     return tuple(changes)

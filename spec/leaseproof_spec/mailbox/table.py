@@ -73,8 +73,8 @@ def _tested_by_append(situation: Situation, step: Step[Box, Any]) -> tuple[Claus
     tested = list(_isolation(situation, step))
     if isinstance(step.outcome, Raised):
         return tuple(tested)
-    message = situation.call.argument(2)
-    if "peerMeta" in message:
+    message = situation.call.args[2]
+    if message.get("peerMeta", UNDEFINED) is not UNDEFINED:
         tested.append(spec.META_ACCEPTED)
     if situation.call.scribble:
         tested.append(spec.COPY_IN)
