@@ -5,9 +5,9 @@ Ours and users' are written alike. `docs/own-contracts.md` and `docs/language.md
 
 from __future__ import annotations
 
-import inspect
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
@@ -58,8 +58,8 @@ class Contract(Generic[State]):
 
         `binding` is that of every operation which names none, a variant's included.
         """
-        caller = inspect.stack(0)[1]
-        self.place = f"{os.path.relpath(caller.filename)}:{caller.lineno}"
+        caller = sys._getframe(1)
+        self.place = f"{os.path.relpath(caller.f_code.co_filename)}:{caller.f_lineno}"
         if not isinstance(terms, Terms):
             if not (isinstance(terms, str) and re.fullmatch("[a-z][a-z0-9]*(-[a-z0-9]+)*", terms)):
                 raise DesignError(f'{self.place}: a contract\'s name is in lower case, such as "lock" or "job-queue"')
