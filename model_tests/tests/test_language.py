@@ -132,3 +132,20 @@ def test_a_helper_that_is_marked_can_be_replaced(leaseproof, write):
     assert leaseproof("check", "job_store.py", *SPEC, *QUICK, "--variant", doubled).clauses == ["jobs.complete.removes"]
     unmarked = write("w.py", head, "other = replaces(jobs.plain_id)(lambda original, situation: ['x'])")
     assert "@replaceable" in leaseproof("check", "job_store.py", *SPEC, "--variant", unmarked).text
+
+
+def test_a_call_about_every_key_may_show_a_silent_step(leaseproof):
+    edit("jobs.py", "    INTERRUPTED,\n", "    INTERRUPTED,\n    WHOLE_STATE,\n    Binding,\n")
+    more = """
+@jobs.operation(Binding(key=WHOLE_STATE))
+def count_held(queues):
+    return Step(queues, sum(job.worker is not None for queue in queues.values() for job in queue.jobs), LISTS)
+
+@jobs.operation(Binding(name="size"), now=backend_clock())
+def count(queue, now):
+    return Step(queue, len(queue.jobs) if 0 < now else -1, LISTS)
+"""
+    Path("jobs.py").write_text(Path("jobs.py").read_text() + more)
+    held = [(0, "size", ["B"], 0), *ENQUEUED[1:], claimed(10, "A", "y")]
+    assert judged(leaseproof, *held, (2000, "countHeld", [], 0)) == 0
+    assert judged(leaseproof, *held, (500, "countHeld", [], 0)) == 1

@@ -21,6 +21,7 @@ from leaseproof_spec.core.language import Rule
 from leaseproof_spec.core.replacing import UNCHANGED, replaceable
 from leaseproof_spec.core.shapes import Shape
 from leaseproof_spec.core.table import (
+    CONTRACTS_KEY,
     NO_STATE,
     WHOLE_STATE,
     AnyStep,
@@ -68,8 +69,8 @@ class Contract(Generic[State]):
         self.terms = terms
         self.start: State = cast(State, Frozen()) if key else start
         self.binding = binding or Binding()
-        if key:
-            self.binding = self.binding.but(key=_key_to_parts(key, start))
+        if key or self.binding.key is CONTRACTS_KEY:
+            self.binding = self.binding.but(key=_key_to_parts(key, start) if key else WHOLE_STATE)
         self.has_independent_parts = bool(key)
         self.whole_state = WHOLE_STATE
         self.checks_steps = checks_steps
@@ -163,6 +164,9 @@ class Contract(Generic[State]):
             raise DesignError(
                 "write @CONTRACT.operation(NAME=VALUES, ...), with the brackets even if it has no argument"
             )
+
+        if binding and binding.key is CONTRACTS_KEY:
+            binding = binding.but(key=self.key)
 
         def enter(function: F) -> F:
             marked = replaceable(function)
@@ -264,4 +268,4 @@ def _key_to_parts(parameters: Mapping[str, Shape], start: object) -> Key:
     def put(parts: Frozen[Any, Any], part: object, *key: Value) -> Frozen[Any, Any]:
         return parts.without(key) if part == start else parts.put(key, part)
 
-    return Key(parameters, lambda parts, *key: parts.get(key, start), put)
+    return Key(parameters, lambda parts, *key: parts.get(key, start), put, in_use=list)

@@ -13,7 +13,7 @@ from leaseproof_spec.core.aspects import After, Exports, Part, Premises, Splitti
 from leaseproof_spec.core.calls import LONGEST_TRACE_MS, WAIT, Call, Invocation
 from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.faults import OWN_STEPS, REOPEN
-from leaseproof_spec.core.real_time import Moment
+from leaseproof_spec.core.real_time import ORIGIN_MS, Moment
 from leaseproof_spec.core.shapes import whole
 from leaseproof_spec.core.table import WHOLE_STATE, Binding, Key, Operation, Situation, camel_case, nothing
 from leaseproof_spec.core.terms import DesignError, Step
@@ -55,7 +55,7 @@ def _add_storage(contract: AnyContract) -> None:
     keeps = contract.terms.clause("reopen.keeps", "A durable store keeps its state when reopened.")
     contract.terms.only_with("durable", keeps)
     contract.terms.declare_sharing()
-    binding = Binding(REOPEN, "script", needs="durable", view=nothing)
+    binding = Binding(REOPEN, "script", needs="durable", key=WHOLE_STATE, view=nothing)
     contract.operations[REOPEN] = Operation(REOPEN, lambda state: Step(state, None, keeps), {}, {}, binding)
 
 
@@ -102,15 +102,17 @@ def _within_timed(key: Key) -> Key:
         key.parameters,
         lambda timed, *args: key.get(timed.state, *args),
         lambda timed, part, *args: timed._replace(state=key.put(timed.state, part, *args)),
+        lambda timed: key.in_use(timed.state),
     )
 
 
 def _present(tolerance_ms: float, situation: Situation) -> list[Moment]:
     """A history has the real times of each call. A trace knows only how long it has waited."""
     if situation.call.span:
-        return [Moment(*situation.call.span, tolerance_ms, 0, object())]
-    waited = situation.state.waited_ms
-    return [Moment(waited, waited, tolerance_ms, LONGEST_TRACE_MS, object())]
+        start, end = situation.call.span
+        return [Moment(ORIGIN_MS + start, ORIGIN_MS + end, tolerance_ms, 0, object())]
+    now = ORIGIN_MS + situation.state.waited_ms
+    return [Moment(now, now, tolerance_ms, LONGEST_TRACE_MS, object())]
 
 
 def with_clock(contract: AnyContract, operation: Operation) -> Operation:

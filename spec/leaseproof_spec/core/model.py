@@ -1,12 +1,12 @@
 """A contract as it applies to one target. Every tool that judges or generates calls asks this what is permitted."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeAlias
 
 from leaseproof_spec.core import faults
 from leaseproof_spec.core.aspects import Mismatch, Part, Premises, Successor
-from leaseproof_spec.core.calls import Call, Invocation, Outcome, Raised, Ref, Stopped, show_outcome
-from leaseproof_spec.core.checks import require_storable
+from leaseproof_spec.core.calls import WAIT, Call, Invocation, Outcome, Raised, Ref, Stopped, show_outcome
+from leaseproof_spec.core.checks import mistake_in, require_storable
 from leaseproof_spec.core.contract import AnyContract, Contract
 from leaseproof_spec.core.patterns import ANY_ERROR, INTERRUPTED
 from leaseproof_spec.core.replacing import in_force, with_arguments
@@ -129,6 +129,8 @@ class Model(Generic[State]):
                 )
                 if len(found) == most:
                     return found
+        if not found:
+            raise mistake_in(operation.step, "one of its free choices has no value to try. Give each at least one")
         return found
 
     def _after_silent_steps(self, reading: Reading, state: State, call: Call) -> list[State]:
@@ -137,24 +139,30 @@ class Model(Generic[State]):
         called = contract.operations[call.op].key
         for before in states:
             for silent in contract.silent_steps.values():
-                key = silent.key
-                if key is not called and key is not contract.whole_state:
-                    continue  # only a call about the same part can show the step
-                subject = key.of(call)
-                part = key.get(before, *subject)
-                situation = Situation(reading, self.capabilities, before, part, call)
-                for free in silent.choices(situation):
-                    for step in silent.steps(reading, part, (), free):
-                        if step.state is part or step.state == part:
-                            continue
-                        after = key.put(before, step.state, *subject)
-                        if contract.track:
-                            after = contract.track(situation._replace(call=Call(silent.name)), step, after)
+                # A silent step is tried only on the parts that the call could show it in.
+                if silent.key is called or silent.key is contract.whole_state:
+                    subjects: Iterable[tuple[Any, ...]] = [silent.key.of(call)]
+                else:
+                    is_about_all = called is contract.whole_state and call.op not in (faults.REOPEN, WAIT)
+                    subjects = silent.key.in_use(before) if is_about_all else ()
+                for subject in subjects:
+                    for after in self._after_silent_step(reading, before, call, silent, subject):
                         if after not in states:
                             states.append(after)
             if len(states) > _MOST_SILENT_STATES:
                 raise DesignError(f"the silent steps of {contract.name} never come to rest. Each must use something up")
         return states
+
+    def _after_silent_step(
+        self, reading: Reading, state: State, call: Call, silent: Operation, subject: tuple[Any, ...]
+    ) -> Iterator[State]:
+        part, track = silent.key.get(state, *subject), self.contract.track
+        situation = Situation(reading, self.capabilities, state, part, call)
+        for free in silent.choices(situation):
+            for step in silent.steps(reading, part, (), free):
+                if step.state is not part and step.state != part:
+                    after = silent.key.put(state, step.state, *subject)
+                    yield track(situation._replace(call=Call(silent.name)), step, after) if track else after
 
     def _refusal(self, reading: Reading, state: State, call: Call) -> Successor[State]:
         """A backend refuses an exotic value. That changes nothing, though the backend may have noted the time."""

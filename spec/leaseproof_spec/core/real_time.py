@@ -15,6 +15,8 @@ from typing import TypeVar
 from leaseproof_spec.core.terms import UndefinedUseError
 
 T = TypeVar("T")
+ORIGIN_MS = 10**12
+"""When a trace begins. As on a real clock, that is long after the 0 that a state may have for "never"."""
 _MOST_RUNS = 256
 
 
@@ -80,6 +82,9 @@ class Moment:
         most = self.latest - other.earliest + self.tolerance + (0 if other.call is present else self.slack)
         return Moment(least, most, 0, 0)
 
+    def __rsub__(self, ms: float) -> Moment:
+        return Moment(ms - self.latest, ms - self.earliest, 0, 0)
+
     def _is_below(self, other: Moment | float, *, or_equal: bool) -> bool:
         difference = self - other
         if difference.latest < 0 or (or_equal and difference.latest == 0):
@@ -102,7 +107,7 @@ class Moment:
         return not self < other
 
     def __str__(self) -> str:
-        return f"about {self.earliest:g} ms"
+        return f"about {self.earliest - ORIGIN_MS:,.0f} ms"
 
 
 _present: ContextVar[object] = ContextVar("present")

@@ -77,6 +77,8 @@ class Key(NamedTuple):
     """From the state and those arguments to the part."""
     put: Callable[..., Any] = lambda state, part: part
     """From the state, a new part and those arguments to the new state."""
+    in_use: Callable[[Any], Iterable[tuple[Any, ...]]] = lambda state: ()
+    """The arguments of each part that a call about the whole state can show a silent step of."""
 
     def of(self, call: Call) -> tuple[Any, ...]:
         return call.args[: len(self.parameters)]
@@ -87,6 +89,8 @@ class Key(NamedTuple):
 
 
 WHOLE_STATE = Key()
+CONTRACTS_KEY = Key()
+"""Stands for the key of whichever contract an operation is added to."""
 NO_STATE = Key({}, lambda state: None, lambda state, part: state)
 """For a function that neither reads nor changes the state. Its step gets None."""
 
@@ -117,7 +121,7 @@ class Binding(NamedTuple):
     reach: Reach = "method"
     needs: str | None = None
     """The capability that a target must have."""
-    key: Key = WHOLE_STATE
+    key: Key = CONTRACTS_KEY
     requires: Callable[[Situation], None] | None = None
     """Raises `Undefined` where the contract says nothing about the call."""
     answer: Callable[[Situation, AnyStep, Any], Outcome] | None = None
@@ -222,7 +226,8 @@ class Operation:
         """Each combination of the free values, the plainest first."""
         combinations: list[dict[str, Any]] = [{}]
         for name, (options, infer, _, _) in self.free.items():
-            values = options(situation) if infer is None or seen is UNSEEN else infer(situation, seen)
+            inferred = None if infer is None or seen is UNSEEN else infer(situation, seen)
+            values = inferred or options(situation)
             if len(values) == 1:
                 for combination in combinations:
                     combination[name] = values[0]

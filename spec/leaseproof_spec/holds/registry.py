@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 from leaseproof_spec.authoring import (
     NO_STATE,
+    WHOLE_STATE,
     WORD,
     Binding,
     Clause,
@@ -52,7 +53,7 @@ def _summary(situation: Situation, step: Found, world: World) -> Record:
     return Record(result=summary, effects=())
 
 
-_EXPORT = Binding(reach="script", answer=_without_effects)
+_EXPORT = Binding(reach="script", key=WHOLE_STATE, answer=_without_effects)
 _FINDING = _EXPORT.but(answer=_summary)
 
 

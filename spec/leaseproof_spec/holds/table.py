@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from leaseproof_spec.authoring import (
     ANYTHING,
     TEXT,
+    WHOLE_STATE,
     WORD,
     Binding,
     Clause,
@@ -271,7 +272,9 @@ def tick(queue: Queue, now: int, chosen: tuple[int, ...] = (), *, reading: Readi
     return spec.tick(reading, queue, now, chosen)
 
 
-@holds.operation(Binding(reach="script", answer=_reply_of_all), ms=whole(1).trying(100, 50), expired=choices.EXPIRED)
+@holds.operation(
+    Binding(reach="script", key=WHOLE_STATE, answer=_reply_of_all), ms=whole(1).trying(100, 50), expired=choices.EXPIRED
+)
 def advance(
     world: World, ms: int, expired: frozenset[Any], *, reading: Reading
 ) -> Step[World, dict[Name, spec.Outcome]]:

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias, cast
 
 from leaseproof_spec.authoring import (
     NO_STATE,
+    WHOLE_STATE,
     Binding,
     Call,
     Clause,
@@ -213,7 +214,7 @@ def reopen(store: Store, *, reading: Reading) -> Step[Store, None]:
 # Operations on no box.
 
 
-@mailbox.operation(Binding(reach="script"), ms=whole(0, 60_000)._replace(draw=lambda draw: 1).trying())
+@mailbox.operation(Binding(reach="script", key=WHOLE_STATE), ms=whole(0, 60_000)._replace(draw=lambda draw: 1).trying())
 def wait(world: World, ms: int) -> Step[World, None]:
     return Step(World(world.store, world.clocks._replace(waited=world.clocks.waited + ms)), None, spec.RETURNS)
 
