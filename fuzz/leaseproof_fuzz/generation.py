@@ -24,13 +24,14 @@ UNPREDICTABLE = Opaque("the contract says nothing")
 
 
 class Script(list[Call]):
-    """A trace written by hand."""
+    """A trace that is written out call by call."""
 
     def call(self, op: str, *args: Any) -> Self:
         self.append(Call(op, args))
         return self
 
     def scribbled(self) -> Self:
+        """Has the driver overwrite the last call's arguments and result afterwards, to show any aliasing."""
         self[-1] = self[-1]._replace(scribble=True)
         return self
 
@@ -62,7 +63,7 @@ class Walk(Generic[State]):
         except UndefinedUseError:
             step = Step(self.state, UNPREDICTABLE, self.model.contract.terms.returns)
         self.state = step.state
-        if len(self.path) > LONG_TRACE:
+        if len(self.path) > LONG_TRACE:  # keeping every state of a long trace would fill the memory
             self.path[-1] = self.path[-1]._replace(state=None)  # type: ignore[arg-type]
         self.calls.append(call)
         self.path.append(step)
@@ -78,7 +79,7 @@ class Walk(Generic[State]):
         return True
 
     def is_as_predicted(self, seen: Sequence[Outcome]) -> bool:
-        """Whether each outcome is the plainest that the spec allows. If so, there is no need to ask the spec again."""
+        """Whether each outcome is the one that was predicted for it. If so, there is no need to ask the spec again."""
         if len(seen) != len(self.calls):
             return False
         steps = zip(self.calls, self.predicted, seen, strict=True)
@@ -87,6 +88,7 @@ class Walk(Generic[State]):
         )
 
     def accepts(self, limits: Iterable[Point]) -> bool:
+        """Whether the target is known to accept each of these classes of exotic value."""
         return all(self.reading[limit] == "accepted" for limit in limits)
 
 
@@ -105,7 +107,9 @@ def time_after(model: AnyModel, calls: Sequence[Call]) -> int:
 def longest_wait(model: AnyModel) -> int:
     """Longer than any duration that a call is likely to name."""
     shapes = (shape for operation in model.contract.operations.values() for shape in operation.parameters.values())
-    return 1 + min(max((shape.span[1] for shape in shapes if shape.span and shape.reuses_results), default=100), 10**9)
+    # Any argument that is declared with `integers` might be a duration. Only those have `reuses_results`.
+    upper_bounds = [shape.span[1] for shape in shapes if shape.span and shape.reuses_results]
+    return 1 + min(max(upper_bounds, default=100), 10**9)
 
 
 _ADDED_WEIGHT = 8
@@ -127,7 +131,7 @@ def _numbers_named(name: str, state: object) -> list[int]:
 class Move(NamedTuple):
     op: str
     weight: int = 1
-    """With 0, the walker leaves it to the tour and the state machine."""
+    """How often a random walk makes it. With 0, only the written cases and Hypothesis do."""
 
 
 class Generator(Generic[State]):
@@ -138,7 +142,7 @@ class Generator(Generic[State]):
 
     refinements: ClassVar[Mapping[str, Move]] = {}
     essential: ClassVar[tuple[str, ...]] = ()
-    """The moves without which a trace shows nothing. Swarming never leaves these out."""
+    """The moves without which a trace shows nothing. Each walk drops a random set of moves, but never these."""
 
     def __init__(self, walk: Walk[State], draw: Draw) -> None:
         self.walk = walk
@@ -147,7 +151,7 @@ class Generator(Generic[State]):
             walk.complete = self._completed
 
     def _completed(self, call: Call) -> Call:
-        """Now and then it is left as an old client would make it."""
+        """Appends the arguments that a variant has added. One time in five it leaves them out, like an old client."""
         operation = self.walk.model.contract.operations[call.op]
         missing = len(operation.parameters) - len(operation.added) - len(call.args)
         if not operation.added or missing < 0 or self.draw.one_in(5):
@@ -177,11 +181,12 @@ class Generator(Generic[State]):
     def moves(self) -> Mapping[str, Move]:
         refined = {move.op for move in self.refinements.values()}
         others = [each for each in self.walk.model.contract.operations.values() if each.name not in refined]
-        return {
-            **self.refinements,
-            **{op.name: Move(op.name, int(op.reach in ("method", "function") or op.name == REOPEN)) for op in others},
-            **{op.name: Move(op.name, _ADDED_WEIGHT) for op in others if op.is_added},
-        }
+        moves = dict(self.refinements)
+        for operation in others:
+            is_ordinary_call = operation.reach in ("method", "function") or operation.name == REOPEN
+            weight = 1 if is_ordinary_call else 0
+            moves[operation.name] = Move(operation.name, _ADDED_WEIGHT if operation.is_added else weight)
+        return moves
 
     def offers(self, move: str) -> bool:
         return self.walk.model.offers(self.refinements[move].op if move in self.refinements else move)
@@ -225,23 +230,30 @@ class Generator(Generic[State]):
 
 
 class Scene(NamedTuple):
-    """Calls about one subject, such as a box. References name steps of `setup`, or of `calls` after them."""
+    """The calls for one fault test, all about one subject, such as a box.
+
+    An argument that refers to an earlier result counts its steps through `setup` and then through `calls`.
+    """
 
     setup: Sequence[Call]
     calls: Sequence[Call]
-    """One for each move. These are struck, or raced."""
+    """The calls under test, one for each move that was asked for. They get a fault injected, or run concurrently."""
     read: Call
+    """One cheap call that changes nothing."""
     writes: Sequence[Call]
-    """Two more, which are never refused."""
+    """Two further writes that always succeed, for showing that the store still works."""
     look: Sequence[Call]
     """These show the subject's whole state, and may be made twice."""
 
 
 class Workload(ABC):
-    """Calls for traces with faults. Their outcomes cannot be foreseen, so they are chosen without the spec's state."""
+    """Calls for traces with faults. Their outcomes cannot be foreseen, so they are chosen without the spec's state.
+
+    A subclass has its own names for some starting states, and for some moves. Here a move is one kind of call.
+    """
 
     singles: Sequence[tuple[str, str]]
-    """The states that matter, each with a move to make there. The first makes a plain write to a subject in use."""
+    """The pairs of a starting state and a move to test. The first pair is an ordinary write to a subject with data."""
     cycle: tuple[str, ...]
     """Moves that set off a compaction, if they are repeated."""
     storing: tuple[str, ...] = ()
@@ -251,7 +263,7 @@ class Workload(ABC):
     unraced: ClassVar[tuple[str, ...]] = ()
     """The moves that a sound store may give up on, if others overlap them."""
     apart: ClassVar[tuple[str, ...]] = ()
-    """Writes to another subject. It may have a lock of its own, and yet share a file."""
+    """The moves that write to a second subject, which may have a lock of its own and yet share a file."""
     scenes_per_folder: ClassVar[int] = 3
 
     def __init__(self, model: AnyModel, reading: Reading) -> None:
@@ -264,7 +276,7 @@ class Workload(ABC):
 
     @abstractmethod
     def scene(self, start: str, *moves: str) -> Scene:
-        """On a subject that no earlier scene of the trace had."""
+        """The calls that reach this state and make these moves, on a subject that the trace has not used yet."""
 
     def pairs(self) -> Iterable[tuple[str, str, str]]:
         """A state, and two moves to overlap there."""
@@ -273,17 +285,18 @@ class Workload(ABC):
         return [(start, first, second) for first in moves for second in moves]
 
     def doubts(self) -> Iterable[tuple[Sequence[Call], str]]:
-        """Traces of two processes whose failure is only a caution, in these words."""
+        """Traces of two processes whose failure is no violation, each with the text of the caution to give instead."""
         return ()
 
     unshared: ClassVar[tuple[str, ...]] = ()
-    """The operations that those doubts are about. No other trace of several processes has them."""
+    """The operations that `doubts` tests. They are kept out of every other trace with several processes."""
 
 
 class SizeProbe(NamedTuple):
     """How to find the size at which a backend begins to refuse a value."""
 
     limit: Point
+    """The class of exotic values that it measures, such as long names."""
     subject: str
     """Such as "A handle"."""
     sizes: range
@@ -297,13 +310,13 @@ class Generators(NamedTuple):
 
     random: type[Generator[Any]] = Generator
     probes: Callable[[AnyModel], Iterable[Sequence[Call]]] = lambda model: ()
-    """Short traces that tell the readings apart."""
+    """Short traces that show which option a backend takes at each question that the contract leaves open."""
     tour: Mapping[str, Callable[[AnyModel], Iterable[Sequence[Call]]]] = {}
     """Written cases, in named groups, that go through each list of awkward values. Unfit ones are passed over."""
     observe: Callable[[AnyWalk], None] = lambda walk: None
     """Ends a walk by looking at all that it touched."""
     abstraction: Callable[[Any, Call], Abstraction] = lambda state, call: Abstraction(None, None)
-    """Given the state before a call, what tells it from other calls under the same clause."""
+    """From a state and the next call to a coverage bucket, which is finer than the call's clause."""
     plain_words: Mapping[int, tuple[str, ...]] = {}
     """What a string in each argument position should shrink to."""
     workload: type[Workload] | None = None

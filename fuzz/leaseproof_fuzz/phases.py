@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain, zip_longest
 from typing import NamedTuple
@@ -21,14 +21,14 @@ from leaseproof_spec.core.calls import Call, Outcome, waits
 from leaseproof_spec.core.terms import Clause
 
 SEARCH_SECONDS = 7.0
-"""By default, the most time for a share of 1."""
+"""With no budget, the most time that a phase gets for each unit of its `share`."""
 _USUAL_SECONDS = 54
-"""With no budget, the shares shrink so that a contract ends in about this time."""
+"""With no budget, the shares shrink so that the check of one contract takes about this long."""
 NO_TIME = "the budget ran out"
 ENDED_EARLY = "the run ended early"
 
 _TOUR_SHARE = 0.75
-"""Of a budget. The tour finds more for each call than the walker does."""
+"""The fraction of a budget that the tour may use. Its written cases find more for each call than random walks do."""
 _QUICK_TOUR_SECONDS = 5
 
 
@@ -37,14 +37,14 @@ class Phase(NamedTuple):
     title: str
     """What a report calls it, if it was left out."""
     play: Callable[[Runner, float | None], None]
-    """It gets its seconds. A phase with no share gets the whole budget, which is None by default."""
+    """Runs the phase for so many seconds. A phase with no share is passed the whole budget, which may be None."""
     share: float = 0
-    """Its part of the time that the phases without a share have left."""
+    """Its weight when the time that is left over, after the phases with no share, is divided."""
     why_not: Callable[[Runner], Gap | None] = lambda runner: None
     clauses: tuple[Clause, ...] = ()
-    """Those that no other phase can exercise."""
+    """The clauses that no other phase can exercise."""
     is_fixed: bool = False
-    """It takes no notice of the budget."""
+    """It always runs to its end, and the budget starts only when it has."""
 
     def leave_out(self, runner: Runner, gap: Gap) -> None:
         subjects: list[Clause | str] = [self.title, *self.clauses]
@@ -54,7 +54,7 @@ class Phase(NamedTuple):
 
 
 def run_phases(runner: Runner, phases: Sequence[Phase], budget: float | None = None) -> None:
-    """However it ends, the runner then knows what was left out."""
+    """Runs the phases in order. Each that does not run is recorded with the reason, even after an exception."""
     waiting = []
     for phase in phases:
         if gap := phase.why_not(runner) or runner.options.selection.gap(phase.name):
@@ -77,11 +77,11 @@ def run_phases(runner: Runner, phases: Sequence[Phase], budget: float | None = N
                 seconds = phase.share * unit if phase.share and unit is not None else budget
                 _play(runner, phase, seconds)
             if phase.is_fixed and budget is not None:
-                began = time.monotonic()  # a budget does not pay for it
+                began = time.monotonic()  # the budget starts here
             if not runner.done:
                 waiting.pop(0)
         if lacks_fixed_pass and not runner.is_broken:
-            # This comes last, so that the phases which the user chose get to run.
+            # Now judge what the probes got. Doing so earlier could end the run before the phases that the user chose.
             with runner.in_phase(READINGS.name):
                 for calls, seen in runner.results.unjudged:
                     runner.judge(runner.walk(calls, observe=False), seen)
@@ -91,7 +91,7 @@ def run_phases(runner: Runner, phases: Sequence[Phase], budget: float | None = N
 
 
 def _unit(budget: float | None, spent: float, shares: float) -> float:
-    """The seconds for a share of 1."""
+    """The seconds for a share of 1. However long the earlier phases took, a third or a quarter of the time is kept."""
     if budget is None:
         return min(SEARCH_SECONDS, max(_USUAL_SECONDS - spent, _USUAL_SECONDS / 3) / shares)
     return max(budget - spent, budget / 4) / shares
@@ -119,9 +119,12 @@ def why_stopped(runner: Runner) -> str:
 # The fixed pass.
 
 
-def probe(runner: Runner, *, judge: bool = True, waiting: Container[bool] = (False, True)) -> None:
-    """`waiting` chooses among the probes that really wait, and those that do not."""
-    probes = (calls for calls in runner.generators.probes(runner.model) if waits(calls) in waiting)
+def probe(runner: Runner, *, judge: bool = True, sleeping: bool | None = None) -> None:
+    """Runs the short traces that show which readings the target takes.
+
+    `sleeping` keeps only those that wait in real time, or only those that do not.
+    """
+    probes = (calls for calls in runner.generators.probes(runner.model) if sleeping in (None, waits(calls)))
     with runner.in_phase("probes"):
         for calls in runner.suitable(probes):
             runner.probe(calls, judge=judge)
@@ -135,20 +138,22 @@ def _fixed(runner: Runner, seconds: float | None) -> None:
     Whatever really waits comes after the rest, so that most faults show sooner.
     """
     suite = [trace.calls for trace in shipped_suite() if trace.contract == runner.contract.name]
-    for waiting in (False, True):
-        probe(runner, waiting=[waiting])
-        for calls in runner.suitable(each for each in suite if waits(each) == waiting):
+    for sleeping in (False, True):
+        probe(runner, sleeping=sleeping)
+        for calls in runner.suitable(each for each in suite if waits(each) == sleeping):
             runner.play(runner.walk(calls, observe=False))
     measure_limits(runner)
     terms = runner.contract.terms
-    owed = set(terms.clauses).difference(runner.model.unchecked(runner.oracle.reading), terms.scheduled)
+    not_applicable = runner.model.unchecked(runner.oracle.reading)
+    needing_faults = terms.scheduled
+    to_exercise = set(terms.clauses).difference(not_applicable, needing_faults)
 
     def unreached() -> set[Clause]:
         if runner.results.has_new_sequential_failure:
             return set()
         return {
             clause
-            for clause in owed
+            for clause in to_exercise
             if not runner.results.exercised[clause] and clause not in runner.results.sequential
         }
 
@@ -165,7 +170,7 @@ def _fixed(runner: Runner, seconds: float | None) -> None:
 FIXED = Phase("fixed", "the fixed pass", _fixed, is_fixed=True)
 PROBES = Phase("probes", "the probes", lambda runner, seconds: probe(runner))
 READINGS = Phase("probes", "the probes", lambda runner, seconds: probe(runner, judge=False))
-"""Only learns. It goes before a search that the fixed pass does not."""
+"""When the fixed pass is left out, this learns the target's readings in its place, and judges nothing."""
 
 # The tour.
 
@@ -173,12 +178,13 @@ READINGS = Phase("probes", "the probes", lambda runner, seconds: probe(runner, j
 def tour_traces(runner: Runner, groups: Iterable[str] | None = None) -> list[Sequence[Call]]:
     """The groups take turns, so that a tour which is cut short has still seen something of each."""
     cases = [runner.generators.tour[group](runner.model) for group in groups or runner.generators.tour]
-    return list(runner.suitable(filter(None, chain.from_iterable(zip_longest(*cases)))))
+    interleaved = chain.from_iterable(zip_longest(*cases))
+    return list(runner.suitable(calls for calls in interleaved if calls))
 
 
 def _tour(runner: Runner, budget: float | None, groups: Iterable[str] | None, workers: Workers | None) -> None:
     """A small budget does not cut short a tour that is quick anyway."""
-    cases = sorted(tour_traces(runner, groups), key=lambda each: len(each) > 100)
+    cases = sorted(tour_traces(runner, groups), key=lambda each: len(each) > 100)  # the long ones go last
     seconds = math.inf if budget is None else budget * _TOUR_SHARE
     if budget and runner.seconds_for(sum(map(len, cases))) < _QUICK_TOUR_SECONDS:
         seconds = max(seconds, _QUICK_TOUR_SECONDS)

@@ -45,12 +45,22 @@ from leaseproof_spec.core.terms import Clause, Point, Reading, Step, Terms
 from leaseproof_spec.core.terms import UndefinedUseError as Undefined
 from leaseproof_spec.core.values import Frozen, Pattern, Record
 
-__all__ = [
-    "ANY", "ANYTHING", "ANY_ERROR", "FLAG", "INTERRUPTED", "NO_STATE", "TEXT", "WHOLE_STATE", "WORD",
-    "Binding", "Blame", "Call", "Capabilities", "Clause", "Command", "Commits", "Concurrency", "Contract", "Draw",
-    "Exports", "Free", "Frozen", "Key", "Machine", "Mismatch", "Pattern", "Point", "Raised", "Reading", "Record",
-    "Scope", "Shape", "Situation", "SmallSteps", "Splitting", "Step", "Terms", "Transition", "Undefined", "Unknowns",
-    "any_text", "backend_clock", "between", "callback", "clock", "duration", "either", "free", "integers", "list_of",
-    "names", "nothing", "one_of", "optional", "options", "record", "replaceable", "such_that", "text", "unordered",
-    "whole", "with_other_keys",
+__all__ = [  # noqa: RUF022
+    # A contract, its promises, and the questions that it leaves open. A `Reading` has one answer to each `Point`.
+    "Contract", "Terms", "Clause", "Point", "Reading", "replaceable",
+    # What a step gives. `Undefined` is an exception, for a call about which the contract says nothing.
+    "Step", "Raised", "Undefined", "Frozen", "Record",
+    # Shapes, which say what a caller may pass as an argument. `clock` is a time that the caller passes.
+    "Shape", "names", "one_of", "integers", "clock", "duration", "callback", "text", "whole", "such_that",
+    "TEXT", "WORD", "FLAG", "ANYTHING", "either", "optional", "list_of", "record", "options",
+    # What a backend chooses during a call. `free` makes a `Free` from a fixed list of values.
+    "Free", "free", "backend_clock", "Situation", "Capabilities",
+    # Patterns, which stand in a result for any of several answers.
+    "Pattern", "ANY", "ANY_ERROR", "INTERRUPTED", "any_text", "between", "unordered", "with_other_keys",
+    # How an operation appears in a backend.
+    "Binding", "Key", "WHOLE_STATE", "NO_STATE", "nothing", "Call", "Exports",
+    # Which traces are defined, what holds under faults, and how a failure is explained.
+    "Scope", "Concurrency", "Splitting", "Commits", "Blame", "Mismatch",
+    # For generators, designs and proofs of one's own.
+    "Draw", "Command", "Machine", "SmallSteps", "Transition", "Unknowns",
 ]  # fmt: skip

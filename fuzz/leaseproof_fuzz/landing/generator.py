@@ -1,4 +1,8 @@
-"""Scripts for each helper alone, and batches for a note store that crowd a few names."""
+"""Random calls for landing: inputs for its three helper functions, and batches of patches for a note store.
+
+A landing is the file that a patch writes or removes, and `admit` is the caller's callback that approves landings. The
+batches use only a few slugs, so that they often collide.
+"""
 
 from collections.abc import Iterable
 
@@ -10,6 +14,7 @@ from leaseproof_spec.core.values import FALSE, Record, Value
 from leaseproof_spec.landing.spec import Note, Store
 
 ACCOUNTS: tuple[Value, ...] = (1, 2, 0, "", FALSE, Record(), (), Record(files=3))
+"""Values for a cut's "account", which the helper must pass on untouched. Some are falsy, to catch a careless test."""
 
 
 def landing(note_id: str = "n", scope: str = "s", slug: str = "a") -> Record:
@@ -17,7 +22,7 @@ def landing(note_id: str = "n", scope: str = "s", slug: str = "a") -> Record:
 
 
 def twins() -> list[tuple[Record, Record]]:
-    """Landings that a careless key takes for one."""
+    """Pairs of different landings that a badly built lookup key would treat as equal."""
     pairs = [(landing(), other) for other in (landing("m"), landing(scope="t"), landing(slug="b"))]
     for first, second in words.related_pairs():
         pairs += [(landing(*first), landing(*second)), (landing("n", *first), landing("n", *second))]
@@ -44,6 +49,7 @@ class LandingGenerator(Generator[Store]):
     def __init__(self, walk: Walk[Store], draw: Draw) -> None:
         super().__init__(walk, draw)
         self._slugs = ("a", "b", "a-2", "c", "d", "e")[: draw.pick((2, 3, 6))]
+        # Numbers the new notes. A walk that began elsewhere has already used some, but fewer than this.
         self._made = 100 * len(walk.calls)
 
     def offers(self, move: str) -> bool:
@@ -56,13 +62,16 @@ class LandingGenerator(Generator[Store]):
         super().play(move)
 
     def loop(self) -> None:
+        """Calls the loop that plans, asks and plans again, with the landings that each successive plan needs."""
         draw = self.draw.fork()
         pool = [*draw.pick(_TWINS), *(landing(slug=f"a-{number}") for number in range(2, 8))]
-        moving = draw.one_in(3)
-        plans = tuple(
-            (*(draw.pick(pool[: turn + 2]) for _ in range(draw.below(4))), *[pool[turn]] * moving)
-            for turn in range(1 + draw.below(6))
-        )
+        needs_a_new_one_each_time = draw.one_in(3)
+        plans = []
+        for turn in range(1 + draw.below(6)):
+            plan = [draw.pick(pool[: turn + 2]) for _ in range(draw.below(4))]
+            if needs_a_new_one_each_time:
+                plan.append(pool[turn])
+            plans.append(tuple(plan))
         script = Record(admit=FALSE) if draw.one_in(10) else Record()
         if draw.one_in(4):
             script |= {
@@ -71,16 +80,20 @@ class LandingGenerator(Generator[Store]):
             }
         if draw.one_in(6):
             script["planFails"] = 1 + draw.below(5)
-        self.walk.do("admittingLandings", plans, script)
+        self.walk.do("admittingLandings", tuple(plans), script)
 
     def cut(self, size: int | None = None) -> None:
-        draw, shares, ops, evidence = self.draw.fork(), [], 0, 0
+        """Calls the helper that splits a batch into commits. Each share says where one patch's two lists end."""
+        draw = self.draw.fork()
+        shares = []
+        ops = evidence = 0
         for _ in range(size or draw.below(6)):
             lands = draw.one_in(2)
-            ops, evidence = ops + draw.pick((1, 1, 2) if lands else (0, 0, 1)), evidence + draw.below(3)
+            ops += draw.pick((1, 1, 2) if lands else (0, 0, 1))
+            evidence += draw.below(3)
             share = Record(opsEnd=ops, evidenceEnd=evidence)
             shares.append(share.put("landed", draw.pick(ACCOUNTS)) if lands else share)
-        self.walk.do("cutPerLanding", tuple(shares[:3_000]), draw.pick(ACCOUNTS))
+        self.walk.do("cutPerLanding", tuple(shares), draw.pick(ACCOUNTS))
 
     def each_alone(self, size: int | None = None) -> None:
         draw = self.draw.fork()
@@ -102,6 +115,7 @@ class LandingGenerator(Generator[Store]):
         self.walk.do("applyPatches", self._patches(), script)
 
     def contested(self) -> None:
+        """While `admit` is being asked, another writer takes the name that is asked about, or changes a note."""
         draw, patches = self.draw, self._patches()
         rivals: tuple[Value, ...] = ("takes-the-name",) * draw.pick((1, 1, 2, 3, 4, 5))
         if draw.one_in(2):
@@ -113,10 +127,11 @@ class LandingGenerator(Generator[Store]):
         self.walk.do("applyPatches", patches, script.put("rejects", 1 + draw.below(3)) if draw.one_in(5) else script)
 
     def retry(self) -> None:
-        """Send an earlier batch again, perhaps with the rivals out of the way. Nothing admitted then counts now."""
+        """Sends an earlier batch again. What `admit` approved the first time must be asked about again."""
         if batches := [call.args[0] for call in self.walk.calls if call.op == "applyPatches"]:
-            rivals = [note for note in self.walk.state.notes if note.id.startswith("rival")] * self.draw.below(2)
-            if rivals:
+            # The driver gives these ids to the notes that took a name. Deleting them frees the names.
+            rivals = [note for note in self.walk.state.notes if note.id.startswith("rival")]
+            if self.draw.below(2) and rivals:
                 self._delete(rivals)
             self.walk.do("applyPatches", self.draw.pick(batches[-2:]))
 
@@ -141,14 +156,17 @@ class LandingGenerator(Generator[Store]):
         self.draw = outer
 
     def _delete(self, notes: Iterable[Note]) -> None:
-        self.walk.do("applyPatches", tuple(Record(landing(*note[:3]), op="delete") for note in notes))
+        self.walk.do(
+            "applyPatches", tuple(Record(landing(note.id, note.scope, note.slug), op="delete") for note in notes)
+        )
 
     def _text(self) -> str:
         self._made += 1
         return f"text {self._made}"
 
     def _new(self) -> Record:
-        text, scope = self._text(), self.draw.pick("sssst")
+        text = self._text()
+        scope = self.draw.pick(("s", "s", "s", "s", "t"))
         return Record(op="add", id=f"n{self._made}", scope=scope, slug=self.draw.pick(self._slugs), text=text)
 
     def _change(self, note_id: str) -> Record:
@@ -166,4 +184,7 @@ class LandingGenerator(Generator[Store]):
             self._change(self.draw.pick(own)) if own and not self.draw.one_in(3) else self._new()
             for _ in range(self.draw.pick((1, 1, 2, 3, 4)))
         ]
-        return tuple(patches if self.draw.one_in(6) else {patch["id"]: patch for patch in patches}.values())
+        if self.draw.one_in(6):
+            return tuple(patches)  # it may name one id twice, which the contract leaves open
+        last_for_each_id = {patch["id"]: patch for patch in patches}
+        return tuple(last_for_each_id.values())

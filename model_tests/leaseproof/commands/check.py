@@ -18,7 +18,7 @@ from leaseproof_engines.formats.files import BadFileError
 from leaseproof_engines.formats.trace import Trace, read_trace
 from leaseproof_fuzz import corpus
 from leaseproof_fuzz.failure import Failure
-from leaseproof_fuzz.faults.kinds import NAMES
+from leaseproof_fuzz.faults.kinds import NAMES as FAULT_PHASES
 from leaseproof_fuzz.faults.phases import Faults
 from leaseproof_fuzz.faults.running import replay_scheduled
 from leaseproof_fuzz.phases import ENDED_EARLY, FIXED, LONG_CASE, Phase, run_phases, tour, walker
@@ -34,13 +34,13 @@ from leaseproof_spec.core.values import TRUE, show
 from leaseproof_spec.registry import checkable
 from leaseproof_spec.review.variants import Variants
 
-PHASES = ("saved", "fixed", "tour", "long", *NAMES, "walker", "hypothesis")
+PHASES = ("saved", "fixed", "tour", "long", *FAULT_PHASES, "walker", "hypothesis")
 
 
 def require_upgradable(
     target: Target, contracts: Sequence[AnyContract], old: str, timeout: float, hosting: Hosting
 ) -> None:
-    """`--from` must not pass by checking nothing."""
+    """Refuses a `--from OLD` with which no upgrade could be tried, since that check would test nothing."""
     durable = [
         each.name for each in contracts if target.scheduler and target.capabilities(each.name).get("durable") is TRUE
     ]
@@ -65,7 +65,7 @@ class CheckOptions:
 def _hypothesis(workers: Workers | None, runner: Runner, seconds: float | None) -> None:
     if not seconds:
         return
-    # Starting Hypothesis takes longer than the fixed pass. So it starts only now, and not in the phase's seconds.
+    # Hypothesis is slow to load. So it is imported only when it is needed, and before the search's timer starts.
     from leaseproof import machine
 
     if workers and can_use(workers, runner):
@@ -80,12 +80,12 @@ def _phases(runner: Runner, faults: Faults, first: Phase, workers: Workers | Non
     return [
         first,
         FIXED,
-        *faults.first_turns(),
+        *faults.first_turns(),  # a few cases of each kind of fault
         tour(workers=workers),
         *([LONG_CASE] if runner.generators.long_case else []),
         walker(workers=workers),
         Phase("hypothesis", "the state machine", partial(_hypothesis, workers), share=0.25),
-        *faults.sweeps(),
+        *faults.sweeps(),  # the rest of them
     ]
 
 
@@ -98,15 +98,18 @@ def check(report: Report, target: Target, contracts: Sequence[AnyContract], opti
     timeout = target.timeout
     budget = None if options.budget is None else options.budget / len(contracts)
     for each in contracts:
-        target.timeout = timeout  # a hang under the contract before may have lowered it
+        target.timeout = timeout  # a hang in the previous contract's check may have lowered it
         is_complete = False
         runner = report.runner(each, target, fail_fast=options.fail_fast, on_progress=options.progress)
-        faults = Faults(runner, None if report.selection.only else options.workers, has_overtime=budget is None)
+        # A worker may run fault sweeps while other phases run here. With --phase, everything runs here.
+        background = None if report.selection.only else options.workers
+        faults = Faults(runner, background, has_overtime=budget is None)
         try:
             run_phases(runner, _phases(runner, faults, saved(failures, report.known_traces), options.workers), budget)
             faults.finish()
-            # Known failures under faults are never called gone, so those phases do not matter here.
-            is_complete = not any(report.selection.gap(name) for name in PHASES if name not in NAMES)
+            # Only a complete run may report a known failure as fixed. That is never said of a failure under faults,
+            # so leaving out a fault phase does not make the run incomplete.
+            is_complete = not any(report.selection.gap(name) for name in PHASES if name not in FAULT_PHASES)
         finally:
             faults.note_unfinished()
             report.conclude(runner, Coverage.of(runner), is_complete=is_complete)
@@ -122,6 +125,7 @@ def replay(
     report: Report, target: Target, traces: Sequence[tuple[Path, Trace]], variants: Variants, hosting: Hosting
 ) -> dict[str, Runner]:
     runners: dict[str, Runner] = {}
+    # Each trace counts as skipped until it has run, so that the report is right after an interruption.
     report.skipped |= {str(path): ENDED_EARLY for path, _ in traces}
     for path, trace in traces:
         if trace.contract not in checkable():
@@ -130,7 +134,8 @@ def replay(
             )
         if trace.contract not in runners:
             [chosen] = choose_contracts(target, [trace.contract], variants)
-            is_watched = bool(hosting.log or hosting.is_debugged)  # other calls than the trace's would confuse
+            # Looking for leaks makes extra calls, which would clutter a verbose log or a debugging session.
+            is_watched = bool(hosting.log or hosting.is_debugged)
             runners[trace.contract] = report.runner(chosen, target, looks_for_leaks=not is_watched)
         if hosting.is_debugged and is_scheduled(trace.calls):
             raise UsageError(f"{path} has faults, whose timing a debugger would upset; use --verbose")

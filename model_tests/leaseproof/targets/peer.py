@@ -22,10 +22,14 @@ from leaseproof_spec.review.variants import Variants
 
 PROTOCOL = 1
 LEAST_SETUP_SECONDS = 12
+"""Loading, opening and closing get at least this long, however short the timeout for a call is."""
 
 
 class Peer(Channel):
-    """The other end of the protocol: the user's own program, or one of our hosts with the user's module loaded."""
+    """The process at the other end of the protocol.
+
+    It is the user's own program, or a "host": a small program of ours that loads the user's Python or Node module.
+    """
 
     contracts: Mapping[str, Any] | None = None
     """The capabilities for each contract that it implements. None until its handshake has been read."""
@@ -56,7 +60,8 @@ class Peer(Channel):
     def receive(self, timeout: float) -> dict[str, Any]:
         message = super().receive(timeout)
         if self.is_our_host and "hostFailed" in message:
-            self.pending_replies += 1  # it is ending, so the next request needs a new process
+            # The host is exiting. A process that owes a reply is never used again, so count one that will never come.
+            self.pending_replies += 1
             raise DriverError.saying(str(message["hostFailed"]))
         return message
 
@@ -67,7 +72,8 @@ class Peer(Channel):
             self._count_reply()
             self.hello = hello
             self.batches = hello.get("batches") is not False
-            # A program without batches is not asked to overwrite a call's arguments afterwards, unless it offers to.
+            # To "scribble" is to overwrite a call's arguments and result afterwards, which shows whether the store
+            # kept a reference to them. A program that takes one call at a time is a minimal adapter, and must opt in.
             defaults = {} if self.batches else {"scribbles": False}
             self.contracts = {name: defaults | capabilities for name, capabilities in hello["contracts"].items()}
         return self.contracts
@@ -78,6 +84,7 @@ class Peer(Channel):
         except NoAnswerError as error:
             raise TargetError(f"it did not finish loading: {error}") from error
         if hello.get("error") is not None:
+            # Our hosts describe the module's exports, so that a misspelt one can be pointed out.
             hints = Description(hello["description"]).typo_warnings() if hello.get("describes") is True else ()
             raise TargetError("\n".join([str(hello["error"]), *hints]))
         version = hello.get("leaseproof")
@@ -90,29 +97,32 @@ class Peer(Channel):
             raise self.protocol_error("each contract needs an object of capabilities")
         return hello
 
-    def caution_about(self, contract: str, opened: Mapping[str, object]) -> None:
+    def caution_about(self, contract: str, open_reply: Mapping[str, object]) -> None:
         """For a user's own program, warn of whatever we ignore in its handshake and in its answer to `open`."""
         caution_unknown("The handshake", "key", self.hello, ("leaseproof", "contracts", "batches"))
         caution_unknown("The handshake", "contract", self.handshake(), checkable())
         if type(self.hello.get("batches", True)) is not bool:
             caution('The handshake\'s "batches" was passed over. It must be true or false.')
-        for where, declared in (("The handshake", self.handshake()[contract]), ("The answer to open", opened)):
+        for where, declared in (("The handshake", self.handshake()[contract]), ("The answer to open", open_reply)):
             caution_misdeclared(where, checkable()[contract], declared)
 
     def answer(self, timeout: float) -> dict[str, Any]:
+        """Read the reply to the oldest request that has none yet."""
         answer = self.receive(timeout)
         self._count_reply()
         return answer
 
     def _count_reply(self) -> None:
         """Count the reply that was just received, and fail if more have come than were asked for."""
-        if self.unread_replies >= self.pending_replies:
+        still_expected = self.pending_replies - 1
+        if self.unread_replies > still_expected:
             for _ in range(self.pending_replies):
                 self.receive(0)  # so that the error quotes the first surplus line
             raise self.protocol_error("nothing had asked for it")
         self.pending_replies -= 1
 
     def request(self, message: Mapping[str, object]) -> None:
+        """Send a message that expects a reply, without waiting for it."""
         if "open" in message and not self.batches:
             self._unbatched.begin(message)
         self.pending_replies += 1
@@ -174,7 +184,8 @@ class _UnbatchedCalls:
     """Feeds a trace to a program that takes one call at a time.
 
     An argument that refers to an earlier result is replaced by that result before the call is sent. The steps that are
-    not calls to the backend, such as waiting and reopening, are carried out here.
+    not calls to the backend, such as waiting, reopening and reading the `crossProcessSafe` declaration, are carried out
+    here.
     """
 
     _LOCAL_STEPS = (WAIT, "reopen", "crossProcessSafe")
@@ -215,7 +226,8 @@ class _UnbatchedCalls:
             return None
         if call.op == "crossProcessSafe":
             return freeze(self._peer.handshake()[open_request["open"]].get(call.op, UNDEFINED))
-        # Reopen. A request to open calls `begin`, but this trace goes on, so its progress is put back.
+        # Reopen: close while keeping the data, and open again.
+        # Opening calls `begin`, but this trace goes on, so its progress is put back.
         pending, seen = self._pending, self._seen
         closed = self._peer.ask({"close": open_request["open"], "dir": open_request["dir"], "keep": True}, timeout)
         opened = self._peer.ask(open_request, timeout)

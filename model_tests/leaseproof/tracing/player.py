@@ -88,7 +88,7 @@ class TracePlayer:
         self.before_faults: list[Invocation] = []
         """The part of the history that no fault but a pause can have touched."""
         self.needs_fresh_processes = False
-        """A daemon was killed or a call threw EINTR, so a process that lives on may fail the next trace for that."""
+        """A daemon was killed or a call threw EINTR. That may damage a process, so the next trace gets new ones."""
         self._seen: list[Outcome] = [None] * (len(calls) + 1)
         """The outcome of each step, for later calls whose arguments refer to it."""
         self._began = time.monotonic()
@@ -213,24 +213,24 @@ class TracePlayer:
         """
         began = time.monotonic()
         delay = 0.01
-        refusal = None  # the failed attempt after which we last reopened the instance
+        failed_call = None  # the failed attempt after which we last reopened the instance
         while True:
             if call.op != REOPEN:
                 self._open(step, call.by)
             if self._attempt({step: call}, is_implied=is_implied):
-                if refusal:
-                    self._run.cautions.setdefault(self._cautions.fail_stop, refusal)
+                if failed_call:
+                    self._run.cautions.setdefault(self._cautions.fail_stop, failed_call)
                 return
             call = call._replace(fault=None)
-            refusal = None
+            failed_call = None
             waited = time.monotonic() - began
             if call.by not in self._processes:
                 continue  # its process has ended, so the next attempt gets a new one
             if self._processes[call.by].instance_met_fault and waited > min(
                 _RECONNECT_SECONDS, self._timeouts.recovery / 2
             ):
-                refusal = self._run.history[-1]._replace(note="it threw again and again, until it was reopened")
-                self._give_up_unless_durable(refusal)
+                failed_call = self._run.history[-1]._replace(note="it threw again and again, until it was reopened")
+                self._give_up_unless_durable(failed_call)
                 self._call_until_served(step, Call(REOPEN, by=call.by), is_implied=True)
             elif waited > self._timeouts.recovery:
                 self._end_as_stuck(self._run.history[-1])
@@ -238,10 +238,10 @@ class TracePlayer:
                 time.sleep(delay)
                 delay = min(2 * delay, 1)
 
-    def _give_up_unless_durable(self, refusal: Invocation) -> None:
+    def _give_up_unless_durable(self, failed_call: Invocation) -> None:
         """A store that is not durable loses its data with its instance, so the trace cannot go on in a new one."""
         if not self._model.has("durable"):
-            self._run.cautions.setdefault(self._cautions.fail_stop, refusal)
+            self._run.cautions.setdefault(self._cautions.fail_stop, failed_call)
             raise _TraceEndedError
 
     def _end_as_stuck(self, op: Invocation) -> None:
@@ -251,7 +251,8 @@ class TracePlayer:
     def _attempt(self, calls: dict[int, Call], *, is_implied: bool = False) -> bool:
         """Make these calls together, once, and record them. Return False if a call should be made again."""
         timeout, recovery, pause_factor = self._timeouts
-        # After a fault, a call may wait out the recovery time, for example for a stale lock.
+        # After a fault, a call may wait out the recovery time, for example for a stale lock. A very short recovery time
+        # still leaves it 2 s, so that a busy machine is not taken for a hang.
         seconds = max(recovery, min(timeout, 2)) if self._has_fault_struck or _injects(calls) else timeout
         batches = []
         for step, call in calls.items():
@@ -272,21 +273,24 @@ class TracePlayer:
             for step, answer in sorted(batch.answers.items()):
                 is_served &= self._record(batch, step, answer, is_implied=is_implied, is_alone=len(calls) == 1)
         if is_before_faults:
-            # A kill that came right after these calls has made any that threw count as unknown. Here they keep the
-            # time of their answer, since the kill cannot have caused their errors.
+            # If a kill came right after these calls, the history treats their errors as unknown outcomes, with no end.
+            # But the kill cannot have caused those errors, so this copy gives each call its real end again.
             ends = {step: self._ms(answer.time) for batch in batches for step, answer in batch.answers.items()}
             for op in self._run.history[first:]:
-                is_followed = self._has_fault_struck and op.step is not None
-                self.before_faults.append(op._replace(end=ends[op.step or 0]) if is_followed else op)
+                if self._has_fault_struck and op.step is not None:
+                    op = op._replace(end=ends[op.step])
+                self.before_faults.append(op)
         for op in self._run.history[first:]:
-            if op.end < math.inf and (isinstance(op.outcome, Stopped) or (op.call.op == REOPEN and op.outcome)):
+            failed_to_open = op.call.op == REOPEN and isinstance(op.outcome, Raised)
+            is_excused = op.end == math.inf
+            if not is_excused and (isinstance(op.outcome, Stopped) or failed_to_open):
                 self._end_as_stuck(op)
         return is_served
 
     # Faults.
 
     def _finish_fault(self, batch: CallBatch) -> None:
-        """Carry out the rest of the batch's fault. A kill or a power cut whose point did not come strikes now."""
+        """Finish the batch's fault. A kill or a power cut whose system call was never made happens now."""
         process = batch.process
         watch = batch.watch
         fault = watch.fault
@@ -299,8 +303,8 @@ class TracePlayer:
             self._has_fault_struck = True
             process.note_fault()
             self._backdate(watch.undeleted)
-            # If the call reported the error, a later power cut takes nothing that it wrote. If it hid the error, it
-            # is to blame for whatever it left unflushed.
+            # If the call reported the error, we treat its writes as flushed, so no later power cut loses them. If it
+            # hid the error, it is to blame for whatever it left unflushed.
             if self._disk and any(isinstance(answer.outcome, Raised | Stopped) for answer in batch.answers.values()):
                 self._disk.flush_all()
         elif not watch.struck:
@@ -312,7 +316,7 @@ class TracePlayer:
             self._processes.pop(batch.first.by).peer.close()
 
     def _cut_idle(self, batch: CallBatch) -> bool:
-        """If the fault has no point, cut the connections now, between calls. Return whether there were any."""
+        """If the fault names no system call, cut the connections now, between calls. Return whether there were any."""
         tracer = batch.process.tracer
         fault = batch.watch.fault
         if not (tracer and fault and fault.at is None and tracer.cut_all()):
@@ -399,6 +403,7 @@ class TracePlayer:
         unknown = op._replace(end=math.inf)
         if isinstance(outcome, Stopped):
             if outcome.hung and answer.during_pause:
+                # If this call must not wait for a paused process, this is the clause that its hang breaks.
                 run.stuck_under = self._model.contract.concurrency.lock_free.get(call.op)
             is_killed = is_struck and call.fault is not None and call.fault.kind in (KILL, *POWER_CUTS)
             if is_killed or (process.has_met_fault and not outcome.hung):
@@ -407,6 +412,7 @@ class TracePlayer:
                 # To exit after an injected error is safe, so it gets only a caution.
                 run.cautions.setdefault(self._cautions.fail_stop, unknown)
                 self._give_up_unless_durable(unknown)
+                # The call that met the fault stays unknown. A later call that found the process gone is made again.
                 return is_struck
         elif isinstance(outcome, Raised):
             # A call may time out on a lock that a paused call holds.
@@ -418,16 +424,17 @@ class TracePlayer:
                 # do not ask the spec about a repeated error: the earlier attempt may have taken effect, and that
                 # could make any error look right.
                 is_repeat = self._last_errors.get(step) == outcome.gist
-                is_refusal = call.op != REOPEN and not is_repeat and self._explains(run)
+                is_permitted_error = call.op != REOPEN and not is_repeat and self._explains(run)
                 run.history[-1] = unknown
                 self._last_errors[step] = outcome.gist
-                return is_refusal
+                return is_permitted_error
         return True
 
     def _on_failed_open(self, outcome: Raised) -> None:
         """An open has failed before any fault. That gives no verdict, since a server may simply be down.
 
-        But if the process met a fault in an earlier trace, that may be the cause, so the run goes on as a failure.
+        But if the process met a fault in an earlier trace, the store may have failed to recover from that one. Then
+        nothing is raised here, and the failed open stays in the history to be judged.
         """
         if not self._run.is_tainted:
             raise StartError(f"a further process could not open its folder: {outcome.message}")

@@ -1,7 +1,10 @@
-"""Breadth-first search of every state of a design.
+"""Breadth-first search of every state of a design. A state is an int, with a field of bits for each variable.
 
 What an action does to a state depends only on the variables that it names. So its moves are worked out, and held to the
 properties, once for each combination of their values, and kept as the bits that they flip.
+
+Each step also has a label, which is a bit mask. It says which `recoverable` properties may use the step, and which
+fairness rules accept it.
 """
 
 import gc
@@ -27,6 +30,8 @@ _IMPURE = "an action gave different moves for the same state. It must be a pure 
 
 
 class Stride(NamedTuple):
+    """One step of a counterexample, with its variables unpacked."""
+
     event: Event
     before: Mapping[str, Any]
     after: Mapping[str, Any]
@@ -37,7 +42,10 @@ class CutShortError(Exception):
 
 
 _Known = tuple[int, tuple[int, ...], tuple[tuple[int, int], ...]]
-"""The count of moves, their flips, and each flip with its label. Plain tuples unpack fastest."""
+"""What a group of actions does to a state: how many moves, their distinct XOR masks, and each mask with its label.
+
+Plain tuples unpack fastest.
+"""
 
 
 class Group:
@@ -57,7 +65,12 @@ class Watch:
         self.before, self.after = before.mask, after.mask
         self.rules: list[Rule] = []
         self.labels: dict[tuple[int, int, int], int] = {}
-        """The steps that they have passed, by the event's number and what they see."""
+        """A cache of each step's label, by its event's number and the variables before and after it."""
+
+
+def _is_decided_by(rule: Rule, scope: Mapping[str, Any]) -> bool:
+    """Whether these values break an `always`, or are the example that a `sometimes` asks for."""
+    return rule.is_true(scope) == (rule.kind == "sometimes")
 
 
 def peak_bytes() -> int:
@@ -77,8 +90,9 @@ class Explorer:
         self.cut_short: str | None = None
         self.is_complete = False
         self.idle_choices = [point for point, option in setup.choices.items() if option != point.options[0]]
-        """The chosen readings that have yet to change a step."""
+        """The open points whose `--reading` has so far made no difference to any step."""
         self.arrows: set[tuple[str, str, str]] = set()
+        """The edges of the state diagram, if `draws` asks for one."""
         self._draws = draws
         self._packing = packing = Packing(design.start(setup))
         self._parents = {packing.start: packing.start}
@@ -86,9 +100,10 @@ class Explorer:
         self._liveness = [rule for rule in properties if rule.kind in ("eventually", "leads-to")]
         self.fairness = [rule for name, rule in design.fairness.items() if self._liveness and name not in setup.dropped]
         self._bits: dict[tuple[Rule, object], int] = {(goal, True): 1 << n for n, goal in enumerate(self._goals)}
-        """A step's label has one for each goal that may use it, and one for each class of fair step that it is in."""
+        """The bit that a label has for each `recoverable` property, and for each key of each fairness rule."""
         on_steps = [*(rule for rule in properties if rule.is_about_steps), *self.fairness]
-        watched = set[str]().union(*map(packing.variables, [*on_steps, *[design.outline] * draws]))
+        watchers = [*on_steps, design.outline] if draws else on_steps
+        watched = {name for rule in watchers for name in packing.variables(rule)}
         self._watches = self._watching(on_steps)
         self._watched = View(packing, watched)
         self._groups = self._grouped(watched)
@@ -137,6 +152,7 @@ class Explorer:
         return sorted((rule for rule in self.found if rule.kind != "sometimes"), key=lambda rule: len(self.found[rule]))
 
     def sketch(self, state: int | None = None) -> str:
+        """The name of a state's node in the diagram."""
         scope = self._watched.read(self._packing.start if state is None else state)
         return str(self.design.changes.run(self.design.outline.call, scope | {"setup": self.setup}))
 
@@ -149,14 +165,15 @@ class Explorer:
         grace: float = math.inf,
     ) -> None:
         """`grace` is how many more states to visit after a violation. A broken design can have far more states."""
-        deadline, sound = time.monotonic() + seconds, 0
+        deadline, states_before_violation = time.monotonic() + seconds, 0
 
         def pause() -> None:
-            nonlocal sound
+            """Called now and then, to show progress and to end a search that is past a limit."""
+            nonlocal states_before_violation
             progress()
             if not self.broken:
-                sound = self.states
-            elif self.states > sound + grace:
+                states_before_violation = self.states
+            elif self.states > states_before_violation + grace:
                 raise CutShortError("the search ended soon after its first violation; --keep-going decides the rest")
             if time.monotonic() > deadline:
                 raise CutShortError(f"the search ran out of its {seconds:g} s; raise --budget, or lower a bound")
@@ -187,7 +204,8 @@ class Explorer:
         groups = [(group.view.mask, group.known, group) for group in self._groups]
         while True:
             following: list[int] = []
-            if self.design.horizon and self.depth == self.setup[self.design.horizon]:
+            is_last_level = self.design.horizon is not None and self.depth == self.setup[self.design.horizon]
+            if is_last_level:
                 parents = dict(parents)  # the last states are judged, but what follows them is not kept
             for start in range(0, len(level), _STATES_PER_TURN):
                 transitions = 0
@@ -206,7 +224,7 @@ class Explorer:
                 if len(self.found) == len(self.properties) and not self._draws:
                     return False
                 pause()
-            if not (level := following) or parents is not self._parents:
+            if not (level := following) or is_last_level:
                 return True
             self.depth += 1
 
@@ -219,11 +237,14 @@ class Explorer:
                 yield event, group.view.write(state, changes)
 
     def _learn(self, group: Group, state: int) -> _Known:
-        """States come in order of depth, so the first to show something is among the nearest."""
+        """Works out and caches a group's moves from a state, and checks its properties there.
+
+        States come in order of depth, so the first to break a property gives a shortest counterexample.
+        """
         scope = group.view.read(state)
         scope["setup"] = self.setup
         for rule in group.properties:
-            if rule not in self.found and rule.is_true(scope) == (rule.kind == "sometimes"):
+            if rule not in self.found and _is_decided_by(rule, scope):
                 self.found[rule] = self._path(state)
         if self.idle_choices:
             self.idle_choices = [point for point in self.idle_choices if not self._depends(group, state, scope, point)]
@@ -233,11 +254,9 @@ class Explorer:
             label = self._judge(event, state, child, scope)
             if child != state or label:
                 flips.append((child ^ state, label))
-        known = (
-            moves,
-            tuple(filter(None, dict(flips))),
-            tuple(dict.fromkeys(flips)) if self._goals or self._liveness else (),
-        )
+        masks = tuple([mask for mask in dict(flips) if mask])
+        labelled = tuple(dict.fromkeys(flips)) if self._goals or self._liveness else ()
+        known = moves, masks, labelled
         known = group.known[state & group.view.mask] = self._alike.setdefault(known, known)
         return known
 
@@ -269,7 +288,7 @@ class Explorer:
             if rule.kind in FAIRNESS:
                 if key := rule.call(scope):
                     bits |= self._bits.setdefault((rule, key if isinstance(key, str) else True), 1 << len(self._bits))
-            elif rule not in self.found and rule.is_true(scope) == (rule.kind == "sometimes"):
+            elif rule not in self.found and _is_decided_by(rule, scope):
                 self.found[rule] = [*self._path(state), self._stride(scope["event"], state, child)]
         return bits
 
@@ -290,7 +309,9 @@ class Explorer:
         graph, is_met = liveness.Graph(self._packing.start, edges, weak, strong), self._where_true(rule)
         is_due = self._where_true(rule.whenever) if rule.whenever else lambda state: state == graph.start
         search = liveness.Search(graph, is_due, lambda state: not is_met(state), pause)
-        owing, search.owing = search.owing, [state for state in search.owing if state in visited]
+        # These states have yet to reach what the property promises. One past the depth bound cannot be followed.
+        owing = search.owing
+        search.owing = [state for state in owing if state in visited]
         if lasso := search.lasso():
             self.found[rule] = [self._labelled(*step) for step in (*lasso.prefix, *lasso.loop)]
             self.loops[rule] = len(lasso.prefix)

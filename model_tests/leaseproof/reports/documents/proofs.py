@@ -29,6 +29,7 @@ def _summary(report: Proofs) -> str:
 
 
 def _blocks(report: Proofs) -> Iterator[Block]:
+    # After an error the tables are incomplete, so they are shown only to go with a violation that was found first.
     if report.violations or not report.error:
         for proof in report.proofs:
             yield _proof_section(proof, report.variants)
@@ -36,7 +37,7 @@ def _blocks(report: Proofs) -> Iterator[Block]:
         yield counterexample_section(violation)
     for found in report.not_inductive:
         yield counterexample_section(found, f"{found.clause} is not inductive", Tone.WARNING)
-    # In any other case, the summary has the doubts.
+    # The summary line lists what was not proved, except in these two cases. So they list it here.
     if report.violations or report.interrupted:
         for doubt in report.doubts:
             yield Paragraph(f"Not proved: {doubt}", Tone.WARNING)
@@ -47,6 +48,7 @@ def _proof_section(proof: Proof, variants: list[str]) -> Section:
     for claim, status in proof.statuses().items():
         statement = claim.statement
         if status == "proved" and isinstance(claim, Obligation):
+            # The foil is a wrong design that must break the obligation, which shows that the proof is not vacuous.
             statement += f" Refutes {claim.foil}."
         statuses.append((status, claim.name, statement))
     scope = Paragraph(f"For {proof.machine.scope}: {plural(proof.paths, 'path')}")
