@@ -1,4 +1,4 @@
-"""What a trace reaches in the spec. No code of the target is looked at, so this guides a search in any language.
+"""Measures which features of the spec a trace covers. It never looks at the target's code, so any language will do.
 
 There are finitely many features, which is what bounds a corpus and a campaign's memory.
 """
@@ -13,29 +13,34 @@ from leaseproof_spec.core.values import SURROGATE, Atom, Record
 
 K = TypeVar("K")
 Feature: TypeAlias = tuple[Hashable, ...]
-"""It starts with its kind: "clause", "state", "boundary", "value", "sequence" or "fault"."""
+"""A feature starts with its kind: "clause", "state", "boundary", "value", "sequence" or "fault"."""
 
-CROWD = 10
-"""More than this many of anything counts as a crowd."""
+_MANY = 10
+"""Coverage does not distinguish between counts above this one."""
 
 
 class Abstraction(NamedTuple):
-    """How a call finds the spec's state, in the few terms that could matter to an implementation."""
+    """A summary of the spec's state before a call. It keeps only what could matter to an implementation."""
 
     subject: Hashable
     """What the call is about. Sequences of clauses are followed subject by subject."""
     shape: Hashable
+    """A coarse description of the subject's state, such as whether a box is empty or leased."""
     boundaries: Sequence[Hashable] = ()
+    """The edge cases that the call meets, such as a claim exactly at the deadline."""
 
 
 def few(count: int) -> str:
+    """Puts a count into one of four buckets."""
     if count < 2:
         return str(count)
-    return "some" if count <= CROWD else "a crowd"
+    return "some" if count <= _MANY else "a crowd"
 
 
 def near(name: str, value: int, edge: int) -> list[Hashable]:
-    return [(name, value - edge)] if abs(value - edge) <= 1 else []
+    """Returns one boundary if the value is within 1 of the edge, and otherwise none."""
+    offset = value - edge
+    return [(name, offset)] if abs(offset) <= 1 else []
 
 
 def features(
@@ -45,16 +50,18 @@ def features(
     seen: Sequence[Outcome],
     path: Sequence[AnySuccessor],
 ) -> dict[Feature, int]:
-    """Each feature, with how many calls it takes to get there."""
+    """Returns each feature that the trace covers, with the number of calls that it takes to first reach it."""
     found: list[tuple[Feature, int]] = []
+    # For each subject, this has the last two distinct clauses that changed the state.
     changes: dict[Hashable, tuple[str, ...]] = {}
     for steps, (call, step) in enumerate(zip(calls, path, strict=False), 1):
         subject, shape, boundaries = abstraction(state, resolve(call, seen))
-        clause, before = step.clause.name, changes.get(subject, ())
+        clause = step.clause.name
+        before = changes.get(subject, ())
         here: list[Feature] = [("clause", each.name) for each in (step.clause, *step.also)]
         here += [("state", call.op, clause, shape), ("sequence", *before[-1:], clause), ("sequence", *before, clause)]
         here += [("boundary", call.op, clause, boundary) for boundary in boundaries]
-        here += [("value", call.op, *odd) for odd in _odd_values(enumerate(call.args))]
+        here += [("value", call.op, *edge_case) for edge_case in _edge_cases(enumerate(call.args))]
         found += [(feature, steps) for feature in here]
         if step.state != state and before[-1:] != (clause,):
             changes[subject] = (*before[-1:], clause)
@@ -62,8 +69,11 @@ def features(
     return dict(reversed(found))
 
 
-def _odd_values(fields: Iterable[tuple[Hashable, Any]], *, inside: bool = False) -> Iterable[tuple[Hashable, str]]:
-    """Only to the depth of a record's own fields, whose names the contract fixes."""
+def _edge_cases(fields: Iterable[tuple[Hashable, Any]], *, inside: bool = False) -> Iterable[tuple[Hashable, str]]:
+    """Yields the key and the kind of each unusual value.
+
+    It looks only one level into a record. The contract fixes those field names, which keeps the features finite.
+    """
     for key, value in fields:
         if type(value) is str:
             if not (value.isalnum() and value.isascii() and len(value) <= 255):
@@ -78,7 +88,7 @@ def _odd_values(fields: Iterable[tuple[Hashable, Any]], *, inside: bool = False)
         elif type(value) is Atom or not value:
             yield key, repr(value)
         elif type(value) is Record and not inside:
-            yield from _odd_values(value.items(), inside=True)
+            yield from _edge_cases(value.items(), inside=True)
 
 
 def _kinds_of_text(text: str) -> list[str]:
@@ -95,19 +105,28 @@ def _kinds_of_text(text: str) -> list[str]:
 
 
 def cover(traces: Mapping[K, tuple[Set[Feature], int]], reached: Set[Feature] = frozenset()) -> list[K]:
-    """Few traces that together reach all that these do: greedily, by new features for each call. Best first."""
-    keys, reached, chosen = list(traces), set(reached), []
-    # A trace's worth can only fall, so an old figure is a bound, and few need working out again.
+    """Chooses a small set of traces that covers all their features, apart from those already `reached`.
+
+    Each trace is given as its features and its number of calls. This is greedy set cover: it always takes the trace
+    with the most new features per call, and returns the keys in that order.
+    """
+    keys = list(traces)
+    covered = set(reached)
+    chosen = []
+    # Scores are negated, since the heap gives the smallest first. A trace's score can only get worse as others are
+    # chosen, so it needs to be computed again only when the trace comes to the top.
     queue = [(-len(found) / calls, index) for index, (found, calls) in enumerate(traces.values())]
     heapify(queue)
     while queue:
         _, index = heappop(queue)
         found, calls = traces[keys[index]]
-        if not (new := found - reached):
+        new = found - covered
+        if not new:
             continue
-        if queue and (-len(new) / calls, index) > queue[0]:
-            heappush(queue, (-len(new) / calls, index))
+        rescored = (-len(new) / calls, index)
+        if queue and rescored > queue[0]:
+            heappush(queue, rescored)
         else:
             chosen.append(keys[index])
-            reached |= new
+            covered |= new
     return chosen

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from leaseproof_engines.oracle.frontier import AnyMismatch
 from leaseproof_engines.oracle.oracle import Breach
+from leaseproof_fuzz.edge_cases import EDGE_CASES, edge_cases_in, without_edge_cases
 from leaseproof_fuzz.failure import Failure
-from leaseproof_fuzz.oddities import ODDITIES, calmed, oddities_in
 from leaseproof_spec.core.calls import Call, Outcome, Raised, Stopped
 from leaseproof_spec.core.faults import MOMENT, PAUSE, POINTS
 from leaseproof_spec.core.values import UNDEFINED, Record
 
 _LENGTHS = {f"over {length} calls": length for length in (10, 100, 1000)}
 _STRIKES = {point: f"a fault at {point}" for point in POINTS}
-CONDITIONS = (*ODDITIES, *_LENGTHS, *_STRIKES.values())
+CONDITIONS = (*EDGE_CASES, *_LENGTHS, *_STRIKES.values())
 """What a cause may need, beside operations."""
 _ANSWER, ANYTHING = "the answer", "anything"
 _MOST_CAUSES = 8
@@ -90,7 +90,7 @@ def circumstances(failure: Failure) -> Cause:
 def _of_mismatch(mismatch: AnyMismatch) -> Cause:
     calls, seen = mismatch.calls, mismatch.viewed
     lengths = {name for name, length in _LENGTHS.items() if len(calls) > length}
-    present = frozenset({call.op for call in calls} | oddities_in(calls) | lengths)
+    present = frozenset({call.op for call in calls} | edge_cases_in(calls) | lengths)
     if isinstance(seen, Raised | Stopped):
         how = "throws" if isinstance(seen, Raised) else "hangs or dies"
         return Cause(present, frozenset([f"{calls[-1].op} {how}"]))
@@ -132,9 +132,9 @@ def cause_of(failure: Failure, passes: Callable[[Sequence[Call]], bool]) -> Caus
     only_reveals = failure.clause not in (failure.diagnosis.signature.symptom, failure.diagnosis.signature.step)
     needed_calls = failure.trace[:-1] if only_reveals else failure.trace
     operations = {call.op for call in needed_calls}
-    oddities = {name for name in present & ODDITIES.keys() if passes(calmed(failure.trace, [name]))}
-    return Cause(frozenset(operations | oddities | (present & _LENGTHS.keys())), wrong)
+    edge_cases = {name for name in present & EDGE_CASES.keys() if passes(without_edge_cases(failure.trace, [name]))}
+    return Cause(frozenset(operations | edge_cases | (present & _LENGTHS.keys())), wrong)
 
 
 def triggers(causes: Iterable[Cause]) -> Set[str]:
-    return {need for cause in causes for need in cause.needs if need in ODDITIES}
+    return {need for cause in causes for need in cause.needs if need in EDGE_CASES}

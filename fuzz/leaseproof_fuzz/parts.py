@@ -8,18 +8,23 @@ from leaseproof_spec.core.values import Record
 Path: TypeAlias = tuple[int | str, ...]
 
 DROP = object()
-"""In place of a value: remove its key."""
+"""Give this to `replaced` in place of a value, to remove the key from its record."""
 
 
 def parts(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Yields each value nested in `value`, with its path. It does not look inside tuples of more than 8 items."""
     if path:
         yield path, value
-    if isinstance(value, Record) or (type(value) is tuple and len(value) <= 8):
-        for key, part in value.items() if isinstance(value, Record) else enumerate(value):
+    if isinstance(value, Record):
+        for key, part in value.items():
             yield from parts(part, (*path, key))
+    elif type(value) is tuple and len(value) <= 8:
+        for index, part in enumerate(value):
+            yield from parts(part, (*path, index))
 
 
 def replaced(whole: Any, path: Path, part: Any) -> Any:
+    """Returns a copy of `whole` that has `part` at the path."""
     key, rest = path[0], path[1:]
     new = replaced(whole[key], rest, part) if rest else part
     if isinstance(key, str):

@@ -14,11 +14,11 @@ from leaseproof_engines.oracle.frontier import AnySuccessor
 from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_fuzz.checks import allowed_steps, check_trace, describe
 from leaseproof_fuzz.domain import Domain, with_rising_clock
+from leaseproof_fuzz.edge_cases import without_edge_cases
 from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.gaps import EVERY_PHASE, Selection
 from leaseproof_fuzz.generation import AnyWalk, Walk, generators_for
 from leaseproof_fuzz.known import KnownFailures, triggers
-from leaseproof_fuzz.oddities import calmed
 from leaseproof_fuzz.results import Results
 from leaseproof_fuzz.shrink import supported, without
 from leaseproof_fuzz.target import Target, run_trace
@@ -234,7 +234,7 @@ class Runner:
                 return
             breach = self.oracle.breach(walk.calls, seen)
             causes = self.known.suspects(breach) if breach else []
-            rest: Sequence[Call] = calmed(walk.calls, sorted(triggers(causes)))
+            rest: Sequence[Call] = without_edge_cases(walk.calls, sorted(triggers(causes)))
             if rest == walk.calls or not Domain(self.model, walk.calls).contains(rest):
                 # No odd value is to blame, so the failing call goes, and each later one of its kind.
                 kinds = [(call.op, step.clause) for call, step in zip(walk.calls, walk.path, strict=True)]

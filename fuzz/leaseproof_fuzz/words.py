@@ -1,11 +1,11 @@
-"""Strings that storage layers mishandle, alone and in pairs that they take for one."""
+"""Strings that storage layers mishandle, and pairs of strings that they confuse with each other."""
 
 from collections.abc import Iterator
 from typing import TypeAlias
 
 Pair: TypeAlias = tuple[str, str]
 
-# By what each one trips: trimming, line readers, quoting, typed columns, patterns, paths, and encodings.
+# These are grouped by what they break: trimming, line readers, quoting, typed columns, patterns, paths, and encodings.
 AWKWARD = (
     *("", " ", " padded ", "\ttab\t", "trailing\n", "\ufeffbom", "\u00a0", "\u200b"),
     *("a\nb", "a\r\nb", "a\rb", "a\u2028b", "a\u2029b", "a\x85b", "a\x0b\x0c\x1c\x1e\x1fb", "\x1b[31m\x7f\x1a"),
@@ -20,7 +20,7 @@ LONG = ("x" * 256, "\u00e9" * 2_100, "\U0001f600a" * 14_000, "y" * 1_100_000)
 
 SEPARATORS = (":", "/", ".", "_", "|", "\0", "-", " ", ",", "::", "__", "\x1f", "\n", "\t", "#", "@", "\\", ";", "")
 
-# The first of each, read as a pattern or folded in some way, matches the second.
+# Look-alike pairs. The first string matches the second if a store normalises it or reads it as a pattern.
 TWINS: tuple[Pair, ...] = (
     *(("Box", "box"), ("\u00c9", "\u00e9"), ("stra\u00dfe", "strasse"), ("\u00e9", "e\u0301"), ("\u00e9", "e")),
     *(("\ufb01", "fi"), ("\u4e2d", "\u6587"), ("\U0001f600", "\U0001f601"), ("a\u0141", "aA")),
@@ -43,17 +43,22 @@ TWINS: tuple[Pair, ...] = (
 
 
 def padded(text: str, length: int) -> str:
-    """Long enough to take several writes, which may end inside a character. Reports show only its two plain ends."""
-    return text.ljust(20, ".") + "\u00e9" * length + "." * 10 if length else text
+    """Pads the text with `length` two-byte characters, so that it takes several writes, which may split a character.
+
+    Both ends stay ASCII, because they are all that a report shows.
+    """
+    if not length:
+        return text
+    return text.ljust(20, ".") + "\u00e9" * length + "." * 10
 
 
 def shifted(separator: str) -> tuple[Pair, Pair]:
-    """Two pairs that are the same once joined by the separator."""
+    """Returns two different pairs that are the same once joined by the separator."""
     return (f"a{separator}b", "c"), ("a", f"b{separator}c")
 
 
 def related_pairs() -> Iterator[tuple[Pair, Pair]]:
-    """Two-part keys that a careless store takes for one."""
+    """Yields pairs of two-part keys that a careless store treats as the same key."""
     yield ("a", "b"), ("b", "a")
     yield from map(shifted, SEPARATORS)
     yield ("a\\", ":b"), ("a:\\", "b")  # escaping the separator, but not the escape
@@ -62,5 +67,5 @@ def related_pairs() -> Iterator[tuple[Pair, Pair]]:
         yield ("s", first), ("s", second)
 
 
-# Around the edges of 32-bit integers, single floats and doubles, and off every whole second.
+# Numbers near the limits of 32-bit integers, single floats and doubles, and times that are not whole seconds.
 EDGES = (0, 1, 999, 1_990, 2**24 + 1, 2**31 - 1, 2**31, 2**32 - 1, 2**32 + 1, 10**15 + 1)

@@ -15,7 +15,7 @@ from leaseproof_fuzz.campaign import ContractProgress
 from leaseproof_fuzz.coverage import cover, features
 from leaseproof_fuzz.generation import Walk, generators_for
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL
-from leaseproof_fuzz.mailbox.script import Script
+from leaseproof_fuzz.mailbox.script import MailboxTrace
 from leaseproof_fuzz.mutate import mutant
 from leaseproof_fuzz.phases import FIXED, run_phases
 from leaseproof_fuzz.runner import Runner
@@ -39,14 +39,17 @@ def reached(calls):
 
 def test_a_boundary_is_a_feature_and_a_mere_other_value_is_not():
     def rival_at(offset):
-        return reached(Script(MODEL).send().claim("A").claim("B", at=FUTURE + LONG_TTL + offset)).keys()
+        return reached(MailboxTrace(MODEL).send().claim("A").claim("B", at=FUTURE + LONG_TTL + offset)).keys()
 
     assert rival_at(5) == rival_at(6)
     assert [feature[0] for feature in rival_at(1) - rival_at(5)] == ["boundary"]
 
 
 def test_the_same_clauses_in_another_order_are_a_new_sequence():
-    first, second = Script(MODEL).send().claim("A").send().peek(), Script(MODEL).send().send().claim("A").peek()
+    first, second = (
+        MailboxTrace(MODEL).send().claim("A").send().peek(),
+        MailboxTrace(MODEL).send().send().claim("A").peek(),
+    )
     assert "sequence" in {feature[0] for feature in reached(first).keys() - reached(second).keys()}
 
 
@@ -56,7 +59,10 @@ def test_a_cover_prefers_short_traces_and_loses_nothing():
 
 
 def test_mutants_mix_their_parents_and_keep_references_pointing_back():
-    parent, other = Script(MODEL).send(2).claim("A").ack("A", 2), Script(MODEL).send(content="theirs").send(content="x")
+    parent, other = (
+        MailboxTrace(MODEL).send(2).claim("A").ack("A", 2),
+        MailboxTrace(MODEL).send(content="theirs").send(content="x"),
+    )
     walks = [
         walk for seed in range(200) if (walk := mutant(GENERATORS, MODEL, READING, Draw.seeded(seed), parent, other))
     ]
@@ -106,7 +112,7 @@ def test_a_trace_is_kept_only_for_something_new():
 def test_a_long_burst_does_not_keep_every_state():
     tracemalloc.start()
     try:
-        walk = Walk(MODEL, READING, Script(MODEL).send(5_000))
+        walk = Walk(MODEL, READING, MailboxTrace(MODEL).send(5_000))
         assert tracemalloc.get_traced_memory()[1] < 40 * 2**20
     finally:
         tracemalloc.stop()

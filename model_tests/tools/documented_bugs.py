@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 
-from leaseproof_fuzz.clearance.cases import Case as Ledger
+from leaseproof_fuzz.clearance.cases import ClearanceTrace
 from leaseproof_fuzz.generation import Script
 from leaseproof_fuzz.holds.cases import new as queue
 from leaseproof_fuzz.landing.generator import landing
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL
-from leaseproof_fuzz.mailbox.script import Script as Mailbox
+from leaseproof_fuzz.mailbox.script import MailboxTrace
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.model import Model
 from leaseproof_spec.core.values import NAN, TRUE, Record
 from leaseproof_spec.registry import contract
 
 
-def _box(*, undated: bool = False) -> Mailbox:
-    return Mailbox(Model(contract("mailbox"), Record()), undated=undated)
+def _box(*, undated: bool = False) -> MailboxTrace:
+    return MailboxTrace(Model(contract("mailbox"), Record()), undated=undated)
 
 
 _TWO_LANDINGS = (Record(opsEnd=1, evidenceEnd=1, landed=1), Record(opsEnd=2, evidenceEnd=2, landed=2))
@@ -43,8 +43,10 @@ DOCUMENTED_BUGS: Mapping[str, Mapping[str, Sequence[Call]]] = {
         "one-landing-behind-another": Script().call("cutPerLanding", _TWO_LANDINGS, 2),
     },
     "clearance": {
-        "late-verdict-overwrites": Ledger().open().settle("done").settle("failed"),
-        "refused-re-record-strands-custody": Ledger().open().mark().settle("failed", keepPending=TRUE).settle("done"),
-        "second-open-beside-a-pending-row": Ledger().open().open("d"),
+        "late-verdict-overwrites": ClearanceTrace().open().settle("done").settle("failed"),
+        "refused-re-record-strands-custody": (
+            ClearanceTrace().open().mark().settle("failed", keepPending=TRUE).settle("done")
+        ),
+        "second-open-beside-a-pending-row": ClearanceTrace().open().open("d"),
     },
 }

@@ -1,4 +1,4 @@
-"""The ledger's probes and its fixed pass. `observe` ends each case of the pass with a read."""
+"""The ledger's probes and its tour. `observe` ends each trace of the tour with a read."""
 
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -23,7 +23,9 @@ from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.values import FALSE, TRUE, Record, Value
 
 
-class Case(Script):
+class ClearanceTrace(Script):
+    """Builds a trace for the ledger in folder "a", one call for each method."""
+
     def open(self, clearance_id: str = "c", entry_id: str = "e", **fields: Value) -> Self:
         return self.call(OPEN, "a", row(clearance_id, entry_id, **fields))
 
@@ -40,18 +42,22 @@ class Case(Script):
         return self.call(READ, "a")
 
 
-def probes(model: AnyModel) -> Iterator[Case]:
-    yield Case().mark()
-    yield Case().open().settle("done").settle("done").read()
-    yield Case().open().call("damageFile", "a", "garbage").open("d", "f")
-    yield from (Case().open(**{key: ""}).read() for key in ("reason", "requestId"))
-    yield from (Case().open(entryText=text) for text in ("a\0b", "a\ud83db"))
+def probes(model: AnyModel) -> Iterator[ClearanceTrace]:
+    yield ClearanceTrace().mark()
+    yield ClearanceTrace().open().settle("done").settle("done").read()
+    yield ClearanceTrace().open().call("damageFile", "a", "garbage").open("d", "f")
+    yield from (ClearanceTrace().open(**{key: ""}).read() for key in ("reason", "requestId"))
+    yield from (ClearanceTrace().open(entryText=text) for text in ("a\0b", "a\ud83db"))
 
 
-def lifecycle(model: AnyModel) -> Iterator[Case]:
-    yield from (Case().read(), Case().call("ORIGIN_CLEARANCES_FILE"))
-    yield from (Case().settle("done"), Case().open().settle("done", "e"), Case().open().mark(clearance_id="e"))
-    steps: tuple[Callable[[Case], Case], ...] = (
+def lifecycle(model: AnyModel) -> Iterator[ClearanceTrace]:
+    yield from (ClearanceTrace().read(), ClearanceTrace().call("ORIGIN_CLEARANCES_FILE"))
+    yield from (
+        ClearanceTrace().settle("done"),
+        ClearanceTrace().open().settle("done", "e"),
+        ClearanceTrace().open().mark(clearance_id="e"),
+    )
+    steps: tuple[Callable[[ClearanceTrace], ClearanceTrace], ...] = (
         lambda case: case.mark(len(case) - 2),
         lambda case: case.settle("done"),
         lambda case: case.settle("failed", detail="why", keepPending=FALSE),
@@ -60,53 +66,67 @@ def lifecycle(model: AnyModel) -> Iterator[Case]:
         lambda case: case.open(f"c{len(case)}", scope="t", slug="b", baseRev="r2"),
     )
     for sequence in product(steps, repeat=2):
-        case = Case().open("bystander", "f").open()
+        case = ClearanceTrace().open("bystander", "f").open()
         for step in sequence:
             step(case)
         yield case.read().open("last")
-    yield Case().open().settle("failed").open("d", entryText="other").open("x").mark(3, "d").settle("done", "d")
-    yield Case().open().mark().settle("failed", keepPending=TRUE).mark(9).settle("done").settle("failed")
+    yield (
+        ClearanceTrace().open().settle("failed").open("d", entryText="other").open("x").mark(3, "d").settle("done", "d")
+    )
+    yield ClearanceTrace().open().mark().settle("failed", keepPending=TRUE).mark(9).settle("done").settle("failed")
 
 
-def _with_texts(texts: list[str]) -> Case:
-    case = Case()
+def _with_texts(texts: list[str]) -> ClearanceTrace:
+    case = ClearanceTrace()
     for number, text in enumerate(texts):
-        said, name = text if SAID.fits(text) and len(text) < 60 else "x", f"c{number}"
-        case.open(name, name, entryText=text, reason=said, requestId=said, slug=said, origin=Record(note=text))
-        case.settle("done", name, detail=said, requestId=said)
+        name = f"c{number}"
+        # Only the entry's text and the origin may be blank.
+        label = text if SAID.fits(text) and len(text) < 60 else "x"
+        case.open(name, name, entryText=text, reason=label, requestId=label, slug=label, origin=Record(note=text))
+        case.settle("done", name, detail=label, requestId=label)
     return case
 
 
-def values(model: AnyModel) -> Iterator[Case]:
+def values(model: AnyModel) -> Iterator[ClearanceTrace]:
     texts = (*words.AWKWARD, *words.LONG[:3])
     ordinary = [text for text in texts if not any(limits_of(text))]
     yield from (_with_texts(ordinary[start : start + 12]) for start in range(0, len(ordinary), 12))
-    # An exotic value gets a trace of its own, so that a refusal hides nothing else.
+    # A value that a store may refuse gets a trace of its own, so that a refusal hides nothing else.
     yield from (_with_texts([text]) for text in texts if text not in ordinary)
-    yield from (Case().open(origin=origin).mark() for origin in ORIGINS)
-    yield from (Case().open(at=time).mark(time).mark(7).settle("done", now=time) for time in dict.fromkeys(TIMES))
-    yield Case().open(entryText=words.LONG[-1]).settle("failed", detail=words.LONG[1])
+    yield from (ClearanceTrace().open(origin=origin).mark() for origin in ORIGINS)
+    yield from (
+        ClearanceTrace().open(at=time).mark(time).mark(7).settle("done", now=time) for time in dict.fromkeys(TIMES)
+    )
+    yield ClearanceTrace().open(entryText=words.LONG[-1]).settle("failed", detail=words.LONG[1])
     for first, second in [*TWINS[::2], ("__proto__", "constructor")]:
-        yield Case().open(first, first).open(second, second).settle("done", second)
+        yield ClearanceTrace().open(first, first).open(second, second).settle("done", second)
 
 
-def storage(model: AnyModel) -> Iterator[Case]:
+def storage(model: AnyModel) -> Iterator[ClearanceTrace]:
     copy = ("copyFolder", "a")
-    yield Case().open().call(*copy).read().mark().call(*copy).read().settle("done").call(*copy)
-    yield Case().open(origin=ORIGINS[2]).scribbled().settle("failed", keepPending=TRUE).read().scribbled().mark()
-    yield Case().read().scribbled()
-    yield Case().open().call(READ, "b").call(OPEN, "b", row("d", "e")).settle("done")
-    yield from (Case().open().open("d", "f").read().call("damageFile", "a", kind) for kind in DAMAGE)
-    spoiled = Case().open().open("d", "f").settle("done")
+    yield ClearanceTrace().open().call(*copy).read().mark().call(*copy).read().settle("done").call(*copy)
+    yield (
+        ClearanceTrace()
+        .open(origin=ORIGINS[2])
+        .scribbled()
+        .settle("failed", keepPending=TRUE)
+        .read()
+        .scribbled()
+        .mark()
+    )
+    yield ClearanceTrace().read().scribbled()
+    yield ClearanceTrace().open().call(READ, "b").call(OPEN, "b", row("d", "e")).settle("done")
+    yield from (ClearanceTrace().open().open("d", "f").read().call("damageFile", "a", kind) for kind in DAMAGE)
+    spoiled = ClearanceTrace().open().open("d", "f").settle("done")
     for kind in SPOILAGE:
         spoiled.call(READ_SPOILED, "a", kind)
     yield spoiled
-    yield Case().open().mark().open("d", "f").call(MARK_AND_READ, "a", Record(clearanceId="d", now=2))
-    many = Case()
+    yield ClearanceTrace().open().mark().open("d", "f").call(MARK_AND_READ, "a", Record(clearanceId="d", now=2))
+    many = ClearanceTrace()
     for number in range(105):
         many.open(f"c{number}").settle("done", f"c{number}")
     yield many.open()
-    many = Case().open()
+    many = ClearanceTrace().open()
     for _ in range(105):
         many.settle("failed", keepPending=TRUE)
     yield many

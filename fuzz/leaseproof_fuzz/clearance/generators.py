@@ -1,3 +1,5 @@
+"""Lists the sources of ledger traces: probes, the tour, random walks and the workload for faults."""
+
 from leaseproof_fuzz.clearance import cases
 from leaseproof_fuzz.clearance.abstraction import abstraction
 from leaseproof_fuzz.clearance.generator import ClearanceGenerator, observe
@@ -6,4 +8,11 @@ from leaseproof_fuzz.generation import Generators
 
 _TOUR = {group.__name__: group for group in (cases.lifecycle, cases.values, cases.storage)}
 
-GENERATORS = Generators(ClearanceGenerator, cases.probes, _TOUR, observe, abstraction, workload=ClearanceWorkload)
+GENERATORS = Generators(
+    random=ClearanceGenerator,
+    probes=cases.probes,
+    tour=_TOUR,
+    observe=observe,
+    abstraction=abstraction,
+    workload=ClearanceWorkload,
+)

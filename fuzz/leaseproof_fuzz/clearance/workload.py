@@ -20,21 +20,25 @@ class ClearanceWorkload(Workload):
     storing = (OPEN, MARK, SETTLE)
 
     def scene(self, start: str, *moves: str) -> Scene:
-        name, padding = f"c{next(self.numbers)}", 40_000 if start == "large" else 0
+        name = f"c{next(self.numbers)}"
+        padding = 40_000 if start == "large" else 0
 
-        def opening(clearance: str = "", entry: str = "") -> Call:
+        def open_call(clearance: str = "", entry: str = "") -> Call:
             clearance = clearance or f"c{next(self.numbers)}"
             text = padded(f"text of {clearance}", padding)
             return Call(OPEN, ("a", row(clearance, entry or clearance, entryText=text)))
 
-        def make(move: str) -> Call:
+        def call_for(move: str) -> Call:
             number = next(self.numbers)
             if move.startswith("open"):
-                return opening(entry=f"{name}-free" if move == "open-the-same" else "")
-            if move in ("mark", "read"):
-                return _READ if move == "read" else Call(MARK, ("a", Record(clearanceId=name, now=number)))
+                return open_call(entry=f"{name}-free" if move == "open-the-same" else "")
+            if move == "read":
+                return _READ
+            if move == "mark":
+                return Call(MARK, ("a", Record(clearanceId=name, now=number)))
             event = Record(clearanceId=name, to="done" if move == "done" else "failed", requestId="r", now=number)
             return Call(SETTLE, ("a", Record(event, eventId=f"v{number}", keepPending=boolean(move == "keep-pending"))))
 
-        setup = [] if start == "new" else [opening(name)]
-        return Scene(setup, list(map(make, moves)), _READ, [opening(), opening()], [_READ])
+        setup = [] if start == "new" else [open_call(name)]
+        calls = [call_for(move) for move in moves]
+        return Scene(setup, calls, read=_READ, writes=[open_call(), open_call()], look=[_READ])

@@ -1,3 +1,5 @@
+"""Summarises the held queue's state before a call, so that coverage can tell one situation from another."""
+
 from collections.abc import Hashable
 
 from leaseproof_fuzz.coverage import Abstraction, few, near
@@ -12,10 +14,12 @@ def abstraction(world: World, call: Call) -> Abstraction:
     deadlines = [entry.deadline for entry in queue.entries if entry.deadline is not None]
     boundaries: list[Hashable] = [("queues", few(len(world.slots))), ("decisions", few(len(queue.decisions)))]
     if call.op == "advance":
-        boundaries += [edge for at in deadlines for edge in near("now and a deadline", world.now + call.args[0], at)]
+        for deadline in deadlines:
+            boundaries += near("now and a deadline", world.now + call.args[0], deadline)
     elif call.op == "hold":
         boundaries += near("size and cap", len(queue.entries) + 1, queue.cap)
-        boundaries += [("out of seq order",)] * any(entry.seq > call.args[0]["seq"] for entry in queue.entries)
+        if any(entry.seq > call.args[0]["seq"] for entry in queue.entries):
+            boundaries.append(("out of seq order",))
     elif call.op == "settle" and (entry := queue.find(call.args[0])):
         boundaries += [(call.args[1], entry.released, entry.deadline is None)]
     waiting = any(entry.released for entry in queue.entries)

@@ -44,34 +44,37 @@ class HoldsGenerator(Generator[World]):
 
     def __init__(self, walk: Walk[World], draw: Draw) -> None:
         super().__init__(walk, draw)
-        self._registered = walk.model.offers("peerHeldQueueFor") and draw.one_in(5)
+        self._uses_registry = walk.model.offers("peerHeldQueueFor") and draw.one_in(5)
         first, second = draw.pick(_NAMES)
-        families: tuple[list[tuple[str, str, str | None]], ...] = (
+        name_sets: tuple[list[tuple[str, str, str | None]], ...] = (
             [(*first, None), (*second, None)],
             [(*first, None), (*first, "inbox"), (*second, "inbox")],
             [("t", *first), ("t", *second)],
         )
-        self._names = draw.pick(families)
+        self._names = draw.pick(name_sets)
         self._expiry = draw.pick(_EXPIRIES)
         self._shuffled = draw.one_in(4)
         self._last_seq = draw.pick((0, 0, 0, 7, 97, 2**31 - 2, MAX_SAFE_INTEGER - 10**5))
-        self._used: list[int] = []
-        self._sinks: dict[Any, str] = {}
+        self._used_seqs: list[int] = []
+        self._sink_suffixes: dict[Any, str] = {}
+        """A suffix for each queue's sink names, so that two queues never share a sink."""
         if walk.calls:
-            self._take_over()
+            self._resume()
             return
         if start := draw.pick((0, 0, 1_990, 2**31 - 50, 1_400_000_000_123)):
             walk.do("advance", start)
         self._open()
 
-    def _take_over(self) -> None:
+    def _resume(self) -> None:
+        """Continue a trace that already has calls, with its queues and its seqs."""
         world = self.walk.state
         registered = [name for name in world.slots if isinstance(name, tuple)]
-        self._registered = len(registered) == len(world.slots) and self.walk.model.offers("peerHeldQueueFor")
+        self._uses_registry = len(registered) == len(world.slots) and self.walk.model.offers("peerHeldQueueFor")
         self._names = registered if len(registered) > 1 else [*registered, *self._names]
-        self._used = [call.args[0]["seq"] for call in self.walk.calls if call.op == "hold"]
-        self._last_seq = max(self._used, default=0) | 3
-        self._sinks = {None: ""}
+        self._used_seqs = [call.args[0]["seq"] for call in self.walk.calls if call.op == "hold"]
+        # Skip to the end of a run of four, so that the shuffling in `hold` cannot repeat a seq.
+        self._last_seq = max(self._used_seqs, default=0) | 3
+        self._sink_suffixes = {None: ""}
         if not world.slots or world.slot.shut:
             self._open()
         elif not self._queue.bind.sink:
@@ -81,25 +84,29 @@ class HoldsGenerator(Generator[World]):
         if move == WAIT:
             return False  # it takes real time and depends on no earlier call, so the tour's cases are enough
         if move == "create":
-            return not self._registered
-        return super().offers(move) and (self._registered or move not in ("switch", "find", "reset"))
+            return not self._uses_registry
+        if move in ("switch", "find", "reset") and not self._uses_registry:
+            return False
+        return super().offers(move)
 
     def hold(self) -> None:
         self._last_seq += 1
         seq = self._last_seq
-        self._hold(seq ^ 3 if self._shuffled and seq > 3 else seq)  # reverses each run of four
+        if self._shuffled and seq > 3:
+            seq ^= 3  # reverses each run of four
+        self._hold(seq)
 
     def hold_again(self) -> None:
-        """The box was dropped and rebuilt, so a seq comes round again."""
-        if gone := [seq for seq in self._used[-6:] if not self._queue.find(seq)]:
+        """Reuse the seq of an entry that has left, as happens after a box is dropped and filled again."""
+        if gone := [seq for seq in self._used_seqs[-6:] if not self._queue.find(seq)]:
             seq = self.draw.pick(gone)
             self.walk.do("forgetDecisions", (seq,))
             self._hold(seq)
 
     def hold_twice(self) -> None:
-        """The first entry leaves early, and its deadline passes while the second has its seq."""
+        """Settle an entry early and reuse its seq, so that the old deadline can pass while the new entry is held."""
         self.hold()
-        seq = self._used[-1]
+        seq = self._used_seqs[-1]
         self.walk.do("settle", seq, self.draw.pick(("deny", "approve")), Record())
         if not self._queue.find(seq):
             self.walk.do("advance", 1)
@@ -107,13 +114,14 @@ class HoldsGenerator(Generator[World]):
             self._hold(seq)
 
     def park(self) -> None:
-        """Approve entries that have no lane to go down, so that they wait, and then end their wait."""
+        """Approve entries while the queue is detached, so that they wait for delivery, and then end their wait."""
         self.hold()
         self.hold()
         self.detach()
         for entry in self._queue.entries[-2:]:
             self.walk.do("settle", entry.seq, "approve", Record())
-        self.draw.pick((self._flush, self._flush, self.rejudge, self._shut_down, self.advance))()
+        end_the_wait = self.draw.pick((self._flush, self._flush, self.rejudge, self._shut_down, self.advance))
+        end_the_wait()
 
     def _flush(self) -> None:
         self.rebind()
@@ -133,7 +141,8 @@ class HoldsGenerator(Generator[World]):
         self.walk.do("settle", self._seq(), "cancel")
 
     def advance(self) -> None:
-        now, draw = self.walk.state.now, self.draw
+        draw = self.draw
+        now = self.walk.state.now
         deadlines = [entry.deadline for entry in self._queue.entries[:8] if entry.deadline is not None]
         if deadlines and not draw.one_in(3):
             self.walk.do("advance", max(1, draw.pick(deadlines) - now + draw.pick((-1, -1, 0, 1))))
@@ -141,29 +150,35 @@ class HoldsGenerator(Generator[World]):
             self.walk.do("advance", draw.pick((1, 7, 50, 99, 1_000, 86_400_000)))
 
     def rebind(self) -> None:
-        draw, bind = self.draw, self._queue.bind
+        draw = self.draw
+        bind = self._queue.bind
         if draw.one_in(3):
             self._expiry = draw.pick(_EXPIRIES)
-        family = self._sinks.setdefault(self.walk.state.current, str(len(self.walk.calls)) if self._sinks else "")
-        sink = bind.sink if bind.sink and draw.one_in(2) else draw.pick("ABC") + family
+        new_suffix = str(len(self.walk.calls)) if self._sink_suffixes else ""
+        suffix = self._sink_suffixes.setdefault(self.walk.state.current, new_suffix)
+        sink = bind.sink if bind.sink and draw.one_in(2) else draw.pick("ABC") + suffix
         config = Record(sink=sink, dialogExpiryMs=self._expiry)
         if omitted := draw.pick(_OMITTED):
             config["omit"] = omitted
-        # A queue may flush here. Whether that re-judges in full is open, so the judge has a clear answer for each.
+        # A queue may deliver its waiting entries here. The contract does not say whether it judges them again in
+        # full, so the judge only accepts or refuses them.
         waiting = [entry.seq for entry in self._queue.entries if entry.released]
         verdicts = tuple(Record(seq=seq, judge=draw.pick(("accept", "accept", "refuse"))) for seq in waiting)
-        self.walk.do("configure", config, *[Record(bySeq=verdicts)] * bool(verdicts))
+        if verdicts:
+            self.walk.do("configure", config, Record(bySeq=verdicts))
+        else:
+            self.walk.do("configure", config)
 
     def detach(self) -> None:
         self.walk.do("detachLeg")
 
     def reconcile(self) -> None:
         draw = self.draw.fork()
-        self.walk.do("reconcile", tuple(seq for seq in dict.fromkeys(self._used) if not draw.one_in(3)))
+        self.walk.do("reconcile", tuple(seq for seq in dict.fromkeys(self._used_seqs) if not draw.one_in(3)))
 
     def forget(self) -> None:
         draw = self.draw.fork()
-        seqs = tuple(seq for seq in reversed(self._used[-12:]) if draw.one_in(2))
+        seqs = tuple(seq for seq in reversed(self._used_seqs[-12:]) if draw.one_in(2))
         self.walk.do("forgetDecisions", seqs, draw.pick(("array", "set", "iterator")))
 
     def shutdown(self) -> None:
@@ -171,7 +186,7 @@ class HoldsGenerator(Generator[World]):
             self._shut_down()
 
     def _shut_down(self) -> None:
-        if not self._registered:
+        if not self._uses_registry:
             for op in ("shutdown", "list", "decisions"):
                 self.walk.do(op)
             self._open()
@@ -185,34 +200,37 @@ class HoldsGenerator(Generator[World]):
     def find(self) -> None:
         self.walk.do("peerHeldQueueIfAny", *filter(None, self.draw.pick(self._names)))
         if self.draw.one_in(3):
-            self._neighbours(self.draw.fork())
+            self._try_similar_names(self.draw.fork())
 
     def reset(self) -> None:
         if self.draw.one_in(2):
             self.walk.do("resetPeerHeldQueuesForTests")
-            self._sinks = {None: ""}
+            self._sink_suffixes = {None: ""}
             self._open()
 
     def burst(self, size: int) -> None:
-        outer, self.draw = self.draw, self.draw.fork()
-        leave = self.draw.pick((None, None, self.deny, self.approve, self.advance))
+        outer_draw = self.draw
+        self.draw = outer_draw.fork()
+        after_each_hold = self.draw.pick((None, None, self.deny, self.approve, self.advance))
         for _ in range(min(size, 600)):
             self.hold()
-            if leave:
-                leave()
+            if after_each_hold:
+                after_each_hold()
         self.walk.do("decisions")
-        self.draw = outer
+        self.draw = outer_draw
 
-    def _neighbours(self, draw: Draw) -> None:
-        """A queue is not found under a name that only resembles its own."""
-        outer = self._names, self.draw
+    def _try_similar_names(self, draw: Draw) -> None:
+        """Check that a queue is not found under a name that only resembles its own."""
+        outer_names = self._names
+        outer_draw = self.draw
         self.draw = draw
         for _ in range(8):
             first, second = draw.pick(_NAMES)
             self._names = [(*first, None)]
             self._open()
             self.walk.do("peerHeldQueueIfAny", *second)
-        self._names, self.draw = outer
+        self._names = outer_names
+        self.draw = outer_draw
 
     @property
     def _queue(self) -> Queue:
@@ -221,10 +239,14 @@ class HoldsGenerator(Generator[World]):
     def _open(self) -> None:
         cap = self.draw.pick((1, 2, 2, 3, 3, 5, 12, 150, UNBOUNDED))
         options = Record() if cap == UNBOUNDED else Record(cap=cap)
-        if self._registered:
+        if self._uses_registry:
             name = self.draw.pick(self._names)
-            options = Record(clock="other") if name in self.walk.state.slots else options
-            self.walk.do("peerHeldQueueFor", *name[:2], options.put("box", name[2]) if name[2] else options)
+            scope, session, box = name
+            if name in self.walk.state.slots:
+                options = Record(clock="other")
+            if box:
+                options = options.put("box", box)
+            self.walk.do("peerHeldQueueFor", scope, session, options)
         else:
             self.walk.do("createPeerHeldQueue", "k", options)
         if not self._queue.bind.sink:
@@ -237,16 +259,18 @@ class HoldsGenerator(Generator[World]):
             text = draw.pick(words.AWKWARD)
             extras: dict[str, Any] = {"from": text, "content": text, "hopChain": draw.pick(((), (text, "b")))}
             entry = Record(entry | extras, peerMeta=metas.full(lambda: text or "x"))
-        self._used.append(seq)
+        self._used_seqs.append(seq)
         self.walk.do("hold", entry.put("cause", draw.pick(CAUSES)))
 
     def _seq(self) -> int:
         if self._queue.entries and not self.draw.one_in(6):
             return self.draw.pick(self._queue.entries).seq
-        return self.draw.pick([*self._used[-4:], self._last_seq + 9])
+        return self.draw.pick([*self._used_seqs[-4:], self._last_seq + 9])
 
     def _script(self, seqs: list[int], verdicts: tuple[str, ...]) -> Record:
-        draw, script = self.draw, Record()
+        """Chooses how the queue's callbacks will answer during one call."""
+        draw = self.draw
+        script = Record()
         if draw.one_in(2):
             script["judge"] = draw.pick(verdicts)
         if seqs and draw.one_in(2):
@@ -259,7 +283,7 @@ class HoldsGenerator(Generator[World]):
 
 
 def observe(walk: Walk[World]) -> None:
-    """Look at the queue, let each deadline pass from just before it, flush what waits, and let time run on."""
+    """Add calls that read the queue, step across its next deadlines, deliver waiting entries and read it again."""
     if not walk.state.slots:
         walk.do("advance", 2 * LONGEST_DELAY)
         return
@@ -267,12 +291,13 @@ def observe(walk: Walk[World]) -> None:
         walk.do(op)
     slot = walk.state.slot
     for deadline in sorted({entry.deadline for entry in slot.queue.entries if entry.deadline is not None})[:3]:
-        for moment in (deadline - 1, deadline):
-            if moment > walk.state.now:
-                walk.do("advance", moment - walk.state.now)
+        for time in (deadline - 1, deadline):
+            if time > walk.state.now:
+                walk.do("advance", time - walk.state.now)
     walk.do("advance", 2 * LONGEST_DELAY)
-    if slot.queue.bind.sink and not slot.shut and any(entry.released for entry in walk.state.slot.queue.entries):
-        waiting = tuple(Record(seq=e.seq, judge="accept") for e in walk.state.slot.queue.entries if e.released)
+    entries = walk.state.slot.queue.entries
+    waiting = tuple(Record(seq=entry.seq, judge="accept") for entry in entries if entry.released)
+    if waiting and slot.queue.bind.sink and not slot.shut:
         walk.do("configure", Record(sink="Z", dialogExpiryMs=slot.queue.bind.expiry), Record(bySeq=waiting))
         walk.do("rejudge")
     for op in ("list", "decisions"):

@@ -1,3 +1,5 @@
+"""Lists the sources of traces for the held queue: probes, the tour and random walks."""
+
 from leaseproof_fuzz.generation import Generators
 from leaseproof_fuzz.holds import cases
 from leaseproof_fuzz.holds.abstraction import abstraction
@@ -15,5 +17,9 @@ _GROUPS = (
 )
 
 GENERATORS = Generators(
-    HoldsGenerator, cases.probes, {group.__name__: group for group in _GROUPS}, observe, abstraction
+    random=HoldsGenerator,
+    probes=cases.probes,
+    tour={group.__name__: group for group in _GROUPS},
+    observe=observe,
+    abstraction=abstraction,
 )

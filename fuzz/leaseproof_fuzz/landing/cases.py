@@ -1,6 +1,6 @@
-"""The probes and the fixed pass of landing admission."""
+"""The probes and the tour of landing admission."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any
 
@@ -11,15 +11,18 @@ from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.values import FALSE, Record, Value
 
 _TAKE = "takes-the-name"
+_SHARE_SIZES = {"landing": (1, 2), "rename": (2, 0), "operations": (1, 0), "evidence": (0, 1), "nothing": (0, 0)}
+"""How many operations and how many pieces of evidence each kind of share has."""
 _SLOW_ADMIT_MS = 1_200
-"""Outlasts a time-out of one second."""
+"""This is long enough to expose a backend that gives up on `admit` after one second."""
 
 
 def _loop(*plans: tuple[Record, ...], **script: Any) -> Script:
     return Script().call("admittingLandings", plans, Record(script))
 
 
-def _moving(times: int) -> list[tuple[Record, ...]]:
+def _changing_plans(times: int) -> list[tuple[Record, ...]]:
+    """Returns successive plans in which one landing keeps its name and the other gets a new name each time."""
     return [(landing("fixed"), landing(slug=f"a-{number}")) for number in range(times)]
 
 
@@ -34,42 +37,58 @@ def _patch(op: str, note_id: str, slug: str, **more: Value) -> Record:
 
 
 def _store(*patches: Record, **script: Any) -> Script:
-    """A batch, on a store that has m at a and, after one update, n at b."""
+    """Applies the patches to a store with two notes: "m" named "a", and "n" named "b", which has been updated once."""
     case = Script().call("applyPatches", (_patch("add", "m", "a"), _patch("add", "n", "b")), Record(admit=FALSE))
     case.call("applyPatches", (_patch("update", "n", "b", text="second"),))
     return case.call("applyPatches", patches, Record(script))
 
 
 def probes(model: AnyModel) -> Iterator[Script]:
-    yield from (_loop(*_moving(5)), _loop((landing(), landing())), _cut((1, 1, "one"), (2, 2)), _cut())
-    for op, note_id in (("add", "o"), ("update", "n"), ("update", "o"), ("delete", "n")):
-        yield _store(_patch(op, note_id, "c" if (op, note_id) == ("update", "o") else "a"))
+    yield from (_loop(*_changing_plans(5)), _loop((landing(), landing())), _cut((1, 1, "one"), (2, 2)), _cut())
+    yield _store(_patch("add", "o", "a"))
+    yield _store(_patch("update", "n", "a"))
+    yield _store(_patch("update", "o", "c"))
+    yield _store(_patch("delete", "n", "a"))
 
 
 def loop(model: AnyModel) -> Iterator[Script]:
     one = (landing(),)
-    yield from (Script().call("MAX_LANDING_ADMISSION_ROUNDS"), Script().call("LandingsNeedAdmission", _moving(1)[0]))
+    yield from (
+        Script().call("MAX_LANDING_ADMISSION_ROUNDS"),
+        Script().call("LandingsNeedAdmission", _changing_plans(1)[0]),
+    )
     yield from (_loop(()), _loop(one, admit=FALSE), _loop(one, admit=FALSE, planFails=1))
     yield _loop(one).call("admittingLandings", (one,))
     yield _loop(one, rejects=1).call("admittingLandings", (one,))
     yield _loop(one, (landing("m"),), (*one, landing("m"), landing("o")))
-    yield from (_loop(*_moving(times)) for times in range(1, 7))
+    yield from (_loop(*_changing_plans(times)) for times in range(1, 7))
     for nth, kind in product((1, 2, 3, 4), ("error", "needs-admission", "not-an-error")):
-        yield _loop(*_moving(5), rejects=nth, rejection=kind)
-    yield from (_loop(*_moving(5), planFails=nth) for nth in (1, 2, 4, 5))
+        yield _loop(*_changing_plans(5), rejects=nth, rejection=kind)
+    yield from (_loop(*_changing_plans(5), planFails=nth) for nth in (1, 2, 4, 5))
     yield from (_loop((first,), (second,)) for first, second in twins())
     yield from (_loop((first, second)) for first, second in twins()[:30])
     yield _loop(tuple(landing(f"n{number}") for number in range(130)))
 
 
+def _shares(kinds: Iterable[str]) -> list[Any]:
+    """Returns an argument for `cutPerLanding` that has one share of each given kind, in order."""
+    shares: list[Any] = []
+    ops_end = evidence_end = 0
+    for number, kind in enumerate(kinds, 1):
+        ops, evidence = _SHARE_SIZES[kind]
+        ops_end += ops
+        evidence_end += evidence
+        if kind in ("landing", "rename"):
+            shares.append((ops_end, evidence_end, f"after {number}"))
+        else:
+            shares.append((ops_end, evidence_end))
+    return shares
+
+
 def cuts(model: AnyModel) -> Iterator[Script]:
-    for kinds in (kinds for length in range(4) for kinds in product("LROEN", repeat=length)):
-        shares: list[Any] = []
-        for kind in kinds:  # a landing, a rename, operations alone, evidence alone, nothing
-            ops, evidence = shares[-1][:2] if shares else (0, 0)
-            ends = ops + {"L": 1, "R": 2, "O": 1}.get(kind, 0), evidence + {"L": 2, "R": 0, "E": 1}.get(kind, 0)
-            shares.append((*ends, f"after {len(shares) + 1}") if kind in "LR" else ends)
-        yield _cut(*shares)
+    for length in range(4):
+        for kinds in product(_SHARE_SIZES, repeat=length):
+            yield _cut(*_shares(kinds))
     yield from (_cut((1, 1, account), (2, 2, "two"), final=account) for account in ACCOUNTS)
     yield _cut((1, 1, "same"), (2, 2, "same"), final="same")
 
@@ -83,7 +102,8 @@ def each_alone(model: AnyModel) -> Iterator[Script]:
 
 
 def note_store(model: AnyModel) -> Iterator[Script]:
-    add, rename = _patch("add", "o", "c"), _patch("update", "n", "d")
+    add = _patch("add", "o", "c")
+    rename = _patch("update", "n", "d")
     singles = [add, rename, _patch("add", "o", "a"), _patch("add", "o", "a", scope="t"), _patch("update", "n", "a")]
     singles += [_patch(op, "n", slug) for op, slug in (("update", "b"), ("delete", "b"), ("delete", "a"))]
     singles += [_patch(op, "n", "b", baseRev=rev) for op, rev in product(("update", "delete"), ("current", "stale"))]
@@ -112,7 +132,7 @@ def note_store(model: AnyModel) -> Iterator[Script]:
 
 
 def slow_admit(model: AnyModel) -> Iterator[Script]:
-    """The first case is short enough for the shipped suite."""
+    """Checks that a backend waits for a slow `admit`. The first trace is quick enough for the fixed pass."""
     if not model.has("realTime"):
         return
     yield Script().call(WAIT, 150, Record(inAdmitOf="applyPatches"))

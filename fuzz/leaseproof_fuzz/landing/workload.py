@@ -20,7 +20,8 @@ class LandingWorkload(Workload):
     storing = ("applyPatches",)
 
     def scene(self, start: str, *moves: str) -> Scene:
-        scope, padding = f"s{next(self.numbers)}", 5_000 if start in ("large", "cycling") else 0
+        scope = f"s{next(self.numbers)}"
+        padding = 5_000 if start in ("large", "cycling") else 0
         note = f"{scope}-n"
 
         def patch(op: str, slug: str, note_id: str = "") -> Record:
@@ -28,11 +29,11 @@ class LandingWorkload(Workload):
             made = Record(op=op, id=note_id or f"n{number}", scope=scope, slug=slug or f"x{number}")
             return made if op == "delete" else made.put("text", padded(f"text {number}", padding))
 
-        def alone(patch: Record) -> Call:
-            # With no `admit`, since a store may give up on a name that racers keep taking.
+        def commit_one(patch: Record) -> Call:
+            # There is no `admit`, since a store may give up on a name that concurrent calls keep taking.
             return Call("commitPatches", ((patch,), Record(admit=FALSE)))
 
-        def make(move: str) -> Call:
+        def call_for(move: str) -> Call:
             match move:
                 case "list":
                     return _LIST
@@ -41,10 +42,14 @@ class LandingWorkload(Workload):
                 case "mixed-batch":
                     return Call("commitPatches", ((patch("update", "", note), patch("add", "")),))
                 case "add":
-                    return alone(patch("add", "b"))
+                    return commit_one(patch("add", "b"))
                 case "update-if-unchanged":
-                    return alone(patch("update", "a", note).put("baseRev", "current"))
-            return alone(patch("update", "c", note) if move == "rename" else patch(move, "a", note))
+                    return commit_one(patch("update", "a", note).put("baseRev", "current"))
+                case "rename":
+                    return commit_one(patch("update", "c", note))
+            return commit_one(patch(move, "a", note))
 
-        setup = [] if start == "new" else [alone(patch("add", "a", note)), _LIST]
-        return Scene(setup, list(map(make, moves)), _LIST, [alone(patch("add", "")) for _ in range(2)], [_LIST])
+        setup = [] if start == "new" else [commit_one(patch("add", "a", note)), _LIST]
+        calls = [call_for(move) for move in moves]
+        writes = [commit_one(patch("add", "")) for _ in range(2)]
+        return Scene(setup, calls, read=_LIST, writes=writes, look=[_LIST])

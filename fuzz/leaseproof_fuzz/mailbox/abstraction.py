@@ -1,3 +1,5 @@
+"""Summarises the mailbox's state before a call, so that coverage can tell one situation from another."""
+
 from collections.abc import Hashable
 
 from leaseproof_fuzz.coverage import Abstraction, few, near
@@ -13,22 +15,25 @@ def abstraction(world: World, call: Call) -> Abstraction:
         return Abstraction(None, any(box.lease for box in world.store.values()))
     box = world.box(call.args[:2])
     lease, messages = box.lease, box.messages
-    boundaries: list[Hashable] = [("scribbled",)] * call.scribble
+    boundaries: list[Hashable] = []
+    if call.scribble:
+        boundaries.append(("scribbled",))
     if lease and call.op == "claimLease" and (now := call.argument(4)) is not None:
         boundaries += near("now and the deadline", now, lease.until)
-        boundaries += [("an earlier deadline",)] * (now + call.args[3] < lease.until)
+        ttl = call.args[3]
+        if now + ttl < lease.until:
+            boundaries.append(("an earlier deadline",))
     if lease and call.op == "ack":
         boundaries += near("upToSeq and maxSeq", call.args[3], lease.max_seq)
         boundaries += near("upToSeq and the first seq", call.args[3], messages[0].seq if messages else 0)
-    # Whose the lease is, whether it still covers anything, and whether mail has come since.
-    leased = lease and (
-        call.args[2:3] == (lease.owner,),
-        bool(messages) and messages[0].seq <= lease.max_seq,
-        box.high > lease.max_seq,
-    )
-    return Abstraction(
-        call.args[:2], (few(len(messages)), box.high > len(messages), leased, box.tombstoned), boundaries
-    )
+    lease_summary = None
+    if lease:
+        caller_is_holder = call.args[2:3] == (lease.owner,)
+        covers_a_message = bool(messages) and messages[0].seq <= lease.max_seq
+        has_newer_mail = box.high > lease.max_seq
+        lease_summary = (caller_is_holder, covers_a_message, has_newer_mail)
+    shape = (few(len(messages)), box.high > len(messages), lease_summary, box.tombstoned)
+    return Abstraction(call.args[:2], shape, boundaries)
 
 
 def _reap(world: World, call: Call) -> Abstraction:
@@ -39,6 +44,7 @@ def _reap(world: World, call: Call) -> Abstraction:
         times = [message.sent_at for message in box.messages if message.sent_at is not None]
         if times and max_age is not None:
             boundaries += near("age and maxAgeMs", call.args[1] - max(times), max_age)
-            boundaries += [("the newest is not the last",)] * (max(times) != times[-1])
+            if max(times) != times[-1]:
+                boundaries.append(("the newest is not the last",))
     shape = few(len(boxes)), any(box.lease for box in boxes.values()), len(world.store) > len(boxes)
     return Abstraction(next(iter(boxes), None), shape, boundaries)

@@ -1,9 +1,11 @@
+"""Lists the sources of mailbox traces: probes, the tour, random walks and the workload for faults."""
+
 from leaseproof_fuzz.generation import Generators
 from leaseproof_fuzz.mailbox import tour
 from leaseproof_fuzz.mailbox.abstraction import abstraction
 from leaseproof_fuzz.mailbox.generator import MailboxGenerator, observe
 from leaseproof_fuzz.mailbox.probes import probes
-from leaseproof_fuzz.mailbox.script import Script
+from leaseproof_fuzz.mailbox.script import MailboxTrace
 from leaseproof_fuzz.mailbox.sizes import size_probes
 from leaseproof_fuzz.mailbox.workload import MailboxWorkload
 
@@ -29,6 +31,6 @@ GENERATORS = Generators(
     plain_words={0: ("s", "t"), 1: ("h", "g"), 2: ("A", "B", "C")},
     workload=MailboxWorkload,
     size_probes=size_probes,
-    # Past the limits on arguments and bound variables in Lua and in SQL drivers.
-    long_case=lambda model: Script(model).send(10_001).claim("A").ack("A", 10_000),
+    # This many messages exceed the limits on arguments and bound variables in Lua and in SQL drivers.
+    long_case=lambda model: MailboxTrace(model).send(10_001).claim("A").ack("A", 10_000),
 )

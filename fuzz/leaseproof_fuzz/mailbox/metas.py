@@ -1,4 +1,4 @@
-"""`peerMeta` records: valid ones, and each way to spoil one. The spec, not this file, says which is which."""
+"""`peerMeta` records: valid ones, and each way to make one invalid. The spec decides which are in fact valid."""
 
 from collections.abc import Callable, Iterator
 
@@ -16,12 +16,13 @@ NUMBERS = (1, 7, 2**31, 1_400_000_000_123, MAX_SAFE_INTEGER)
 
 
 def full(text: Callable[[], str]) -> Record:
+    """Returns a valid record that has every field. Each free-text field gets its value from `text`."""
     notice = Record({key: text() for key in NOTICE_TEXTS}, state="dropped", refSeq=7, finishedAt=1_400_000_000_123)
     words = Record(fromMode="prompting", kind="delivery_notice", urgent=TRUE, notice=notice)
     return Record({key: text() for key in META_TEXTS}, **words)
 
 
-def barely_valid() -> Iterator[Value]:
+def valid_edge_cases() -> Iterator[Value]:
     yield from (Record(), UNDEFINED, Record(urgent=FALSE), Record(urgent=TRUE), Record(notice=NOTICE))
     yield Record(dict.fromkeys((*META_TEXTS, "fromMode", "kind", "urgent", "notice"), UNDEFINED))
     yield Record(notice=Record(dict.fromkeys((*NOTICE_TEXTS, *NOTICE_NUMBERS), UNDEFINED), state="idle"))
@@ -35,27 +36,30 @@ def barely_valid() -> Iterator[Value]:
     yield from (Record(notice=NOTICE.put(key, number)) for key in NOTICE_NUMBERS for number in NUMBERS)
 
 
-def doubtful() -> Iterator[Record]:
-    """What the contract leaves open, all of it inside `notice`."""
+def unspecified() -> Iterator[Record]:
+    """Yields records that a store may accept or refuse. The field in question is always inside `notice`."""
     odd = (0, -1, 1.5, 1_400_000_000_123.25, *NON_FINITE)
     yield from (Record(notice=NOTICE.put(key, number)) for key in NOTICE_NUMBERS for number in odd)
     yield from (Record(notice=NOTICE.put(key, "")) for key in NOTICE_TEXTS)
     yield from (Record(notice=NOTICE.put(key, value)) for key, value in (("extra", "x"), ("kind", 7)))
 
 
-def _spoilers(*valid: str) -> tuple[Value, ...]:
-    """Every other type, falsy and truthy, and near misses of the valid words."""
-    misses = (miss for word in valid[:1] for miss in (word.upper(), word + " ", word[:-1], (word,), ",".join(valid)))
-    return (None, 0, 7, TRUE, FALSE, (), ("x",), Record(), *misses, *(("x", "", "constructor") if valid else ()))
+def _wrong_values(*valid: str) -> tuple[Value, ...]:
+    """Returns a falsy and a truthy value of each wrong type. Given a field's valid words, it adds near misses."""
+    values: list[Value] = [None, 0, 7, TRUE, FALSE, (), ("x",), Record()]
+    if valid:
+        word = valid[0]
+        values += [word.upper(), word + " ", word[:-1], (word,), ",".join(valid), "x", "", "constructor"]
+    return tuple(values)
 
 
-def _spoiled_fields() -> Iterator[tuple[str, Value]]:
-    yield from ((key, value) for key in META_TEXTS for value in (*_spoilers(), ""))
-    yield from (("fromMode", value) for value in (*_spoilers(*MAILBOX_PEER_FROM_MODES), "peer_message"))
-    yield from (("kind", value) for value in (*_spoilers(*MAILBOX_PEER_RECORD_KINDS), "bypass", "external"))
+def _invalid_fields() -> Iterator[tuple[str, Value]]:
+    yield from ((key, value) for key in META_TEXTS for value in (*_wrong_values(), ""))
+    yield from (("fromMode", value) for value in (*_wrong_values(*MAILBOX_PEER_FROM_MODES), "peer_message"))
+    yield from (("kind", value) for value in (*_wrong_values(*MAILBOX_PEER_RECORD_KINDS), "bypass", "external"))
     yield from (("urgent", value) for value in (None, 0, 1, "", "true", (), Record()))
-    yield from (("notice", value) for value in (*_spoilers(), "", "held", (NOTICE,), Record(refSeq=1)))
-    yield from (("notice", Record(state=value)) for value in (*_spoilers(*MAILBOX_PEER_NOTICE_STATES), UNDEFINED))
+    yield from (("notice", value) for value in (*_wrong_values(), "", "held", (NOTICE,), Record(refSeq=1)))
+    yield from (("notice", Record(state=value)) for value in (*_wrong_values(*MAILBOX_PEER_NOTICE_STATES), UNDEFINED))
     yield from (("notice", NOTICE.put(key, value)) for key in NOTICE_TEXTS for value in (None, 0, 7, TRUE, Record()))
     yield from (("notice", NOTICE.put(key, value)) for key in NOTICE_NUMBERS for value in (None, "1", "", TRUE, (1,)))
     unknown = (
@@ -74,20 +78,20 @@ def _spoiled_fields() -> Iterator[tuple[str, Value]]:
     yield from (("extra", value) for value in (None, "", 0, FALSE, Record()))
 
 
-SPOILED_FIELDS = tuple(_spoiled_fields())
+INVALID_FIELDS = tuple(_invalid_fields())
 NOT_RECORDS: tuple[Value, ...] = (None, "", "x", "{}", 0, 1, TRUE, FALSE, (), (Record(),), (("kind", "peer_message"),))
-BARELY_VALID = tuple(barely_valid())
-DOUBTFUL = tuple(doubtful())
+VALID_EDGE_CASES = tuple(valid_edge_cases())
+UNSPECIFIED = tuple(unspecified())
 
 
 def malformed() -> Iterator[Value]:
     yield from NOT_RECORDS
-    yield from (Record({key: value}) for key, value in SPOILED_FIELDS)
+    yield from (Record({key: value}) for key, value in INVALID_FIELDS)
 
 
 def valid(draw: Draw, text: Callable[[], str]) -> Value:
     if draw.one_in(3):
-        return draw.pick(BARELY_VALID)
+        return draw.pick(VALID_EDGE_CASES)
     meta = Record({key: text() or "x" for key in META_TEXTS if draw.one_in(3)})
     if draw.one_in(2):
         meta["kind"] = draw.pick(MAILBOX_PEER_RECORD_KINDS)
@@ -102,11 +106,14 @@ def valid(draw: Draw, text: Callable[[], str]) -> Value:
     return meta
 
 
-def spoiled(draw: Draw, text: Callable[[], str]) -> Value:
-    """One bad field among good ones, before them or after: a validator may stop early, or check only some kinds."""
+def invalid(draw: Draw, text: Callable[[], str]) -> Value:
+    """Usually returns a record with one bad field, placed before or after some good ones.
+
+    The position and the other fields vary because a validator may stop early, or check only some kinds of record.
+    """
     if draw.one_in(6):
-        return draw.pick(NOT_RECORDS + DOUBTFUL)
-    key, value = draw.pick(SPOILED_FIELDS)
+        return draw.pick(NOT_RECORDS + UNSPECIFIED)
+    key, value = draw.pick(INVALID_FIELDS)
     rest = valid(draw, text)
     rest = rest.without(key) if isinstance(rest, Record) else Record()
     return rest.put(key, value) if draw.one_in(2) else Record({key: value} | rest)

@@ -5,14 +5,14 @@ from functools import partial
 
 from leaseproof_fuzz.mailbox import metas
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST
-from leaseproof_fuzz.mailbox.script import Script
+from leaseproof_fuzz.mailbox.script import MailboxTrace
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.values import DATE, INFINITY, MAP, NON_FINITE
 from leaseproof_spec.mailbox.limits import LONG_CONTENT_BYTES
 
 
-def probes(model: AnyModel) -> Iterator[Script]:
-    new = partial(Script, model)
+def probes(model: AnyModel) -> Iterator[MailboxTrace]:
+    new = partial(MailboxTrace, model)
     yield new().send(3).on(("s", "g")).send(2).on(("s", "h")).send()
     yield new().send().claim("A").claim("B", at=FUTURE + LONG_TTL)
     yield new().send().claim("A").claim("A", ttl=10).claim("B", at=FUTURE + 100)
@@ -24,21 +24,21 @@ def probes(model: AnyModel) -> Iterator[Script]:
     yield new().send().claim("A").peek()
     yield new().send().claim("A").reopen().claim("B")
 
-    # A lease that only one kind of clock calls expired: the wall's, the last now, and the time since the claim.
-    for look in (Script.peek, partial(Script.ack, owner="A", nth=1)):
-        yield look(new().send().claim("A", at=PAST))
+    # Each lease has expired by only one kind of clock: the wall clock, the latest `now`, or the time since the claim.
+    for check in (MailboxTrace.peek, partial(MailboxTrace.ack, owner="A", nth=1)):
+        yield check(new().send().claim("A", at=PAST))
         overtaken = new().send().claim("A").on(("s", "g")).send().claim("B", at=FUTURE + 2 * LONG_TTL).on(("s", "h"))
-        yield look(overtaken).claim("C")  # the claim shows that the lease is still there
-        yield look(new().send().claim("A", ttl=20).outwait(20))
+        yield check(overtaken).claim("C")  # the claim shows that the lease is still there
+        yield check(new().send().claim("A", ttl=20).wait_for_expiry(20))
     yield new().send().claim("A").reap(max_age=FUTURE, at=FUTURE + 2 * LONG_TTL).claim("B")
 
     yield new().tombstone().send(peerMeta="x")
     yield new().tombstone().drop().send()
     yield new().tombstone().reopen().send()
     # What a store admits must come back unchanged, from its disk too. JSON, for one, turns Infinity into null.
-    for meta in metas.DOUBTFUL:
+    for meta in metas.UNSPECIFIED:
         yield new().send(peerMeta=meta).claim("A").reopen_if_durable().claim("A")
-    yield from (new().call("readMailboxPeerMeta", meta) for meta in metas.DOUBTFUL)
+    yield from (new().call("readMailboxPeerMeta", meta) for meta in metas.UNSPECIFIED)
 
     yield new().send(peerMeta=MAP).send(peerMeta=DATE)
     yield new().call("readMailboxPeerMeta", MAP).call("readMailboxPeerMeta", DATE)
@@ -46,18 +46,18 @@ def probes(model: AnyModel) -> Iterator[Script]:
     yield new().send(content="x" * LONG_CONTENT_BYTES).send(content="\u00e9" * (LONG_CONTENT_BYTES // 2)).claim("A")
     yield from (new().send(content="x" * length) for length in (LONG_CONTENT_BYTES + 1, 1_100_000))
 
-    # A store that cuts names short takes two that differ only at the end for one.
+    # A store that truncates names confuses two that differ only at the end.
     for length in (39, 70, 200, 1_100):
         first, second = "n" * length + "1", "n" * length + "2"
         yield new().on(("s", first)).send().on(("s", second)).send().on((first, "h")).send().on((second, "h")).send()
         yield new().send().claim(first).claim(second)
 
-    for exotic in ("a\0b", "a\ud83db", "", "n" * 1_100):
-        yield from (new().on(box).send() for box in ((exotic, "h"), ("s", exotic)))
-        yield new().send().claim(exotic)
-        yield new().send(content=exotic).claim("A")
-        yield new().send_everywhere(exotic)
+    for text in ("a\0b", "a\ud83db", "", "n" * 1_100):
+        yield from (new().on(box).send() for box in ((text, "h"), ("s", text)))
+        yield new().send().claim(text)
+        yield new().send(content=text).claim("A")
+        yield new().send_everywhere(text)
     yield from (new().send(sentAt=time) for time in (*NON_FINITE, -1))
 
-    # Cast to an integer, Infinity can become a negative age, which every box is past.
+    # Cast to an integer, Infinity can become a negative age, which every box exceeds.
     yield new().send().reap(INFINITY).peek()

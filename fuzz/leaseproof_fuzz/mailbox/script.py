@@ -16,8 +16,12 @@ from leaseproof_spec.mailbox.spec import Address
 BOX: Address = ("s", "h")
 
 
-class Script(generation.Script):
-    """By default a lease is long and far in the future, so that it is live by every clock. Messages are old."""
+class MailboxTrace(generation.Script):
+    """Builds a mailbox trace, one call for each method.
+
+    By default a lease is long and far in the future, so that it is live by every clock, and a message is old enough
+    to be reaped. With `undated`, claims leave out their `now` argument.
+    """
 
     def __init__(self, model: AnyModel, *, undated: bool = False) -> None:
         super().__init__()
@@ -26,6 +30,7 @@ class Script(generation.Script):
         self._box = BOX
 
     def on(self, box: Address) -> Self:
+        """Address the calls that follow to this box."""
         self._box = box
         return self
 
@@ -41,8 +46,9 @@ class Script(generation.Script):
         )
 
     def claim(self, owner: str, ttl: int = LONG_TTL, at: int | None = None) -> Self:
-        now = (at,) if at is not None else () if self._undated else (FUTURE,)
-        return self.call("claimLease", *self._box, owner, ttl, *now)
+        if at is None and self._undated:
+            return self.call("claimLease", *self._box, owner, ttl)
+        return self.call("claimLease", *self._box, owner, ttl, FUTURE if at is None else at)
 
     def ack(self, owner: str, nth: int) -> Self:
         """Ack up to the seq of the script's `nth` append, counting from 1. With 0, ack nothing."""
@@ -70,5 +76,6 @@ class Script(generation.Script):
     def reopen_if_durable(self) -> Self:
         return self.reopen() if self._model.offers("reopen") else self
 
-    def outwait(self, ttl: int) -> Self:
+    def wait_for_expiry(self, ttl: int) -> Self:
+        """Wait in real time until a lease of `ttl` milliseconds has certainly expired."""
         return self.call(WAIT, ttl + margin_ms(self._model.capabilities) + 1)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from leaseproof_fuzz.generation import SizeProbe
-from leaseproof_fuzz.mailbox.script import Script
+from leaseproof_fuzz.mailbox.script import MailboxTrace
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.mailbox.limits import (
     LONG_CONTENT_BYTES,
@@ -16,8 +16,9 @@ from leaseproof_spec.mailbox.limits import (
 
 
 def size_probes(model: AnyModel) -> Iterator[SizeProbe]:
-    new = partial(Script, model)
-    names, texts = range(LONG_NAME_BYTES, 1_101), range(LONG_TEXT_CHARACTERS, 1_101)
+    new = partial(MailboxTrace, model)
+    names = range(LONG_NAME_BYTES, 1_101)
+    texts = range(LONG_TEXT_CHARACTERS, 1_101)
     yield SizeProbe(LONG_NAME, "A scope", names, lambda size: new().on(("n" * size, "h")).send())
     yield SizeProbe(LONG_NAME, "A handle", names, lambda size: new().on(("s", "n" * size)).send())
     yield SizeProbe(LONG_NAME, "An owner", names, lambda size: new().send().claim("n" * size))

@@ -36,9 +36,15 @@ class MailboxWorkload(Workload):
 
     def pairs(self) -> Iterator[tuple[str, str, str]]:
         for pair in product(_RACING, _RACING):
-            # The fence matters only when the holder's call meets a takeover.
-            meets_holder = "ack" in pair or "release" in pair
-            yield "expired" if meets_holder and "claim" in pair else "leased" if meets_holder else "filled", *pair
+            # Fencing matters only when a call by the holder races with a takeover.
+            involves_holder = "ack" in pair or "release" in pair
+            if involves_holder and "claim" in pair:
+                start = "expired"
+            elif involves_holder:
+                start = "leased"
+            else:
+                start = "filled"
+            yield start, *pair
         yield from (("new", "append", move) for move in ("append", "claim"))
         yield from (("new", move, "append") for move in ("peek", "claim"))
         yield from (("leased", "ack-all", "append"), ("leased", "append", "ack-all"), ("expired", "claim", "claim"))
@@ -57,15 +63,18 @@ class MailboxWorkload(Workload):
         calls = [] if start == "new" else [self._send(box, PAST, padding) for _ in range(3)]
         if start in ("leased", "expired"):
             calls.append(self._claim(box, "A"))
-        self._now += (LONG_TTL + 1) * (start == "expired")
-        ready = len(calls)
+        if start == "expired":
+            self._now += LONG_TTL + 1
+        setup_length = len(calls)
         for move in moves:
-            # What overlaps a call cannot be referred to, and only a cycle is sure to be played in turn.
-            known = calls if start == "cycling" else calls[:ready]
+            # A call cannot use the result of one that it overlaps. Only the moves of a cycle never overlap.
+            known = calls if start == "cycling" else calls[:setup_length]
             seqs = [1, 1, *(Ref(index) for index, call in enumerate(known) if call.op == "append")]
             calls.append(self._move(move, box, seqs, padding))
         writes = [self._send(box, FUTURE) for _ in range(2)]
-        return Scene(calls[:ready], calls[ready:], Call("peekCount", box), writes, self._look(box, calls))
+        return Scene(
+            calls[:setup_length], calls[setup_length:], Call("peekCount", box), writes, self._final_reads(box, calls)
+        )
 
     def _move(self, move: str, box: Address, seqs: Sequence[object], padding: int) -> Call:
         match move:
@@ -91,10 +100,12 @@ class MailboxWorkload(Workload):
         return Call("append", (*box, Record(content=padded(f"m{next(self.numbers)}", padding), sentAt=sent_at)))
 
     def _claim(self, box: Address, owner: str) -> Call:
-        return Call("claimLease", (*box, owner, LONG_TTL, *([] if self.model.has("ownClock") else [self._now])))
+        if self.model.has("ownClock"):
+            return Call("claimLease", (*box, owner, LONG_TTL))
+        return Call("claimLease", (*box, owner, LONG_TTL, self._now))
 
-    def _look(self, box: Address, earlier: Sequence[Call]) -> list[Call]:
-        """Who holds the lease, which seq is next, and what is in the box."""
+    def _final_reads(self, box: Address, earlier: Sequence[Call]) -> list[Call]:
+        """Returns calls that show who holds the lease, which seq is next, and what is in the box."""
         others = dict.fromkeys(call.args[:2] for call in earlier if call.op == "append" and call.args[:2] != box)
         calls = [Call("peekCount", box), self._claim(box, "Y"), self._send(box, FUTURE)]
         calls += [self._claim(other, "Y") for other in others]
