@@ -1,9 +1,11 @@
-"""Is there a fair run that stays among some states for ever? If so, here is one, as a way in and a loop.
+"""Finds a counterexample to a liveness property: a fair run that waits for ever. It is a lasso, a prefix and a loop.
 
-A run may also stand still. Each edge has a bit for each class of fair step that it belongs to. A weak class is unfair
-to a run that could always take it and never does, and a strong one to a run that could again and again. This is the
-usual check for Streett conditions: take the strongly connected components, and from each one that starves a strong
-class strike out the states that enable it.
+A run may also stutter, that is, stay in one state for ever. Each edge has one bit for each fairness class that it
+belongs to. A run starves a weak class if the class is always enabled and never taken. It starves a strong class if the
+class is enabled infinitely often and never taken. A fair run starves no class.
+
+This is the usual check for Streett conditions: take the strongly connected components, and from each one that starves
+a strong class, remove the states that enable that class and look again.
 """
 
 from collections import deque
@@ -13,66 +15,77 @@ from operator import and_, or_
 from typing import NamedTuple, TypeAlias
 
 Edges: TypeAlias = Callable[[int], Sequence[tuple[int, int]]]
-"""From a state to each next state, with the edge's bits."""
+"""Gives each successor of a state, with the fairness bits of the edge that leads to it."""
 Path: TypeAlias = list[tuple[int, int, int]]
-"""Each step is a state, the next, and the bits."""
+"""Each step is a state, the next state, and the edge's fairness bits."""
 
 
 class Lasso(NamedTuple):
     prefix: Path
     loop: Path
-    """Empty if the run stands still."""
+    """This is empty if the run stutters."""
 
 
 class Graph(NamedTuple):
     start: int
     edges: Edges
     weak: int
+    """The bits of the weakly fair classes."""
     strong: int
+    """The bits of the strongly fair classes."""
 
     def enabled(self, state: int) -> int:
+        """Returns the bits of the classes that have an edge out of this state."""
         return reduce(or_, (bits for _, bits in self.edges(state)), 0)
 
     def starved(self, states: Iterable[int], taken: int) -> int:
-        """The classes that are unfair to a run which visits just these states for ever, and takes just those steps."""
+        """Returns the classes that a run starves if it loops through these states and takes only those in `taken`."""
         enabled = list(map(self.enabled, states))
-        return (self.weak & reduce(and_, enabled) | self.strong & reduce(or_, enabled)) & ~taken
+        always_enabled = reduce(and_, enabled)
+        sometimes_enabled = reduce(or_, enabled)
+        return ((self.weak & always_enabled) | (self.strong & sometimes_enabled)) & ~taken
 
 
 class Search:
-    """For a run on which `is_due` is true at some point, and `is_waiting` from that point on."""
+    """Searches for a fair run on which `is_due` is true at some point, and `is_waiting` from that point on."""
 
     def __init__(
         self, graph: Graph, is_due: Callable[[int], bool], is_waiting: Callable[[int], bool], pause: Callable[[], None]
     ) -> None:
-        self._graph, self._pause = graph, pause
+        self._graph = graph
+        self._pause = pause
+        # A node of this breadth-first search is a state, and whether the run has been waiting since `is_due` held.
         self._parents: dict[tuple[int, bool], tuple[tuple[int, bool], int] | None] = {}
         queue = deque([(graph.start, is_due(graph.start) and is_waiting(graph.start))])
         self._parents[queue[0]] = None
         while queue:
-            state, owes = node = queue.popleft()
+            node = queue.popleft()
+            state, is_pending = node
             for child, bits in graph.edges(state):
-                if (reached := (child, (owes or is_due(child)) and is_waiting(child))) not in self._parents:
+                reached = (child, (is_pending or is_due(child)) and is_waiting(child))
+                if reached not in self._parents:
                     self._parents[reached] = node, bits
                     queue.append(reached)
             if len(self._parents) % 1024 == 0:
                 pause()
-        self.owing = [state for state, owes in self._parents if owes]
-        """The states where something is still owed, nearest first."""
+        self.owing = [state for state, is_pending in self._parents if is_pending]
+        """The states that a run can reach while it is still waiting, with those nearest to the start first."""
 
     def lasso(self) -> Lasso | None:
-        """Of those with the shortest way in."""
-        homes = {state: component for component in self._fair(self.owing) for state in component}
-        entry = next((state for state in self.owing if state in homes), None)
+        """Returns a counterexample with the shortest possible prefix, or None if there is none."""
+        component_of = {state: component for component in self._fair_components(self.owing) for state in component}
+        entry = next((state for state in self.owing if state in component_of), None)
         if entry is None:
             return None
-        prefix, node = [], (entry, True)
-        while parent := self._parents[node]:
-            prefix.append((parent[0][0], node[0], parent[1]))
-            node = parent[0]
-        return Lasso(prefix[::-1], self._loop(entry, homes[entry]))
+        prefix = []
+        node = (entry, True)
+        while link := self._parents[node]:
+            parent, bits = link
+            prefix.append((parent[0], node[0], bits))
+            node = parent
+        return Lasso(prefix[::-1], self._loop(entry, component_of[entry]))
 
-    def _fair(self, states: Collection[int]) -> Iterator[set[int]]:
+    def _fair_components(self, states: Collection[int]) -> Iterator[set[int]]:
         graph = self._graph
         for number, component in enumerate(_components(states, graph.edges)):
             inside = (bits for state in component for child, bits in graph.edges(state) if child in component)
@@ -80,48 +93,60 @@ class Search:
             if not starved:
                 yield component
             elif not starved & graph.weak:
-                yield from self._fair([state for state in component if not graph.enabled(state) & starved])
+                yield from self._fair_components([state for state in component if not graph.enabled(state) & starved])
             if number % 1024 == 0:
                 self._pause()
 
     def _loop(self, entry: int, component: set[int]) -> Path:
-        """It grows by one detour for each class that it starves."""
-        graph, way, here = self._graph, Path(), entry
+        """Builds a fair loop from `entry` back to itself, by adding one detour for each class that is still starved."""
+        graph = self._graph
+        detours: Path = []
+        here = entry
         while True:
-            loop = way + ([] if here == entry else self._way(here, component, lambda child, bits: child == entry))
-            starved = graph.starved([entry, *(step[1] for step in loop)], reduce(or_, (step[2] for step in loop), 0))
+            loop = list(detours)
+            if here != entry:
+                loop += self._shortest_path(here, component, lambda child, bits: child == entry)
+            visited = [entry, *(child for _, child, _ in loop)]
+            taken = reduce(or_, (bits for _, _, bits in loop), 0)
+            starved = graph.starved(visited, taken)
             if not starved:
                 return loop
-            bit = starved & -starved
+            lowest_bit = starved & -starved
 
-            def mends(child: int, bits: int, bit: int = bit) -> bool:
+            def satisfies_class(child: int, bits: int, bit: int = lowest_bit) -> bool:
+                """Whether the step takes the class or, for a weak class, leads to a state where it is disabled."""
                 return bool(bits & bit or bit & graph.weak & ~graph.enabled(child))
 
-            way += self._way(here, component, mends)
-            here = way[-1][1]
+            detours += self._shortest_path(here, component, satisfies_class)
+            _, here, _ = detours[-1]
 
-    def _way(self, source: int, within: set[int], ends: Callable[[int, int], bool]) -> Path:
-        ways, queue = {source: Path()}, deque([source])
+    def _shortest_path(self, source: int, within: set[int], ends: Callable[[int, int], bool]) -> Path:
+        """Returns a shortest path from `source` that stays `within` these states and whose last step passes `ends`."""
+        paths: dict[int, Path] = {source: []}
+        queue = deque([source])
         while True:
             state = queue.popleft()
             for child, bits in self._graph.edges(state):
                 if child in within and ends(child, bits):
-                    return [*ways[state], (state, child, bits)]
-                if child in within and child not in ways:
-                    ways[child] = [*ways[state], (state, child, bits)]
+                    return [*paths[state], (state, child, bits)]
+                if child in within and child not in paths:
+                    paths[child] = [*paths[state], (state, child, bits)]
                     queue.append(child)
 
 
 def _components(states: Collection[int], edges: Edges) -> Iterator[set[int]]:
-    """Gabow's path-based algorithm, without recursion."""
-    left, positions, path, roots = set(states), dict[int, int](), list[int](), list[int]()
+    """Yields the strongly connected components among these states, by Gabow's path-based algorithm, iteratively."""
+    unvisited = set(states)
+    path: list[int] = []  # the visited states that are not yet in a component
+    positions: dict[int, int] = {}  # the index of each of those in `path`
+    roots: list[int] = []  # the indexes in `path` at which a component may begin
     for first in states:
         stack: list[tuple[int | None, Iterator[tuple[int, int]]]] = [(None, iter([(first, 0)]))]
         while stack:
             state, children = stack[-1]
             for child, _ in children:
-                if child in left:
-                    left.remove(child)
+                if child in unvisited:
+                    unvisited.remove(child)
                     roots.append(positions.setdefault(child, len(path)))
                     path.append(child)
                     stack.append((child, iter(edges(child))))

@@ -1,4 +1,4 @@
-"""A design's state as one int: a field of bits for each variable, holding the number of its value."""
+"""Packs a design's state into one int. Each variable has a bit field, which holds a code for its current value."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,11 +7,14 @@ from leaseproof_spec.core.language import Each, Rule
 
 _WIDTH = 30
 _ONES = 2**_WIDTH - 1
-_SCATTER = 0x278DDE6D
-"""An int's hash folds its fields onto each other, so small numbers would collide. Any odd factor keeps them apart."""
+_HASH_MULTIPLIER = 0x278DDE6D
+"""Spreads the codes over the whole field. Python's hash of a large int adds its parts together, so states made of
+small codes would often collide. The multiplier is odd, so different values still get different codes."""
 
 
 class Slot:
+    """The bit field of one variable. It gives each value a code on first sight, already shifted into place."""
+
     def __init__(self, label: str, position: int) -> None:
         self.label = label
         self.mask = _ONES << position * _WIDTH
@@ -22,18 +25,21 @@ class Slot:
     def code(self, value: Any) -> int:
         code = self.codes.get(value)
         if code is None:
-            code = self.codes[value] = (len(self.codes) * _SCATTER & _ONES) << self._shift
+            code = self.codes[value] = (len(self.codes) * _HASH_MULTIPLIER & _ONES) << self._shift
             self.values[code] = value
         return code
 
 
 class Packing:
+    """The layout of a state. A variable declared with `Each` is a family, with a field for each of its members."""
+
     def __init__(self, start: Mapping[str, Any]) -> None:
         self.slots: list[Slot] = []
         self.start = 0
         self.singles: dict[str, Slot] = {}
         self.families: dict[str, list[Slot]] = {}
         self.plurals: dict[str, str] = {}
+        """Maps the name for one member, such as "process", to its family's name, such as "processes"."""
         for name, value in start.items():
             if isinstance(value, Each):
                 self.families[name] = [self._add(member.name, member) for member in value.members]
@@ -42,20 +48,24 @@ class Packing:
                 self.singles[name] = self._add(name, value)
 
     def _add(self, label: str, value: Any) -> Slot:
-        self.slots.append(slot := Slot(label, len(self.slots)))
+        slot = Slot(label, len(self.slots))
+        self.slots.append(slot)
         self.start |= slot.code(value)
         return slot
 
     def variables(self, rule: Rule) -> set[str]:
-        """The variables that a rule names, now or after a step."""
-        return rule.variables([*self.singles, *self.families, *(self.plurals if rule.kind == "action" else ())])
+        """Returns the variables that a rule names, before or after a step. Only an action may name a single member."""
+        names = [*self.singles, *self.families]
+        if rule.kind == "action":
+            names += self.plurals
+        return rule.variables(names)
 
     def unpack(self, state: int) -> dict[str, Any]:
         return {slot.label: slot.values[state & slot.mask] for slot in self.slots}
 
 
 class View:
-    """Some of the variables. `member` is the one that a singular name stands for."""
+    """Reads and writes some of a packed state's variables. A singular name, such as "process", refers to `member`."""
 
     def __init__(self, packing: Packing, names: Iterable[str], member: Slot | None = None) -> None:
         self._singles = {name: packing.singles.get(name, member) for name in names if name not in packing.families}
@@ -77,7 +87,8 @@ class View:
     def write(self, state: int, changes: Mapping[str, Any]) -> int:
         for name, value in changes.items():
             if slot := self._singles.get(name):
-                if slot.values[old := state & slot.mask] is not value:
+                old = state & slot.mask
+                if slot.values[old] is not value:
                     state ^= old ^ slot.code(value)
             else:
                 for slot, member in zip(self._families[name], value, strict=True):

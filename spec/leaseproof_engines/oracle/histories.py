@@ -1,4 +1,8 @@
-"""Judging a history against a contract."""
+"""Decides whether a history of overlapping calls is linearizable under some permitted reading of a contract.
+
+A history is split into parts that can be judged separately. Each search is a generator that runs for one short turn
+at a time, so that many can share the time. A turn that gets no further into the history is called a stall.
+"""
 
 import math
 import time
@@ -17,16 +21,18 @@ from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.terms import Reading, UndefinedUseError
 
 T = TypeVar("T")
-MOST_STALLS = 10_000
-"""Turns that get no further. Each keeps a few hundred states, so this bounds the memory of one part's search."""
-_MEMORY = 2_000
-_WINDOWS = (3, 8, 20, 50, 200)
-_PATIENCE = 25
-_SHORT = 50
+_MAX_STALLS = 10_000
+"""A search is given up after this many stalls. Each keeps a few hundred states, so this bounds its memory."""
+_MAX_BACKTRACK = 2_000
+"""How many calls a search under one reading may undo."""
+_WINDOW_SIZES = (3, 8, 20, 50, 200)
+_STALLS_BEFORE_SWITCH = 25
+"""After this many stalls in a row, another way of searching gets a chance."""
+_MIN_CALLS_FOR_WINDOWS = 50
 
 AnyPart: TypeAlias = Part[Any]
 _Turns: TypeAlias = Generator[bool, None, T]
-"""Each turn says whether it got further."""
+"""A search that yields after each turn, to say whether that turn got further."""
 
 
 class UndecidedError(Exception):
@@ -34,10 +40,12 @@ class UndecidedError(Exception):
 
 
 class Unexplained(NamedTuple):
+    """A part of a history for which there is no valid order."""
+
     part: AnyPart
     at: int
     """The first call that no order gets past."""
-    spared: Set[int] = frozenset()
+    optional: Set[int] = frozenset()
     """The calls that may have taken effect outside the part."""
 
     @property
@@ -45,33 +53,38 @@ class Unexplained(NamedTuple):
         return self.part.invocations[self.at]
 
     def so_far(self, since: int = 0) -> "Unexplained":
-        """Without the calls that began after the culprit had ended, or that had ended before call `since` began."""
-        operations, end = self.part.invocations, self.culprit.end
+        """Drops the calls that began after the culprit had ended, or that had ended before call `since` began."""
+        operations = self.part.invocations
         start = operations[since].start
+        end = self.culprit.end
         kept = [index for index, op in enumerate(operations) if op.start <= end and op.end >= start]
-        spared = {
+        optional = {
             position
             for position, index in enumerate(kept)
-            if index in self.spared or operations[index].start < start or operations[index].end > end
+            if index in self.optional or operations[index].start < start or operations[index].end > end
         }
         part = self.part._replace(invocations=[operations[index] for index in kept])
-        return Unexplained(part, kept.index(self.at), spared)
+        return Unexplained(part, kept.index(self.at), optional)
 
 
-def _spans(operations: Sequence[Invocation], spared: Set[int] = frozenset()) -> list[Span]:
-    return [Span(op.process, op.start, op.end, op.is_unknown or i in spared) for i, op in enumerate(operations)]
+def _spans(operations: Sequence[Invocation], optional: Set[int] = frozenset()) -> list[Span]:
+    return [Span(op.process, op.start, op.end, op.is_unknown or i in optional) for i, op in enumerate(operations)]
 
 
-def _under_one(part: AnyPart, reading: Reading) -> Search:
-    """It has a short memory, so an order that it does not find may still exist."""
+def _search_one_reading(part: AnyPart, reading: Reading) -> Search:
+    """This search backtracks only a limited distance, so it may miss a valid order."""
     calls = part.invocations
-    return linearize(_spans(calls), part.start, lambda state, i: part.after(reading, state, calls[i]), _MEMORY)
+    return linearize(_spans(calls), part.start, lambda state, i: part.after(reading, state, calls[i]), _MAX_BACKTRACK)
 
 
-def _until_stalled(search: Search, patience: int) -> _Turns[tuple[int | None, bool]]:
-    """The call that it has not got past, if any, and whether the search is over. If not, it can be taken up again."""
-    furthest, stalls = None, 0
-    while stalls < patience:
+def _until_stalled(search: Search, max_stalls: int) -> _Turns[tuple[int | None, bool]]:
+    """Runs a search until it ends, or stalls `max_stalls` times in a row.
+
+    Returns the call that it has not got past, if any, and whether it has ended. If it has not, it can be resumed.
+    """
+    furthest = None
+    stalls = 0
+    while stalls < max_stalls:
         try:
             at = next(search)
         except StopIteration as done:
@@ -82,11 +95,23 @@ def _until_stalled(search: Search, patience: int) -> _Turns[tuple[int | None, bo
     return furthest, False
 
 
-def _first(searches: Iterable[_Turns[T | None]], deadline: float) -> T | None:
-    """A search goes on while it gets further, and then waits. So a hard part cannot hide an easy violation."""
-    fresh, waiting, gave_up = iter(searches), deque[tuple[_Turns[T | None], int]](), False
-    while (search := next(fresh, None)) or waiting:
-        search, stalls = (search, 0) if search else waiting.popleft()
+def _first_result(searches: Iterable[_Turns[T | None]], deadline: float) -> T | None:
+    """Interleaves the searches, and returns the first result that is not None.
+
+    A search runs until it stalls, and then goes to the back of the queue. So a hard part cannot hide a violation that
+    is easy to find in another part.
+    """
+    unstarted = iter(searches)
+    waiting: deque[tuple[_Turns[T | None], int]] = deque()
+    gave_up = False
+    while True:
+        search = next(unstarted, None)
+        if search is not None:
+            stalls = 0
+        elif waiting:
+            search, stalls = waiting.popleft()
+        else:
+            break
         try:
             while next(search) and time.monotonic() <= deadline:
                 pass
@@ -97,7 +122,7 @@ def _first(searches: Iterable[_Turns[T | None]], deadline: float) -> T | None:
             continue
         if time.monotonic() > deadline:
             raise UndecidedError
-        if stalls < MOST_STALLS:
+        if stalls < _MAX_STALLS:
             waiting.append((search, stalls + 1))
         else:
             gave_up = True
@@ -107,8 +132,12 @@ def _first(searches: Iterable[_Turns[T | None]], deadline: float) -> T | None:
 
 
 class HistoryOracle:
+    """Judges the parts of a history. It tries the `likely` reading first, and updates that guess as parts pass."""
+
     def __init__(self, model: AnyModel, likely: Reading, *, strict: bool = False, uses_windows: bool = False) -> None:
-        self._model, self._likely, self._readings = model, likely, permitted(model, strict=strict)
+        self._model = model
+        self._likely = likely
+        self._readings = permitted(model, strict=strict)
         self._uses_windows = uses_windows
         self._last_fit = likely
         """The reading that explained the part which passed last."""
@@ -116,16 +145,17 @@ class HistoryOracle:
     def judge(
         self, parts: Iterable[AnyPart], deadline: float = math.inf, passed: Callable[[AnyPart], None] = lambda _: None
     ) -> Unexplained | None:
-        """Each part may be explained by a reading of its own."""
-        return _first((self._search(part, passed) for part in parts), deadline)
+        """Returns a part that has no valid order, if there is one. Each part may follow a different reading."""
+        return _first_result((self._search(part, passed) for part in parts), deadline)
 
     def judge_as_one_store(
         self, split: Callable[[], Iterable[AnyPart]], passed: Callable[[AnyPart], None] = lambda _: None
     ) -> Unexplained | None:
-        """One reading must explain all the parts. They are made anew for each pass, as they may fill the memory.
+        """Like `judge`, but one reading must explain all the parts.
 
-        Most often the first pass shows that. Otherwise a part that the latest reading does not fit joins a group, and
-        a search of that group gives the next reading to try.
+        `split` makes the parts again for each pass, because all of them together may not fit in memory. Usually the
+        first pass finds that one reading fits them all. Otherwise, a part that the latest reading does not fit is added
+        to a group, and a search of the whole group gives the next reading to try.
         """
         explained_by: dict[int, Reading] = {}
 
@@ -134,7 +164,7 @@ class HistoryOracle:
             explained_by[number] = self._last_fit
             return found
 
-        if found := _first((search(number, part) for number, part in enumerate(split())), math.inf):
+        if found := _first_result((search(number, part) for number, part in enumerate(split())), math.inf):
             return found
         group: dict[int, AnyPart] = {}
         while any(reading != self._likely for reading in explained_by.values()):
@@ -151,39 +181,51 @@ class HistoryOracle:
         return None
 
     def _fits_likely(self, part: AnyPart) -> bool:
-        """False may also mean that the search was given up."""
-        search = _under_one(part._replace(invocations=[op.timed() for op in part.invocations]), self._likely)
+        """Whether the likely reading explains the part. False may also mean that the search was given up."""
+        search = _search_one_reading(part._replace(invocations=[op.timed() for op in part.invocations]), self._likely)
         with suppress(UndefinedUseError):
-            return _first([_until_stalled(search, _PATIENCE)], math.inf) == (None, True)
+            return _first_result([_until_stalled(search, _STALLS_BEFORE_SWITCH)], math.inf) == (None, True)
         return False
 
-    def explains(self, part: AnyPart, spared: Set[int], deadline: float) -> bool:
-        ending = _first([_until_stalled(self._under_any(part, spared), MOST_STALLS)], deadline)
-        if not (ending and ending[1]):
+    def explains(self, part: AnyPart, optional: Set[int], deadline: float) -> bool:
+        """Whether some reading gives the part a valid order, if the calls in `optional` may be left out."""
+        search = self._search_all_readings(part, optional)
+        result = _first_result([_until_stalled(search, _MAX_STALLS)], deadline)
+        assert result is not None
+        stuck_at, is_over = result
+        if not is_over:
             raise UndecidedError
-        return ending[0] is None
+        return stuck_at is None
 
-    def _under_any(self, part: AnyPart, spared: Set[int] = frozenset(), *, learns: bool = False) -> Search:
+    def _search_all_readings(self, part: AnyPart, optional: Set[int] = frozenset(), *, learns: bool = False) -> Search:
+        """Each node of this search has the readings that still fit. With `learns`, success updates `_likely`."""
         latest = self._readings
 
         def successors(node: tuple[Readings, Hashable], index: int) -> Iterable[tuple[Readings, Hashable]]:
             nonlocal latest
-            found = branches(node[0], lambda reading: part.after(reading, node[1], part.invocations[index]))
-            latest = found[0][0] if found else latest
+            readings, before = node
+            found = branches(readings, lambda reading: part.after(reading, before, part.invocations[index]))
+            if found:
+                latest = found[0][0]
             return [(narrowed, state) for narrowed, states in found for state in states]
 
-        at = yield from linearize(_spans(part.invocations, spared), (self._readings, part.start), successors)
+        at = yield from linearize(_spans(part.invocations, optional), (self._readings, part.start), successors)
         if learns and at is None:
             self._likely = nearest([latest], self._likely)
         return at
 
     def _search(self, part: AnyPart, passed: Callable[[AnyPart], None]) -> _Turns[Unexplained | None]:
-        """One reading is much the quicker to follow, but only all of them can show a violation."""
-        likely, operations = self._likely, [op.timed() for op in part.invocations]
-        step, undefined = part.after, list[UndefinedUseError]()
+        """Alternates between a search under the likely reading and a search under all readings.
+
+        The first is much quicker, but only the second can show a violation.
+        """
+        likely = self._likely
+        operations = [op.timed() for op in part.invocations]
+        step = part.after
+        undefined: list[UndefinedUseError] = []
 
         def after(reading: Reading, state: Hashable, op: Invocation) -> Iterable[Hashable]:
-            # One order of the calls may leave the contract where another keeps to it.
+            # A call may be undefined in one order and defined in another, so the error waits until all have failed.
             try:
                 return list(step(reading, state, op))
             except UndefinedUseError as error:
@@ -191,17 +233,21 @@ class HistoryOracle:
                 return ()
 
         part = part._replace(invocations=operations, after=after)
-        quick = _under_one(part, likely)
-        searches, suspects = deque([quick, self._under_any(part, learns=True)]), set[int]()
+        quick = _search_one_reading(part, likely)
+        searches = deque([quick, self._search_all_readings(part, learns=True)])
+        suspects: set[int] = set()
         while True:
             search = searches.popleft()
-            at, is_over = yield from _until_stalled(search, _PATIENCE if search is quick else _PATIENCE // 5)
+            max_stalls = _STALLS_BEFORE_SWITCH if search is quick else _STALLS_BEFORE_SWITCH // 5
+            at, is_over = yield from _until_stalled(search, max_stalls)
             if at is None:
                 self._last_fit = likely if search is quick else self._likely
                 passed(part)
                 return None
-            if at not in suspects and (window := (yield from self._window(Unexplained(part, at)))) and not undefined:
-                return window
+            if at not in suspects:
+                window = yield from self._check_windows(Unexplained(part, at))
+                if window and not undefined:
+                    return window
             suspects.add(at)
             if not is_over:
                 searches.append(search)
@@ -210,14 +256,19 @@ class HistoryOracle:
                     raise undefined[0]
                 return Unexplained(part._replace(after=step), at)
 
-    def _window(self, suspect: Unexplained) -> _Turns[Unexplained | None]:
-        """If no earlier state at all would explain the last few calls, there is no need to try every earlier order."""
-        if not self._uses_windows or suspect.at < _SHORT:
+    def _check_windows(self, suspect: Unexplained) -> _Turns[Unexplained | None]:
+        """Looks for a violation among only the last few calls before the suspect.
+
+        If no earlier state at all would explain those calls, there is no need to try every order of the earlier ones.
+        """
+        if not self._uses_windows or suspect.at < _MIN_CALLS_FOR_WINDOWS:
             return None
-        for size, start in product([size for size in _WINDOWS if size < suspect.at], suspect.part.any_starts):
+        for size, start in product([size for size in _WINDOW_SIZES if size < suspect.at], suspect.part.any_starts):
             window = suspect.so_far(suspect.at - size)
             window = window._replace(part=window.part._replace(start=start))
-            at, is_over = yield from _until_stalled(self._under_any(window.part, window.spared), _PATIENCE)
+            at, is_over = yield from _until_stalled(
+                self._search_all_readings(window.part, window.optional), _STALLS_BEFORE_SWITCH
+            )
             if is_over and at is not None:
                 return window._replace(at=at)
         return None
@@ -231,8 +282,9 @@ def judge_history(
 
 
 def allowed_instead(model: AnyModel, found: Unexplained, reading: Reading) -> list[Outcome]:
-    """Some outcomes that the culprit might have had. This explains a verdict, and has no part in it."""
-    operations, allowed = found.part.invocations, dict[Outcome, None]()
+    """Returns some outcomes that the culprit could validly have had. They go in the report, and decide no verdict."""
+    operations = found.part.invocations
+    allowed: dict[Outcome, None] = {}
 
     def after(state: Hashable, index: int) -> Iterable[Hashable]:
         if index != found.at:
@@ -243,5 +295,5 @@ def allowed_instead(model: AnyModel, found: Unexplained, reading: Reading) -> li
 
     with suppress(UndecidedError, UndefinedUseError):
         search = linearize(_spans(operations), model.contract.start, after)
-        _first([_until_stalled(search, MOST_STALLS)], time.monotonic() + 1)
+        _first_result([_until_stalled(search, _MAX_STALLS)], time.monotonic() + 1)
     return [outcome for outcome in allowed if outcome != model.view(found.culprit.call, found.culprit.outcome)]

@@ -1,10 +1,11 @@
-"""Is there one order of some overlapping calls that respects real time and that a model accepts?
+"""Checks linearizability: whether some order of overlapping calls respects real time and is accepted by a model.
 
-This is Wing and Gong's search with Lowe's memo. The set of calls already placed is kept as an index and the few calls
-before it that are still out, so the memo grows with the history's length and not with its square.
+This is Wing and Gong's search with Lowe's memoisation. The set of calls already placed in the order is kept as an
+index, and the few calls before that index that are still unplaced. So the memo grows with the history's length and
+not with its square.
 
-A stray is a call that may take effect at any later time, or never. Strays pile up, so they are kept apart: a node says
-only which have been used, and they are looked at only when nothing else fits.
+An open-ended call is one that may take effect at any later time, or never. Such calls accumulate, so they are kept
+separately: a node records only which of them have been used, and they are tried only after every other call.
 """
 
 import math
@@ -23,30 +24,31 @@ class Span(NamedTuple):
     start: float
     end: float
     optional: bool = False
-    """It took effect within its span, or never."""
+    """If true, the call either took effect within its span or never did."""
 
 
 Search: TypeAlias = Generator[int, None, int | None]
-_Place: TypeAlias = tuple[int, tuple[int, ...]]
-"""How many calls have been reached, and which of those are still out."""
-_Node: TypeAlias = tuple[_Place, int, State]
-"""The number has a bit for each stray that has been used."""
+"""A search that can be paused. See `linearize` for what it yields and returns."""
+_Position: TypeAlias = tuple[int, tuple[int, ...]]
+"""How many calls have been reached, and which of those are still unplaced."""
+_Node: TypeAlias = tuple[_Position, int, State]
+"""A position in the history, a bit for each open-ended call that has been used, and the model's state."""
 
 
 class _Memo(Generic[State]):
     def __init__(self) -> None:
-        self._first: dict[_Place, _Node[State]] = {}
-        self._all: dict[_Place, dict[State, list[int]]] = {}
+        self._first: dict[_Position, _Node[State]] = {}
+        self._all: dict[_Position, dict[State, list[int]]] = {}
 
     def is_new(self, node: _Node[State]) -> bool:
-        """A node is no better than one like it that has used fewer strays."""
-        place, used, state = node
-        first = self._first.setdefault(place, node)
-        if first is node:  # most places are passed once, and hashing a state takes as long as it is large
+        """Records the node. It is not new if its position and state were reached with a subset of its used calls."""
+        position, used, state = node
+        first = self._first.setdefault(position, node)
+        if first is node:  # most positions are visited only once, and hashing a large state is slow
             return True
-        if place not in self._all:
-            self._all[place] = {first[2]: [first[1]]}
-        earlier = self._all[place].setdefault(state, [])
+        if position not in self._all:
+            self._all[position] = {first[2]: [first[1]]}
+        earlier = self._all[position].setdefault(state, [])
         if any(each & used == each for each in earlier):
             return False
         earlier.append(used)
@@ -54,42 +56,55 @@ class _Memo(Generic[State]):
 
 
 def linearize(
-    spans: Sequence[Span], start: State, successors: Callable[[State, int], Iterable[State]], memory: int | None = None
+    spans: Sequence[Span],
+    start: State,
+    successors: Callable[[State, int], Iterable[State]],
+    max_backtrack: int | None = None,
 ) -> Search:
-    """Returns None if there is an order, and otherwise the first call that none gets past. `spans` are sorted by start.
+    """Returns None if there is a valid order, and otherwise the index of the first call that no order gets past.
 
-    Now and then it yields the furthest call yet, so that searches can take turns. With a `memory` it takes back no more
-    than so many calls, so an order that it does not find may still exist.
+    `spans` must be sorted by start. Every so often the search yields the furthest call that it has reached, so that
+    several searches can take turns. With `max_backtrack`, it undoes at most that many calls, so it may miss an order.
     """
-    strays = [index for index, span in enumerate(spans) if span.optional and span.end == math.inf]
-    is_stray, stray_starts = set(strays), [spans[index].start for index in strays]
+    open_ended = [index for index, span in enumerate(spans) if span.optional and span.end == math.inf]
+    open_ended_set = set(open_ended)
+    open_ended_starts = [spans[index].start for index in open_ended]
 
-    def candidates(place: _Place, used: int, due: float) -> Iterator[tuple[int, int]]:
+    def candidates(position: _Position, used: int, due: float) -> Iterator[tuple[int, int]]:
         # A process's calls take effect in the order of their starts. Those that start together may come in any order.
-        ready, next_start = [], dict[Hashable, float]()
-        for index in _overlapping(spans, *place, due):
+        ready = []
+        next_start: dict[Hashable, float] = {}
+        for index in _overlapping(spans, *position, due):
             span = spans[index]
-            if span.start <= next_start.get(span.process, math.inf) and index not in is_stray:
+            if span.start <= next_start.get(span.process, math.inf) and index not in open_ended_set:
                 ready.append(index)
             if not span.optional:
                 next_start.setdefault(span.process, span.start)
         for index in sorted(ready, key=lambda index: (spans[index].optional, spans[index].end)):
             yield index, used
-        for bit in reversed(range(bisect_right(stray_starts, due))):
-            if not used >> bit & 1 and stray_starts[bit] <= next_start.get(spans[strays[bit]].process, math.inf):
-                yield strays[bit], used | 1 << bit
+        for bit in reversed(range(bisect_right(open_ended_starts, due))):
+            if used & (1 << bit):
+                continue
+            index = open_ended[bit]
+            if open_ended_starts[bit] <= next_start.get(spans[index].process, math.inf):
+                yield index, used | (1 << bit)
 
-    def children(place: _Place, used: int, state: State, due: float) -> Iterator[_Node[State]]:
-        reached, out = place
-        for index, now_used in candidates(place, used, due):
-            began, passed = spans[index].start, [i for i in range(reached, index) if i not in is_stray]
-            left = tuple([i for i in (*out, *passed) if i != index and spans[i].end >= began])
+    def children(position: _Position, used: int, state: State, due: float) -> Iterator[_Node[State]]:
+        reached, unplaced = position
+        for index, now_used in candidates(position, used, due):
+            began = spans[index].start
+            skipped = [i for i in range(reached, index) if i not in open_ended_set]
+            still_unplaced = tuple([i for i in (*unplaced, *skipped) if i != index and spans[i].end >= began])
             for after in successors(state, index):
                 if not (spans[index].optional and after == state):
-                    yield (max(reached, index + 1), left), now_used, after
+                    yield (max(reached, index + 1), still_unplaced), now_used, after
 
-    furthest, steps, memo, memo_from = (-math.inf, 0), 0, _Memo[State](), 0
-    stack: deque[Iterator[_Node[State]]] = deque([iter([((0, ()), 0, start)])], memory)
+    furthest = (-math.inf, 0)  # the end and the index of the furthest call that was due to be placed
+    steps = 0
+    memo = _Memo[State]()
+    memo_from = 0
+    root: _Node[State] = ((0, ()), 0, start)
+    stack: deque[Iterator[_Node[State]]] = deque([iter([root])], maxlen=max_backtrack)
     while stack:
         node = next(stack[-1], None)
         if node is None:
@@ -98,25 +113,28 @@ def linearize(
             due = _first_due(spans, *node[0])
             if due is None:
                 return None
-            furthest, steps = max(furthest, due), steps + 1
+            furthest = max(furthest, due)
+            steps += 1
             stack.append(children(*node, due[0]))
             if steps % STEPS_PER_TURN == 0:
                 yield furthest[1]
-                if memory and furthest[1] > memo_from + memory:
-                    memo, memo_from = _Memo(), furthest[1]
+                if max_backtrack and furthest[1] > memo_from + max_backtrack:
+                    memo = _Memo()
+                    memo_from = furthest[1]
     return furthest[1]
 
 
-def _overlapping(spans: Sequence[Span], reached: int, out: tuple[int, ...], due: float) -> Iterator[int]:
-    yield from out
+def _overlapping(spans: Sequence[Span], reached: int, unplaced: tuple[int, ...], due: float) -> Iterator[int]:
+    """Yields the calls that could be placed next: the unplaced ones, and later ones that start no later than `due`."""
+    yield from unplaced
     while reached < len(spans) and spans[reached].start <= due:
         yield reached
         reached += 1
 
 
-def _first_due(spans: Sequence[Span], reached: int, out: tuple[int, ...]) -> tuple[float, int] | None:
-    """The earliest end among the calls that must still be placed."""
-    due = min([(spans[index].end, index) for index in out if not spans[index].optional], default=None)
+def _first_due(spans: Sequence[Span], reached: int, unplaced: tuple[int, ...]) -> tuple[float, int] | None:
+    """Returns the end and the index of the call that ends first, among those that must still be placed."""
+    due = min([(spans[index].end, index) for index in unplaced if not spans[index].optional], default=None)
     for index in range(reached, len(spans)):
         if due and spans[index].start > due[0]:
             break

@@ -1,6 +1,8 @@
-"""A process drains one box, beside a person who reviews its holds, a rival, a janitor and a clock.
+"""A model of a process that drains one box. The other actors are a reviewer of holds, a rival, a janitor and a clock.
 
-Times count from now, which is always 0: a tick moves them all back. A lease lasts one tick.
+A pass over the box has three steps: claim a batch, sift it (deliver, hold or turn down each message), and ack.
+
+Times are relative to now, which is always 0, so a tick moves them all back by one. A lease lasts one tick.
 """
 
 from collections.abc import Iterable
@@ -56,14 +58,16 @@ class Process(NamedTuple):
     name: str
     queue: Queue
     settled: frozenset[int] = frozenset()
-    next: str = "claim"
+    next: str = "claim"  # the next step of its pass: "claim", "sift" or "ack"
     batch: Batch = ()
 
 
 class Fate(NamedTuple):
+    """What has happened to one message. This is a history variable, kept so that properties can read it."""
+
     mail: str
     was_held: bool = False
-    endings: tuple[str, ...] = ()  # the first two things that were done with it, or told to its sender as final
+    endings: tuple[str, ...] = ()  # its first two final outcomes, such as "delivered" or "denied"
 
 
 Fates = tuple[Fate, ...]
@@ -75,7 +79,8 @@ def _process(setup: Setup, name: str) -> Process:
 
 
 def start(setup: Setup) -> dict[str, Any]:
-    processes = tuple(_process(setup, name) for name in ("P" if setup.assumes(IDLE_RIVAL) else "PQ"))
+    names = ["P"] if setup.assumes(IDLE_RIVAL) else ["P", "Q"]
+    processes = tuple(_process(setup, name) for name in names)
     return {
         "box": Box(),
         "processes": Each("process", processes),
@@ -85,16 +90,28 @@ def start(setup: Setup) -> dict[str, Any]:
 
 
 def _told(effects: Iterable[Effect]) -> tuple[tuple[str, str], ...]:
-    words = {"receipt": 0, "onSettled": 1}
-    said = [(str(args[words[call]]), call, str(entry.cargo)) for call, entry, args in effects if call in words]
-    return tuple([(word, mail) for word, call, mail in said if call == "receipt" or word == "superseded"])
+    """Returns the status and the message of each receipt that a queue sent, and of each entry that was superseded."""
+    told = []
+    for call, entry, args in effects:
+        if call == "receipt":
+            told.append((str(args[0]), str(entry.cargo)))
+        elif call == "onSettled" and str(args[1]) == "superseded":
+            told.append(("superseded", str(entry.cargo)))
+    return tuple(told)
 
 
 def _after(fates: Fates, effects: Iterable[tuple[str, str]]) -> Fates:
-    for word, mail in effects:
+    """Records a step's effects in the fates. Being superseded is not an outcome for the message."""
+    for status, mail in effects:
         old = _fate(fates, mail)
-        new = old._replace(was_held=True) if word == "held" else old._replace(endings=(*old.endings, word)[:2])
-        fates = fates if word == "superseded" else tuple([new if fate is old else fate for fate in fates])
+        if status == "superseded":
+            continue
+        if status == "held":
+            new = old._replace(was_held=True)
+        else:
+            endings = (*old.endings, status)
+            new = old._replace(endings=endings[:2])
+        fates = tuple([new if fate is old else fate for fate in fates])
     return fates
 
 
@@ -119,6 +136,7 @@ def _review(
 
 
 def _is_quiet(setup: Setup, unfinished: frozenset[str]) -> bool:
+    """Whether an action that would interrupt a pass may happen now."""
     return not (unfinished and setup.assumes(WHOLE_PASSES))
 
 
@@ -127,7 +145,7 @@ def _is_quiet(setup: Setup, unfinished: frozenset[str]) -> bool:
 
 @action
 def send(setup: Setup, box: Box, fates: Fates) -> Moves:
-    """A teammate's mail is never held."""
+    """Sends the next message, from either a peer or a teammate. A teammate's mail is never held."""
     if len(fates) >= setup[MESSAGES]:
         return
     name = f"m{len(fates) + 1}"
@@ -160,8 +178,9 @@ def sift(setup: Setup, box: Box, process: Process, fates: Fates) -> Moves:
     if process.next != "sift":
         return
     mail = {message.seq: str(message.cargo) for message in process.batch}
+    last_is_limited = tuple([(seq, "rate_limited") for seq in list(mail)[-1:]])
     for verdict in VERDICTS:
-        for gate in ((), tuple([(seq, "rate_limited") for seq in list(mail)[-1:]])):
+        for gate in ((), last_is_limited):
             answers = Answers(Script(verdict), gate)
             scene, sifted = spec.sift(setup.reading, _scene(box, process), process.batch, answers, 0)
             effects = (*_told(sifted.effects), *[(route, mail[seq]) for seq, route in sifted.routed])
@@ -173,23 +192,23 @@ def sift(setup: Setup, box: Box, process: Process, fates: Fates) -> Moves:
 def ack(setup: Setup, box: Box, process: Process, fates: Fates, unfinished: frozenset[str]) -> Moves:
     if process.next != "ack":
         return
-    name, scene, lapsed = process.name, _scene(box, process), has_lapsed(setup, box)
-    left = (
-        unfinished - {name}
-        if mailbox.ack(setup.reading, box, name, 0, lapsed).clause is not mailbox.ACK_FENCED
-        else unfinished
-    )
-    batches = {(): process.batch}
+    name = process.name
+    scene = _scene(box, process)
+    lapsed = has_lapsed(setup, box)
+    is_fenced = mailbox.ack(setup.reading, box, name, 0, lapsed).clause is mailbox.ACK_FENCED
+    still_unfinished = unfinished if is_fenced else unfinished - {name}
+    # The key is the seqs that the pass acks without having been shown them.
+    batches: dict[tuple[int, ...], Batch] = {(): process.batch}
     if not setup.assumes(SHOWN) and process.batch and all(scene.is_settled(message.seq) for message in process.batch):
         beyond = process.batch[-1]._replace(seq=process.batch[-1].seq + 1)
-        batches[beyond.seq,] = (*process.batch, beyond)  # type: ignore[index]
+        batches[(beyond.seq,)] = (*process.batch, beyond)
     for args, batch in batches.items():
         before = scene._replace(settled=scene.settled | set(args))
         after, through = spec.acknowledge(setup.reading, before, batch, name, lapsed)
         after = after._replace(settled=after.settled - set(args))
         event = Event(name, "ack", args, f"through {through}" if through else "nothing")
         event, changes = _move(event, after, process, fates, next="claim", batch=())
-        yield event, changes | {"unfinished": left}
+        yield event, changes | {"unfinished": still_unfinished}
 
 
 @action
@@ -236,20 +255,21 @@ def janitor(setup: Setup, box: Box, unfinished: frozenset[str]) -> Moves:
 
 @action
 def tick(setup: Setup, box: Box, processes: tuple[Process, ...], fates: Fates) -> Moves:
-    worlds = [(Event("time", "tick"), lease_aged(box), tuple[Process, ...](), fates)]
+    """Time moves on for the lease and for each queue in turn. There is one move for each way the queues can react."""
+    moves: list[tuple[Event, dict[str, Any]]] = [
+        (Event("time", "tick"), {"box": lease_aged(box), "processes": (), "fates": fates})
+    ]
     for process in processes:
         process = process._replace(queue=aged(setup.reading, process.queue, setup[EXPIRY]))
-        moves = [
-            (event, done, _review(setup, event, box, process, fates, command))
-            for event, box, done, fates in worlds
-            for command in ticks(process.queue)
-        ]
-        worlds = [
-            (new._replace(effects=old.effects + new.effects), then["box"], (*done, then["process"]), then["fates"])
-            for old, done, (new, then) in moves
-        ]
-    for event, box, processes, fates in worlds:
-        yield event, {"box": box, "processes": processes, "fates": fates}
+        extended = []
+        for earlier, before in moves:
+            for command in ticks(process.queue):
+                event, after = _review(setup, earlier, before["box"], process, before["fates"], command)
+                event = event._replace(effects=earlier.effects + event.effects)
+                ticked = (*before["processes"], after["process"])
+                extended.append((event, {"box": after["box"], "processes": ticked, "fates": after["fates"]}))
+        moves = extended
+    yield from moves
 
 
 # Properties.
@@ -284,12 +304,14 @@ def one_terminal_receipt(fates: Fates) -> bool:
 
 @always("A queue settles only mail that is still in the box.")
 def settles_only_parked(event: Event, box: Box) -> bool:
-    return event.action == "sift" or all(word == "superseded" or mail in mail_in(box) for word, mail in event.effects)
+    return event.action == "sift" or all(
+        status == "superseded" or mail in mail_in(box) for status, mail in event.effects
+    )
 
 
 @always("An entry is retired with no receipt only if someone else has settled it.")
 def hold_is_answered(event: Event, fates_after: Fates) -> bool:
-    return all(word != "superseded" or _fate(fates_after, mail).endings for word, mail in event.effects)
+    return all(status != "superseded" or _fate(fates_after, mail).endings for status, mail in event.effects)
 
 
 @always("A drain that finds the box empty is left with no entry.")
@@ -342,8 +364,10 @@ def passes_in_time(setup: Setup, event: Event, box: Box) -> str | bool:
 
 @sometimes("A hold keeps settled mail in the box.")
 def pinned(event: Event, box_after: Box, fates: Fates) -> bool:
-    left = box_after.messages[:2] if event.action == "ack" else ()
-    return [bool(_fate(fates, str(message.cargo)).endings) for message in left] == [False, True]
+    if event.action != "ack" or len(box_after.messages) < 2:
+        return False
+    first, second = (_fate(fates, str(message.cargo)) for message in box_after.messages[:2])
+    return not first.endings and bool(second.endings)
 
 
 @sometimes("A denial made between runs is acked by a later pass.")
@@ -353,7 +377,7 @@ def denial_acked(event: Event, box_after: Box, fates: Fates) -> bool:
 
 @outline
 def stage(box: Box, fates: Fates) -> str:
-    """Of the first message."""
+    """Names the stage that the first message has reached, for the state diagram."""
     if not fates:
         return "not yet sent"
     if fates[0].mail not in mail_in(box):
