@@ -12,7 +12,7 @@ from leaseproof_fuzz.generation import (
     Generator,
     Generators,
     Move,
-    Scene,
+    Scenario,
     Walk,
     Workload,
     longest_wait,
@@ -189,7 +189,7 @@ class DerivedWorkload(Workload):
         calls = calls_of(operation, now)
         return calls[nth % len(calls)]
 
-    def scene(self, start: str, *moves: str) -> Scene:
+    def scene(self, start: str, *moves: str) -> Scenario:
         walk, calls = Walk(self.model, self.reading, self._ways[start]), []
         for nth, move in enumerate(moves):
             calls.append(self._changing(walk, move, nth))
@@ -202,7 +202,7 @@ class DerivedWorkload(Workload):
         looks = _looks(self.model, now)
         quiet = (call for call in looks if call.op not in self.storing)
         writes = self._harmless(now, {self.model.contract.start, before, walk.state})
-        return Scene(self._ways[start], calls, next(quiet, looks[0]), [writes[0], writes[-1]], looks)
+        return Scenario(self._ways[start], calls, next(quiet, looks[0]), [writes[0], writes[-1]], looks)
 
     def _harmless(self, now: int, states: set[Hashable]) -> list[Call]:
         """The writes that best keep these states apart. Any other could overwrite the evidence of a loss."""

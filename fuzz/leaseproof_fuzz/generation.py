@@ -23,7 +23,7 @@ from leaseproof_spec.core.values import MAX_SAFE_INTEGER, UNDEFINED, Opaque, Rec
 UNPREDICTABLE = Opaque("the contract says nothing")
 
 
-class Script(list[Call]):
+class TraceBuilder(list[Call]):
     """A trace that is written out call by call."""
 
     def call(self, op: str, *args: Any) -> Self:
@@ -229,7 +229,7 @@ class Generator(Generic[State]):
             self.play(move)
 
 
-class Scene(NamedTuple):
+class Scenario(NamedTuple):
     """The calls for one fault test, all about one subject, such as a box.
 
     An argument that refers to an earlier result counts its steps through `setup` and then through `calls`.
@@ -275,7 +275,7 @@ class Workload(ABC):
         self.numbers = count(1)
 
     @abstractmethod
-    def scene(self, start: str, *moves: str) -> Scene:
+    def scene(self, start: str, *moves: str) -> Scenario:
         """The calls that reach this state and make these moves, on a subject that the trace has not used yet."""
 
     def pairs(self) -> Iterable[tuple[str, str, str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from leaseproof_fuzz.clearance.cases import ClearanceTrace
-from leaseproof_fuzz.generation import Script
+from leaseproof_fuzz.generation import TraceBuilder
 from leaseproof_fuzz.holds.cases import new as queue
 from leaseproof_fuzz.landing.generator import landing
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL
@@ -39,8 +39,8 @@ DOCUMENTED_BUGS: Mapping[str, Mapping[str, Sequence[Call]]] = {
         "parked-approval-beats-policy": queue().hold(1).detach().settle(1).rejudge("refuse"),
     },
     "landing": {
-        "renamed-after-judging": Script().call("admittingLandings", ((landing(),), (landing(slug="a-2"),))),
-        "one-landing-behind-another": Script().call("cutPerLanding", _TWO_LANDINGS, 2),
+        "renamed-after-judging": TraceBuilder().call("admittingLandings", ((landing(),), (landing(slug="a-2"),))),
+        "one-landing-behind-another": TraceBuilder().call("cutPerLanding", _TWO_LANDINGS, 2),
     },
     "clearance": {
         "late-verdict-overwrites": ClearanceTrace().open().settle("done").settle("failed"),

@@ -6,7 +6,7 @@ from typing import Self
 
 from leaseproof_fuzz import words
 from leaseproof_fuzz.clearance.generator import ORIGINS, TIMES, TWINS, row
-from leaseproof_fuzz.generation import Script
+from leaseproof_fuzz.generation import TraceBuilder
 from leaseproof_spec.clearance.table import (
     DAMAGE,
     MARK,
@@ -23,7 +23,7 @@ from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.values import FALSE, TRUE, Record, Value
 
 
-class ClearanceTrace(Script):
+class ClearanceTrace(TraceBuilder):
     """Builds a trace for the ledger in folder "a", one call for each method."""
 
     def open(self, clearance_id: str = "c", entry_id: str = "e", **fields: Value) -> Self:

@@ -1,7 +1,7 @@
 """Ledger calls for traces with faults."""
 
 from leaseproof_fuzz.clearance.generator import row
-from leaseproof_fuzz.generation import Scene, Workload
+from leaseproof_fuzz.generation import Scenario, Workload
 from leaseproof_fuzz.words import padded
 from leaseproof_spec.clearance.table import MARK, OPEN, READ, SETTLE
 from leaseproof_spec.core.calls import Call
@@ -19,7 +19,7 @@ class ClearanceWorkload(Workload):
     cycle = ("keep-pending",)
     storing = (OPEN, MARK, SETTLE)
 
-    def scene(self, start: str, *moves: str) -> Scene:
+    def scene(self, start: str, *moves: str) -> Scenario:
         name = f"c{next(self.numbers)}"
         padding = 40_000 if start == "large" else 0
 
@@ -41,4 +41,4 @@ class ClearanceWorkload(Workload):
 
         setup = [] if start == "new" else [open_call(name)]
         calls = [call_for(move) for move in moves]
-        return Scene(setup, calls, read=_READ, writes=[open_call(), open_call()], look=[_READ])
+        return Scenario(setup, calls, read=_READ, writes=[open_call(), open_call()], look=[_READ])

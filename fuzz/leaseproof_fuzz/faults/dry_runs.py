@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from leaseproof_fuzz.faults.running import points_of, schedule
 from leaseproof_fuzz.faults.scheduler import FaultPoint
-from leaseproof_fuzz.generation import Scene, Workload
+from leaseproof_fuzz.generation import Scenario, Workload
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import supported
 from leaseproof_spec.core.calls import Call
@@ -23,7 +23,7 @@ _BRIEF_PAIRS = 2
 class CallSite(NamedTuple):
     """One call in one state, with the system calls that it makes there."""
 
-    scene: Callable[..., Scene]
+    scene: Callable[..., Scenario]
     """Its first call is the one whose points these are. Further moves may be given."""
     op: str
     points: Sequence[FaultPoint]
@@ -76,7 +76,7 @@ class DryRuns:
         pairs = sorted(self.workload.pairs(), key=lambda pair: pair[1] != pair[2])
         return pairs[: _BRIEF_PAIRS if self.is_brief else None]
 
-    def _site(self, scene: Callable[..., Scene], *, is_alone: bool = False) -> CallSite:
+    def _site(self, scene: Callable[..., Scenario], *, is_alone: bool = False) -> CallSite:
         sample = scene()
         points = points_of(self._runner, [*sample.setup, sample.calls[0]]).get(len(sample.setup), [])
         return CallSite(scene, sample.calls[0].op, points, is_alone)
@@ -121,7 +121,7 @@ class DryRuns:
     def _usual(self) -> list[CallSite]:
         start, move = self.workload.singles[0]
 
-        def reopened(*moves: str) -> Scene:
+        def reopened(*moves: str) -> Scenario:
             scene = self.workload.scene(start, move, *moves)
             return scene._replace(setup=[*scene.setup, Call(REOPEN)])
 
@@ -139,7 +139,7 @@ class DryRuns:
             return []
         moves, usual = self.workload.cycle * _CYCLES, {site.signature for site in self._usual}
 
-        def scene(index: int, *more: str) -> Scene:
+        def scene(index: int, *more: str) -> Scenario:
             whole = self.workload.scene("cycling", *moves[: index + 1], *more)
             return whole._replace(setup=[*whole.setup, *whole.calls[:index]], calls=whole.calls[index:])
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from leaseproof_fuzz.faults.running import points_of
 from leaseproof_fuzz.faults.sweeps import fault_at, stampede
-from leaseproof_fuzz.generation import Scene
+from leaseproof_fuzz.generation import Scenario
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.draw import Draw
@@ -31,13 +31,13 @@ def random_trace(runner: Runner, draw: Draw) -> Sequence[Call] | None:
     return next(runner.suitable([draw.pick(makers)() or ()]), None)
 
 
-def _overlapped(scene: Scene, draw: Draw) -> list[Call]:
+def _overlapped(scene: Scenario, draw: Draw) -> list[Call]:
     delays: list[int | str] = [0, "return", draw.below(8), draw.below(60)]
     rest = [call._replace(overlap=draw.pick(delays)) for call in scene.calls[1:]]
     return [*scene.setup, scene.calls[0], *rest, *scene.look]
 
 
-def _raced(runner: Runner, scene: Scene, draw: Draw) -> list[Call]:
+def _raced(runner: Runner, scene: Scenario, draw: Draw) -> list[Call]:
     """Up to three processes, of which two may be paused."""
     points, calls = points_of(runner, [*scene.setup, *scene.calls]), list(scene.setup)
     for name, call in zip("PQR", scene.calls, strict=False):
@@ -47,7 +47,7 @@ def _raced(runner: Runner, scene: Scene, draw: Draw) -> list[Call]:
     return [*calls, *scene.look]
 
 
-def _injected(runner: Runner, scene: Scene, draw: Draw) -> list[Call] | None:
+def _injected(runner: Runner, scene: Scenario, draw: Draw) -> list[Call] | None:
     """One fault or two, such as an error and then a kill."""
     model, calls = runner.model, [*scene.setup, *scene.calls]
     kinds = list(CUTS)

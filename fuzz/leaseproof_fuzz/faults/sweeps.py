@@ -8,7 +8,7 @@ from typing import NamedTuple
 from leaseproof_fuzz.faults.dry_runs import CallSite, DryRuns, novel_first
 from leaseproof_fuzz.faults.running import schedule
 from leaseproof_fuzz.faults.scheduler import FaultPoint, FaultRun
-from leaseproof_fuzz.generation import Scene
+from leaseproof_fuzz.generation import Scenario
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.shrink import joined, supported, without
 from leaseproof_fuzz.walker import walk_number
@@ -68,7 +68,7 @@ def _interleaved(*lists: Sequence[TracePlan]) -> list[TracePlan]:
     return _in_rounds(*((plans, 1) for plans in lists))
 
 
-def _struck(site: CallSite, fault: Fault, ending: Callable[[Scene], Iterable[Call]]) -> TracePlan:
+def _struck(site: CallSite, fault: Fault, ending: Callable[[Scenario], Iterable[Call]]) -> TracePlan:
     def make() -> list[Call]:
         scene = site.scene()
         return [*scene.setup, scene.calls[0]._replace(fault=fault), *ending(scene)]
@@ -267,7 +267,7 @@ def races(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
     return _in_rounds(*rounds)
 
 
-def stampede(scene_of: Callable[..., Scene], start: str, moves: Sequence[str]) -> list[Call]:
+def stampede(scene_of: Callable[..., Scenario], start: str, moves: Sequence[str]) -> list[Call]:
     """Four processes start at once. That reaches the races inside a server, where there is no point to pause at."""
     scene = scene_of(start, *moves, *moves)
     racers = [
@@ -289,7 +289,7 @@ def _all_open(dry_runs: DryRuns) -> list[Call]:
 # Crashes.
 
 
-def _after_crash(scene: Scene) -> list[Call]:
+def _after_crash(scene: Scenario) -> list[Call]:
     """A write comes first, since a read might mend what the write would trip over."""
     return [_REOPEN, scene.writes[0], _REOPEN, *scene.look]
 
@@ -330,14 +330,16 @@ def kills(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
     return [each._replace(is_alone=True) for each in plans]
 
 
-def _in_recovery(runner: Runner, offset: int, changes: Sequence[FaultPoint]) -> Iterator[Callable[[Scene], list[Call]]]:
+def _in_recovery(
+    runner: Runner, offset: int, changes: Sequence[FaultPoint]
+) -> Iterator[Callable[[Scenario], list[Call]]]:
     """`offset` says whether recovery is done by the opening, 0, or by the first write, 1."""
 
-    def killed(point: FaultPoint, scene: Scene) -> list[Call]:
+    def killed(point: FaultPoint, scene: Scenario) -> list[Call]:
         steps = [_REOPEN, scene.writes[1]]
         return [*steps[:offset], steps[offset]._replace(fault=fault_at(KILL, point)), *_after_crash(scene)]
 
-    def raced(first: FaultPoint, second: FaultPoint | None, scene: Scene) -> list[Call]:
+    def raced(first: FaultPoint, second: FaultPoint | None, scene: Scenario) -> list[Call]:
         """Both may break one stale lock, if the second is still at work when the first goes on."""
         if offset == 0:
             recovering = _REOPEN
@@ -372,14 +374,14 @@ def power(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
 
 
 def io_errors(runner: Runner, dry_runs: DryRuns, draw: Draw) -> list[TracePlan]:
-    def going_on(scene: Scene) -> list[Call]:
+    def going_on(scene: Scenario) -> list[Call]:
         return [scene.writes[0], *scene.look, _REOPEN, *scene.look]
 
-    def reopening(scene: Scene) -> list[Call]:
+    def reopening(scene: Scenario) -> list[Call]:
         """The next write could put right what a call only claimed to have stored."""
         return [_REOPEN, *scene.look]
 
-    def cutting_power(scene: Scene) -> list[Call]:
+    def cutting_power(scene: Scenario) -> list[Call]:
         """Names are spared, since sound stores ignore an error in flushing a folder."""
         return [scene.read._replace(fault=Fault(POWER_CUTS[1])), *scene.look]
 

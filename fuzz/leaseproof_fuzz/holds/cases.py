@@ -7,7 +7,7 @@ from itertools import permutations, product
 from typing import Any, Self
 
 from leaseproof_fuzz import words
-from leaseproof_fuzz.generation import Script
+from leaseproof_fuzz.generation import TraceBuilder
 from leaseproof_fuzz.mailbox import metas
 from leaseproof_spec.core.calls import WAIT
 from leaseproof_spec.core.model import AnyModel
@@ -20,7 +20,7 @@ from leaseproof_spec.holds.table import LONGEST_DELAY
 REVIEW, OTHER_REVIEW, NO_REVIEW = CAUSES
 
 
-class HoldsTrace(Script):
+class HoldsTrace(TraceBuilder):
     """Builds a trace for the held queue. A method's `script` arguments say how the queue's callbacks will answer."""
 
     def bind(self, sink: str = "A", expiry: int | None = 100, omit: tuple[str, ...] = (), **script: Any) -> Self:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any
 
-from leaseproof_fuzz.generation import Script
+from leaseproof_fuzz.generation import TraceBuilder
 from leaseproof_fuzz.landing.generator import ACCOUNTS, landing, twins
 from leaseproof_spec.core.calls import WAIT
 from leaseproof_spec.core.model import AnyModel
@@ -17,8 +17,8 @@ _SLOW_ADMIT_MS = 1_200
 """This is long enough to expose a backend that gives up on `admit` after one second."""
 
 
-def _loop(*plans: tuple[Record, ...], **script: Any) -> Script:
-    return Script().call("admittingLandings", plans, Record(script))
+def _loop(*plans: tuple[Record, ...], **script: Any) -> TraceBuilder:
+    return TraceBuilder().call("admittingLandings", plans, Record(script))
 
 
 def _changing_plans(times: int) -> list[tuple[Record, ...]]:
@@ -26,9 +26,9 @@ def _changing_plans(times: int) -> list[tuple[Record, ...]]:
     return [(landing("fixed"), landing(slug=f"a-{number}")) for number in range(times)]
 
 
-def _cut(*shares: tuple[int, int] | tuple[int, int, Value], final: Value = "final") -> Script:
+def _cut(*shares: tuple[int, int] | tuple[int, int, Value], final: Value = "final") -> TraceBuilder:
     given = tuple(Record(zip(("opsEnd", "evidenceEnd", "landed"), share, strict=False)) for share in shares)
-    return Script().call("cutPerLanding", given, final)
+    return TraceBuilder().call("cutPerLanding", given, final)
 
 
 def _patch(op: str, note_id: str, slug: str, **more: Value) -> Record:
@@ -36,14 +36,14 @@ def _patch(op: str, note_id: str, slug: str, **more: Value) -> Record:
     return Record(patch if op == "delete" else patch.put("text", f"{op} {note_id} at {slug}"), **more)
 
 
-def _store(*patches: Record, **script: Any) -> Script:
+def _store(*patches: Record, **script: Any) -> TraceBuilder:
     """Applies the patches to a store with two notes: "m" named "a", and "n" named "b", which has been updated once."""
-    case = Script().call("applyPatches", (_patch("add", "m", "a"), _patch("add", "n", "b")), Record(admit=FALSE))
+    case = TraceBuilder().call("applyPatches", (_patch("add", "m", "a"), _patch("add", "n", "b")), Record(admit=FALSE))
     case.call("applyPatches", (_patch("update", "n", "b", text="second"),))
     return case.call("applyPatches", patches, Record(script))
 
 
-def probes(model: AnyModel) -> Iterator[Script]:
+def probes(model: AnyModel) -> Iterator[TraceBuilder]:
     yield from (_loop(*_changing_plans(5)), _loop((landing(), landing())), _cut((1, 1, "one"), (2, 2)), _cut())
     yield _store(_patch("add", "o", "a"))
     yield _store(_patch("update", "n", "a"))
@@ -51,11 +51,11 @@ def probes(model: AnyModel) -> Iterator[Script]:
     yield _store(_patch("delete", "n", "a"))
 
 
-def loop(model: AnyModel) -> Iterator[Script]:
+def loop(model: AnyModel) -> Iterator[TraceBuilder]:
     one = (landing(),)
     yield from (
-        Script().call("MAX_LANDING_ADMISSION_ROUNDS"),
-        Script().call("LandingsNeedAdmission", _changing_plans(1)[0]),
+        TraceBuilder().call("MAX_LANDING_ADMISSION_ROUNDS"),
+        TraceBuilder().call("LandingsNeedAdmission", _changing_plans(1)[0]),
     )
     yield from (_loop(()), _loop(one, admit=FALSE), _loop(one, admit=FALSE, planFails=1))
     yield _loop(one).call("admittingLandings", (one,))
@@ -85,7 +85,7 @@ def _shares(kinds: Iterable[str]) -> list[Any]:
     return shares
 
 
-def cuts(model: AnyModel) -> Iterator[Script]:
+def cuts(model: AnyModel) -> Iterator[TraceBuilder]:
     for length in range(4):
         for kinds in product(_SHARE_SIZES, repeat=length):
             yield _cut(*_shares(kinds))
@@ -93,15 +93,15 @@ def cuts(model: AnyModel) -> Iterator[Script]:
     yield _cut((1, 1, "same"), (2, 2, "same"), final="same")
 
 
-def each_alone(model: AnyModel) -> Iterator[Script]:
+def each_alone(model: AnyModel) -> Iterator[TraceBuilder]:
     reports = tuple(Record(applied=a, conflicts=c) for a, c in ((("1",), ()), ((), ("2",)), (("1", "3"), ("4",))))
-    yield from (Script().call("applyEachAlone", reports[:count]) for count in range(4))
-    yield Script().call("applyEachAlone", tuple(Record(report, op="update", id="n") for report in reports))
+    yield from (TraceBuilder().call("applyEachAlone", reports[:count]) for count in range(4))
+    yield TraceBuilder().call("applyEachAlone", tuple(Record(report, op="update", id="n") for report in reports))
     for key, nth in product(("beforeThrows", "applyThrows"), (1, 2, 3)):
-        yield Script().call("applyEachAlone", reports, Record({key: nth}))
+        yield TraceBuilder().call("applyEachAlone", reports, Record({key: nth}))
 
 
-def note_store(model: AnyModel) -> Iterator[Script]:
+def note_store(model: AnyModel) -> Iterator[TraceBuilder]:
     add = _patch("add", "o", "c")
     rename = _patch("update", "n", "d")
     singles = [add, rename, _patch("add", "o", "a"), _patch("add", "o", "a", scope="t"), _patch("update", "n", "a")]
@@ -131,10 +131,10 @@ def note_store(model: AnyModel) -> Iterator[Script]:
     yield _store(*(_patch("add", f"o{number}", "a") for number in range(12)))
 
 
-def slow_admit(model: AnyModel) -> Iterator[Script]:
+def slow_admit(model: AnyModel) -> Iterator[TraceBuilder]:
     """Checks that a backend waits for a slow `admit`. The first trace is quick enough for the fixed pass."""
     if not model.has("realTime"):
         return
-    yield Script().call(WAIT, 150, Record(inAdmitOf="applyPatches"))
+    yield TraceBuilder().call(WAIT, 150, Record(inAdmitOf="applyPatches"))
     for op in ("applyPatches", "admittingLandings"):
-        yield Script().call(WAIT, _SLOW_ADMIT_MS, Record(inAdmitOf=op))
+        yield TraceBuilder().call(WAIT, _SLOW_ADMIT_MS, Record(inAdmitOf=op))

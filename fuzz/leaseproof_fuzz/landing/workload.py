@@ -1,6 +1,6 @@
 """Note-store calls for traces with faults."""
 
-from leaseproof_fuzz.generation import Scene, Workload
+from leaseproof_fuzz.generation import Scenario, Workload
 from leaseproof_fuzz.words import padded
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.values import FALSE, Record
@@ -19,7 +19,7 @@ class LandingWorkload(Workload):
     unraced = ("batch", "mixed-batch")
     storing = ("applyPatches",)
 
-    def scene(self, start: str, *moves: str) -> Scene:
+    def scene(self, start: str, *moves: str) -> Scenario:
         scope = f"s{next(self.numbers)}"
         padding = 5_000 if start in ("large", "cycling") else 0
         note = f"{scope}-n"
@@ -52,4 +52,4 @@ class LandingWorkload(Workload):
         setup = [] if start == "new" else [commit_one(patch("add", "a", note)), _LIST]
         calls = [call_for(move) for move in moves]
         writes = [commit_one(patch("add", "")) for _ in range(2)]
-        return Scene(setup, calls, read=_LIST, writes=writes, look=[_LIST])
+        return Scenario(setup, calls, read=_LIST, writes=writes, look=[_LIST])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Self
 
-from leaseproof_fuzz import generation
+from leaseproof_fuzz.generation import TraceBuilder
 from leaseproof_fuzz.mailbox import metas
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST, SOME_DAY
 from leaseproof_spec.core.calls import WAIT, Ref
@@ -16,7 +16,7 @@ from leaseproof_spec.mailbox.spec import Address
 BOX: Address = ("s", "h")
 
 
-class MailboxTrace(generation.Script):
+class MailboxTrace(TraceBuilder):
     """Builds a mailbox trace, one call for each method.
 
     By default a lease is long and far in the future, so that it is live by every clock, and a message is old enough

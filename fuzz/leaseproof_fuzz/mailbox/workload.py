@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from leaseproof_fuzz.generation import Scene, Workload
+from leaseproof_fuzz.generation import Scenario, Workload
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST, SOME_DAY
 from leaseproof_fuzz.words import padded
 from leaseproof_spec.core.calls import Call, Ref
@@ -57,7 +57,7 @@ class MailboxWorkload(Workload):
             calls = Call("peekCount", box), Call("tombstoneRecipient", box, by="Q"), self._send(box, FUTURE)
             yield calls, "A tombstone is not seen by another process, which goes on accepting mail for that recipient."
 
-    def scene(self, start: str, *moves: str) -> Scene:
+    def scene(self, start: str, *moves: str) -> Scenario:
         box = f"s{next(self.numbers)}", "h"
         padding = _PADDING.get(start, 0) if self.reading[limits.LONG_TEXT] == "accepted" else 0
         calls = [] if start == "new" else [self._send(box, PAST, padding) for _ in range(3)]
@@ -72,7 +72,7 @@ class MailboxWorkload(Workload):
             seqs = [1, 1, *(Ref(index) for index, call in enumerate(known) if call.op == "append")]
             calls.append(self._move(move, box, seqs, padding))
         writes = [self._send(box, FUTURE) for _ in range(2)]
-        return Scene(
+        return Scenario(
             calls[:setup_length], calls[setup_length:], Call("peekCount", box), writes, self._final_reads(box, calls)
         )
 

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from leaseproof_engines.explore import liveness
 from leaseproof_engines.explore.design import Design
-from leaseproof_engines.explore.packing import Packing, Slot, View
+from leaseproof_engines.explore.packing import BitField, Packing, View
 from leaseproof_spec.core.language import FAIRNESS, Event, Rule, Setup
 from leaseproof_spec.core.terms import DesignError, Point
 from leaseproof_spec.review.variants import blaming
@@ -123,9 +123,9 @@ class Explorer:
 
     def _grouped(self, watched: set[str]) -> list[Group]:
         packing = self._packing
-        groups: dict[tuple[frozenset[str], Slot | None], Group] = {}
+        groups: dict[tuple[frozenset[str], BitField | None], Group] = {}
 
-        def group(names: set[str], member: Slot | None = None) -> Group:
+        def group(names: set[str], member: BitField | None = None) -> Group:
             return groups.setdefault((frozenset(names), member), Group(View(packing, names, member)))
 
         for rule in self.properties:

@@ -12,7 +12,7 @@ _HASH_MULTIPLIER = 0x278DDE6D
 small codes would often collide. The multiplier is odd, so different values still get different codes."""
 
 
-class Slot:
+class BitField:
     """The bit field of one variable. It gives each value a code on first sight, already shifted into place."""
 
     def __init__(self, label: str, position: int) -> None:
@@ -34,10 +34,10 @@ class Packing:
     """The layout of a state. A variable declared with `Each` is a family, with a field for each of its members."""
 
     def __init__(self, start: Mapping[str, Any]) -> None:
-        self.slots: list[Slot] = []
+        self.slots: list[BitField] = []
         self.start = 0
-        self.singles: dict[str, Slot] = {}
-        self.families: dict[str, list[Slot]] = {}
+        self.singles: dict[str, BitField] = {}
+        self.families: dict[str, list[BitField]] = {}
         self.plurals: dict[str, str] = {}
         """Maps the name for one member, such as "process", to its family's name, such as "processes"."""
         for name, value in start.items():
@@ -47,8 +47,8 @@ class Packing:
             else:
                 self.singles[name] = self._add(name, value)
 
-    def _add(self, label: str, value: Any) -> Slot:
-        slot = Slot(label, len(self.slots))
+    def _add(self, label: str, value: Any) -> BitField:
+        slot = BitField(label, len(self.slots))
         self.slots.append(slot)
         self.start |= slot.code(value)
         return slot
@@ -67,7 +67,7 @@ class Packing:
 class View:
     """Reads and writes some of a packed state's variables. A singular name, such as "process", refers to `member`."""
 
-    def __init__(self, packing: Packing, names: Iterable[str], member: Slot | None = None) -> None:
+    def __init__(self, packing: Packing, names: Iterable[str], member: BitField | None = None) -> None:
         self._singles = {name: packing.singles.get(name, member) for name in names if name not in packing.families}
         self._families = {name: packing.families[name] for name in names if name in packing.families}
         self._fields = [(name, slot.values, slot.mask) for name, slot in self._singles.items() if slot]

@@ -223,10 +223,10 @@ def tick(reading: Reading, queue: Queue, now: int, chosen: tuple[int, ...]) -> M
         return entry.seq in chosen if entry.vague else entry.deadline is not None and entry.deadline <= now
 
     move = expire(reading, queue, is_due, "deadline", DEADLINE_FIRES)
-    spared = {RELEASED_WAITS if each.released else REVIEW_ONLY for each in queue.entries if each.deadline is None}
+    spared = [RELEASED_WAITS if each.released else REVIEW_ONLY for each in queue.entries if each.deadline is None]
     if queue.decisions:
-        spared.add(DEADLINE_CLEARED)
-    return move._replace(also=(*move.also, *spared))
+        spared.append(DEADLINE_CLEARED)
+    return move._replace(also=(*move.also, *dict.fromkeys(spared)))
 
 
 @replaceable

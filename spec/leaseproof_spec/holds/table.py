@@ -284,7 +284,7 @@ def advance(
         chosen = tuple([seq for sink, seq in expired if sink == slot.queue.bind.sink])
         moves[name] = tick(slot.queue, now, chosen, reading=reading)
     slots = Frozen({name: slot._replace(queue=moves[name].state) for name, slot in world.slots.items()})
-    also = tuple({clause for move in moves.values() for clause in move.also})
+    also = tuple(dict.fromkeys([clause for move in moves.values() for clause in move.also]))
     outcomes = {name: move.outcome for name, move in moves.items()}
     return Step(World(now, slots, world.current), outcomes, spec.DEADLINE_FIRES, also)
 
