@@ -111,6 +111,9 @@ def test_the_check_says_which_reading_a_backend_takes(leaseproof):
         ("def enqueue(queue, payload, job_id)", "def enqueue(queue, job_id, payload)", "arguments come first"),
         ("Job(job.id, job.payload))", "job._replace(payload=job.payload + 'a'))", "never come to rest"),
         ('"honoured | refused"', '"honoured"', "two or more options"),
+        ('== "honoured"', '== "honored"', "Its options are: honoured, refused"),
+        (" if workers else None", "", "finish_a_job fails: IndexError"),
+        ("isinstance(answer, str) and", "answer.upper and answer[99] and", "id_in_answer fails: IndexError"),
     ],
 )
 def test_a_mistake_is_explained(leaseproof, right, wrong, message):
@@ -121,6 +124,19 @@ def test_a_mistake_is_explained(leaseproof, right, wrong, message):
     assert result.status == 2
     assert message in " ".join(result.text.split())
     assert "a fault in leaseproof itself" not in result.text
+
+
+def test_a_wrong_answer_in_a_timed_trace_is_blamed_on_its_own_clause(leaseproof):
+    edit("job_store.py", "now_ms() + ttl_ms", "now_ms()")
+    claims = [{"op": "claim", "args": ["A", worker, 7_200_000]} for worker in "AB"]
+    calls = [{"op": "enqueue", "args": ["A", "a"]}, *claims, {"op": "close"}]
+    Path("trace.json").write_text(json.dumps({"format": 2, "contract": "jobs", "calls": calls}))
+    assert leaseproof("replay", "trace.json", "--target", "job_store.py", *SPEC).clauses == ["jobs.claim.nothing"]
+
+
+def test_a_file_whose_ending_is_in_capitals_loads(leaseproof):
+    Path("jobs.py").rename("JOBS.PY")
+    assert leaseproof("explain", "jobs.list.all", "--spec", "JOBS.PY").status == 0
 
 
 def test_a_helper_that_is_marked_can_be_replaced(leaseproof, write):

@@ -1,12 +1,12 @@
 """The contracts: each entry point of the group `leaseproof.contracts`, and those that were loaded from files."""
 
 import copyreg
-import importlib.util
 import sys
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from leaseproof_spec.core.contract import AnyContract, Contract
@@ -64,9 +64,8 @@ def load(file: str) -> list[str]:
     if str(path) not in _files:
         is_taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names
         name = f"{path.stem}_contract" if is_taken else path.stem
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
         sys.path.append(str(path.parent))
         with blaming([str(path)]):
             # Not from a cached file, which a quick edit can leave looking current.

@@ -1,6 +1,6 @@
 """A job queue. A worker claims the oldest waiting job for a while, and completes it before its time runs out."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from leaseproof_spec.authoring import (
     ANY,
@@ -20,7 +20,7 @@ class Job(NamedTuple):
     id: str
     payload: str
     worker: str | None = None
-    until: Any = None
+    until: int = 0
 
 
 class Queue(NamedTuple):

@@ -18,7 +18,7 @@ from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_engines.oracle.shrinking import smallest
 from leaseproof_fuzz.failure import Failure, Severity
 from leaseproof_fuzz.faults.scheduler import FaultRun, Scheduler, Timeouts
-from leaseproof_spec.core.calls import Call, Fault, Invocation, Stopped
+from leaseproof_spec.core.calls import Call, Fault, Invocation, Raised, Stopped
 from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, clause_of
 from leaseproof_spec.core.model import tell
 from leaseproof_spec.core.terms import Clause, UndefinedUseError
@@ -139,12 +139,15 @@ class FaultChecker:
             return None
         culprit = found.culprit
         op = next(each for each in run.history if (each.process, each.start) == (culprit.process, culprit.start))
-        allowed = [
-            tell(self.model.contract, op.call, each) for each in allowed_instead(self.model, found, self.oracle.reading)
-        ]
-        if allowed:
-            return replace(self._failure(calls, run, op), expected=" or ".join(sorted(allowed[:3])))
-        return replace(self._failure(calls, run, op), note="no order of these calls explains the marked one")
+        failure = self._failure(calls, run, op)
+        allowed = allowed_instead(self.model, found, self.oracle.reading)
+        if not allowed:
+            return replace(failure, note="no order of these calls explains the marked one")
+        if failure.clause is self.model.contract.terms.returns and not isinstance(op.outcome, Raised):
+            # No fault or race was involved, and the call did return. It broke the clause that gives the right answer.
+            failure = replace(failure, clause=next(iter(allowed.values())))
+        answers = [tell(self.model.contract, op.call, each) for each in allowed]
+        return replace(failure, expected=" or ".join(sorted(answers[:3])))
 
     def _two_parts_in_one_commit(self, calls: Sequence[Call], run: FaultRun) -> Failure | None:
         """Between two kills that one change to the folder separates, at most one more part of a call may appear."""

@@ -18,7 +18,7 @@ from leaseproof_engines.oracle.readings import Readings, branches, nearest, perm
 from leaseproof_spec.core.aspects import Part
 from leaseproof_spec.core.calls import Invocation, Outcome
 from leaseproof_spec.core.model import AnyModel
-from leaseproof_spec.core.terms import Reading, UndefinedUseError
+from leaseproof_spec.core.terms import Clause, Reading, UndefinedUseError
 
 T = TypeVar("T")
 _MAX_STALLS = 10_000
@@ -281,19 +281,20 @@ def judge_history(
     return HistoryOracle(model, likely, strict=strict).judge(parts, deadline)
 
 
-def allowed_instead(model: AnyModel, found: Unexplained, reading: Reading) -> list[Outcome]:
-    """Returns some outcomes that the culprit could validly have had. They go in the report, and decide no verdict."""
+def allowed_instead(model: AnyModel, found: Unexplained, reading: Reading) -> dict[Outcome, Clause]:
+    """Returns some outcomes that the culprit could validly have had, each with its clause. They decide no verdict."""
     operations = found.part.invocations
-    allowed: dict[Outcome, None] = {}
+    allowed: dict[Outcome, Clause] = {}
 
     def after(state: Hashable, index: int) -> Iterable[Hashable]:
         if index != found.at:
             return model.after(reading, state, operations[index])
         steps = model.candidates(reading, state, found.culprit.call, found.culprit.outcome)
-        allowed[steps[0].outcome] = None
+        allowed.setdefault(steps[0].outcome, steps[0].clause)
         return ()
 
     with suppress(UndecidedError, UndefinedUseError):
         search = linearize(_spans(operations), model.contract.start, after)
         _first_result([_until_stalled(search, _MAX_STALLS)], time.monotonic() + 1)
-    return [outcome for outcome in allowed if outcome != model.view(found.culprit.call, found.culprit.outcome)]
+    seen = model.view(found.culprit.call, found.culprit.outcome)
+    return {outcome: clause for outcome, clause in allowed.items() if outcome != seen}

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
 from types import ModuleType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from leaseproof_spec.core.language import place_of
 from leaseproof_spec.core.shapes import Shape
@@ -15,6 +15,9 @@ from leaseproof_spec.core.signatures import signature_of
 from leaseproof_spec.core.table import AnyStep, Free, outcome_of
 from leaseproof_spec.core.terms import Clause, DesignError, Step, UndefinedUseError
 from leaseproof_spec.core.values import Opaque
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _TAKE_THE_TIME = "Take the time as an argument: now=clock(), or now=backend_clock()"
 _DECLARE_THE_CHOICE = "Return a list with a Step for each permitted outcome"
@@ -48,7 +51,8 @@ def declared_parameters(function: Callable[..., Any], declared: Mapping[str, obj
     if set(taken) != set(declared):
         ours = ", ".join(declared) or "nothing"
         theirs = ", ".join(taken) or "nothing"
-        raise mistake_in(function, f"after the state it takes {theirs}, but its decorator has {ours}. Spell them alike")
+        advice = "Spell them alike. A step gets the part that a key selects, and never the key"
+        raise mistake_in(function, f"after the state it takes {theirs}, but its decorator has {ours}. {advice}")
     is_free = [isinstance(declared[name], Free) for name in taken]
     if is_free != sorted(is_free):
         raise mistake_in(function, "the caller's arguments come first, and then the backend's choices")
@@ -100,6 +104,22 @@ def checked(function: Callable[..., Any], *, is_silent: bool) -> Callable[..., l
         return steps
 
     return step
+
+
+def guarded(function: Callable[P, T]) -> Callable[P, T]:
+    """For a user's function that is not a step. An exception becomes an error that names the line."""
+
+    @wraps(function)
+    def call(*args: P.args, **keywords: P.kwargs) -> T:
+        try:
+            return function(*args, **keywords)
+        except (UndefinedUseError, DesignError):
+            raise
+        except Exception as error:
+            name = getattr(function, "__name__", "a function")
+            raise DesignError(f"{_place_of_failure(error)}: {name} fails: {type(error).__name__}: {error}") from error
+
+    return call
 
 
 def require_storable(function: Callable[..., Any], step: AnyStep) -> None:

@@ -161,9 +161,8 @@ class Contract(Generic[State]):
         self, table: dict[str, Operation], binding: Binding | None, declared: Mapping[str, Shape | Free]
     ) -> Callable[[F], F]:
         if not isinstance(binding, Binding | None):
-            raise DesignError(
-                "write @CONTRACT.operation(NAME=VALUES, ...), with the brackets even if it has no argument"
-            )
+            word = "silent" if table is self.silent_steps else "operation"
+            raise DesignError(f"write @CONTRACT.{word}(NAME=VALUES, ...), with the brackets even if it has no argument")
 
         if binding and binding.key is CONTRACTS_KEY:
             binding = binding.but(key=self.key)
@@ -196,12 +195,12 @@ class Contract(Generic[State]):
 
     def case(self, function: F) -> F:
         """A trace that every check runs. The function gives its calls, each as (operation, argument, ...)."""
-        self.cases[function.__name__] = function
+        self.cases[function.__name__] = checks.guarded(function)
         return function
 
     def move(self, function: F) -> F:
         """A way to choose the next call of a random trace. From the state and a `Draw` to a call, or to None."""
-        self.moves[function.__name__] = function
+        self.moves[function.__name__] = checks.guarded(function)
         return function
 
     # Properties.
@@ -255,10 +254,14 @@ def entry_for(
         binding.name or camel_case(function.__name__),
         checks.checked(step, is_silent=is_silent) if is_checked else step,
         {name: each for name, each in in_order.items() if isinstance(each, Shape)},
-        {name: each for name, each in in_order.items() if isinstance(each, Free)},
+        {name: _guarded(each) if is_checked else each for name, each in in_order.items() if isinstance(each, Free)},
         binding,
         is_checked=is_checked,
     )
+
+
+def _guarded(choice: Free) -> Free:
+    return choice._replace(options=checks.guarded(choice.options), infer=choice.infer and checks.guarded(choice.infer))
 
 
 def _key_to_parts(parameters: Mapping[str, Shape], start: object) -> Key:

@@ -15,8 +15,17 @@ from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.faults import OWN_STEPS, REOPEN
 from leaseproof_spec.core.real_time import ORIGIN_MS, Moment
 from leaseproof_spec.core.shapes import whole
-from leaseproof_spec.core.table import WHOLE_STATE, Binding, Key, Operation, Situation, camel_case, nothing
-from leaseproof_spec.core.terms import DesignError, Step
+from leaseproof_spec.core.table import (
+    WHOLE_STATE,
+    Binding,
+    Capabilities,
+    Key,
+    Operation,
+    Situation,
+    camel_case,
+    nothing,
+)
+from leaseproof_spec.core.terms import Clause, DesignError, Reading, Step
 
 _FLAGS = ("durable", "crossProcessSafe", "threadSafe", "powerSafe")
 
@@ -94,7 +103,13 @@ def _add_real_time(contract: AnyContract) -> None:
         return {call.args[0] for call in calls if call.op == WAIT}
 
     contract.operations[WAIT] = Operation(WAIT, wait, {"ms": shape}, {}, Binding(WAIT, "script", key=WHOLE_STATE))
-    contract.scope = contract.scope._replace(real_times=real_times)
+
+    def unchecked(capabilities: Capabilities, reading: Reading) -> dict[Clause | str, str]:
+        why = "a call may take any time, so only a duration that outlasts the whole trace must still be running"
+        return {"a duration that ends too soon, but not at once": why, **declared(capabilities, reading)}
+
+    declared = contract.scope.unchecked
+    contract.scope = contract.scope._replace(real_times=real_times, unchecked=unchecked)
 
 
 def _within_timed(key: Key) -> Key:

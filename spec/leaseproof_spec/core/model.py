@@ -150,7 +150,8 @@ class Model(Generic[State]):
                         if after not in states:
                             states.append(after)
             if len(states) > _MOST_SILENT_STATES:
-                raise DesignError(f"the silent steps of {contract.name} never come to rest. Each must use something up")
+                names = ", ".join(contract.silent_steps)
+                raise DesignError(f"the silent steps ({names}) never come to rest. Each must use something up")
         return states
 
     def _after_silent_step(

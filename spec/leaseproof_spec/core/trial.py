@@ -1,5 +1,6 @@
 """Trying out a user's contract as it loads, so that a mistake shows at once and in the author's terms."""
 
+from collections.abc import Iterable
 from itertools import product
 from math import prod
 
@@ -8,7 +9,7 @@ from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.model import Model
 from leaseproof_spec.core.table import Operation
-from leaseproof_spec.core.terms import UndefinedUseError, reference_reading
+from leaseproof_spec.core.terms import DesignError, Point, Reading, UndefinedUseError
 
 _STATES_TRIED = 60
 _CALLS_TRIED = 50
@@ -32,9 +33,32 @@ def require_values(operation: Operation) -> None:
             raise checks.mistake_in(operation.step, text)
 
 
+class _Option(str):
+    """The option of a reading, which refuses to be compared with a word that is none of the reading's options."""
+
+    point: Point
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str) and str(other) not in self.point.options:
+            options = ", ".join(self.point.options)
+            raise DesignError(f'a step tests the reading {self.point.name} for "{other}". Its options are: {options}')
+        return str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+def _watchful_reading(points: Iterable[Point]) -> Reading:
+    reading = {point: _Option(point.options[0]) for point in points}
+    for point, option in reading.items():
+        option.point = point
+    return reading
+
+
 def try_out(contract: AnyContract) -> None:
     """Checks the names that its properties use, and makes each call twice in the first few states."""
-    model, reading = Model.fullest(contract), reference_reading(contract.terms.points)
+    model, reading = Model.fullest(contract), _watchful_reading(contract.terms.points)
     operations = [each for each in contract.operations.values() if each.is_checked]
     for operation in operations:
         require_values(operation)
