@@ -8,6 +8,7 @@ from leaseproof_engines.formats.history import History, dump_history
 from leaseproof_fuzz.generation import Walk, generators_for
 from leaseproof_spec.core.calls import Call, Invocation
 from leaseproof_spec.core.model import Model
+from leaseproof_spec.core.patterns import example_of
 from leaseproof_spec.core.terms import reference_reading
 from leaseproof_spec.registry import contract
 
@@ -157,8 +158,9 @@ def test_a_held_queue_takes_tied_calls_in_any_order(leaseproof, size, status):
     probe = next(iter(generators_for(model.contract).probes(model)))
     first_hold = [each.op for each in probe].index("hold")
     walk = Walk(model, reference_reading(model.contract.terms.points), probe[: first_hold + 1])
-    log = [Invocation("A", *each, at, at) for at, each in enumerate(zip(walk.calls, walk.predicted, strict=True))]
-    log.append(Invocation("A", Call("size"), walk.do("size").put("result", size), first_hold, first_hold))
+    answers = list(map(example_of, walk.predicted))
+    log = [Invocation("A", *each, at, at) for at, each in enumerate(zip(walk.calls, answers, strict=True))]
+    log.append(Invocation("A", Call("size"), example_of(walk.do("size")).put("result", size), first_hold, first_hold))
     for lines in (log, log[::-1]):
         Path("log.jsonl").write_text(dump_history(History("holds", lines)))
         assert leaseproof("judge", "log.jsonl").status == status
@@ -242,4 +244,4 @@ def test_a_reading_that_strains_the_contract_holds_with_a_caution(leaseproof, wr
     assert result.status == 0, result.text
     cautions, expected = result.json["contracts"][contract]["cautions"], [text for _, text in strained.values()]
     assert [text for text in expected if any(text in caution for caution in cautions)] == expected
-    assert len([caution for caution in cautions if "leaseproof explore" not in caution]) == len(expected)
+    assert len(cautions) == len(expected)

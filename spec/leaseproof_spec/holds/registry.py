@@ -8,6 +8,7 @@ from leaseproof_spec.authoring import (
     WORD,
     Binding,
     Clause,
+    Raised,
     Record,
     Situation,
     Step,
@@ -20,7 +21,8 @@ from leaseproof_spec.authoring import (
     such_that,
     whole,
 )
-from leaseproof_spec.core.values import FALSE, TRUE, Value, boolean
+from leaseproof_spec.core.calls import Outcome
+from leaseproof_spec.core.values import FALSE, TRUE, boolean
 from leaseproof_spec.holds import spec
 from leaseproof_spec.holds.choices import UNBOUNDED, Name, Slot, World
 from leaseproof_spec.holds.table import holds
@@ -38,14 +40,14 @@ _NAMES = such_that(
 )
 
 
-def _without_effects(situation: Situation, step: Step[Any, Value], world: World) -> Record:
-    return Record(result=step.outcome, effects=())
+def _without_effects(situation: Situation, step: Step[Any, Any], world: World) -> Outcome:
+    return step.outcome if isinstance(step.outcome, Raised) else Record(result=step.outcome, effects=())
 
 
-def _summary(situation: Situation, step: Found, world: World) -> Record:
+def _summary(situation: Situation, step: Step[World, Any], world: World) -> Outcome:
     """What the driver reports of the queue that it got."""
-    if step.outcome is None:
-        return Record(result=None, effects=())
+    if not isinstance(step.outcome, Slot):
+        return _without_effects(situation, step, world)
     queue = step.outcome.queue
     summary = Record(configured=boolean(bool(queue.bind.sink)), size=len(queue.entries))
     if isinstance(world.current, int) or situation.capabilities.has("peerHeldQueueKey"):
@@ -90,9 +92,9 @@ def peer_held_queue_for(world: World, scope: str, session: str, opts: dict[str, 
 @holds.operation(_FINDING.but(needs="peerHeldQueueIfAny"), scope=_NAME, session=_NAME, box=optional(WORD))
 def peer_held_queue_if_any(world: World, scope: str, session: str, box: str | None) -> Found:
     name = scope, session, box
-    return (
-        _found(world, name, world.slots[name], spec.IF_ANY) if name in world.slots else Step(world, None, spec.IF_ANY)
-    )
+    if name not in world.slots:
+        return Step(world, None, spec.IF_ANY)
+    return _found(world, name, world.slots[name], spec.IF_ANY)
 
 
 @holds.operation(_EXPORT.but(needs="peerHeldQueueKey", key=NO_STATE), first=_NAMES, second=_NAMES)
