@@ -1,4 +1,4 @@
-"""A short way to write a mailbox trace by hand."""
+"""A short way to write out a mailbox trace."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The mailbox's tour: hand-written traces that reach every clause and try each list of edge cases, whatever the seed.
+"""The mailbox's tour: written-out traces that reach every clause and try each list of edge cases, whatever the seed.
 
 `observe` adds calls that read every box to the end of each trace, so a trace here stops at the call that it tests.
 """

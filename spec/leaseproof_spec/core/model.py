@@ -124,9 +124,8 @@ class Model(Generic[State]):
                 outcome = answer(situation, step, after) if answer else outcome_of(step.outcome)
                 if operation.added_results:
                     outcome = _with_added_results(operation, outcome, step.state)
-                found.append(
-                    Step(after, outcome, step.clause, step.also + also(situation, step) if also else step.also)
-                )
+                tested = step.also + also(situation, step) if also else step.also
+                found.append(Step(after, outcome, step.clause, tested))
                 if len(found) == most:
                     return found
         if not found:
