@@ -377,7 +377,7 @@ def denial_acked(event: Event, box_after: Box, fates: Fates) -> bool:
 
 @outline
 def stage(box: Box, fates: Fates) -> str:
-    """Names the stage that the first message has reached, for the state diagram."""
+    """The stages of the first message."""
     if not fates:
         return "not yet sent"
     if fates[0].mail not in mail_in(box):
