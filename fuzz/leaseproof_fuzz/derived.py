@@ -148,16 +148,18 @@ def probes(model: AnyModel) -> Iterator[Sequence[Call]]:
     others = [{**plainest, point: option} for point in model.points() for option in point.options[1:]]
     if not others:
         return
+    pauses = _ways_to_wait(model)
     state_after = cache(lambda way: Walk(model, plainest, way).state)
     found: set[Hashable] = set()
     for way, call, _, _ in _transitions(model)[:_TRANSITIONS_PROBED]:
-        for pause, (number, other) in product(_ways_to_wait(model), enumerate(others)):
+        for pause in pauses:
             ours = _allowed(model, plainest, state_after(way + pause), call)
-            theirs = _allowed(model, other, state_after(way + pause), call)
-            kind = number, pause, call.op, bool(ours - theirs), bool(theirs - ours)
-            if ours != theirs and kind not in found:
-                found.add(kind)
-                yield _observed(model, [*way, *pause, call])
+            for number, other in enumerate(others):
+                theirs = _allowed(model, other, state_after(way + pause), call)
+                kind = number, pause, call.op, bool(ours - theirs), bool(theirs - ours)
+                if ours != theirs and kind not in found:
+                    found.add(kind)
+                    yield _observed(model, [*way, *pause, call])
 
 
 class DerivedWorkload(Workload):
