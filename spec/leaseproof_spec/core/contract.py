@@ -194,7 +194,7 @@ class Contract(Generic[State]):
     # Traces of one's own.
 
     def case(self, function: F) -> F:
-        """A trace that every check runs. The function gives its calls, each as (operation, argument, ...)."""
+        """A trace for the tour to run. The function gives its calls, each as (operation, argument, ...)."""
         self.cases[function.__name__] = checks.guarded(function)
         return function
 

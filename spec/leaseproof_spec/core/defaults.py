@@ -31,8 +31,7 @@ _FLAGS = ("durable", "crossProcessSafe", "threadSafe", "powerSafe")
 
 
 def complete(contract: AnyContract) -> None:
-    if contract.is_complete:
-        return
+    """The registry calls this once for each contract."""
     if not (contract.operations or contract.design):
         raise DesignError(f"{contract.place}: {contract.name} has no operation. Add one with @CONTRACT.operation(...)")
     if contract.operations and contract.exports == Exports():
@@ -106,7 +105,7 @@ def _add_real_time(contract: AnyContract) -> None:
 
     def unchecked(capabilities: Capabilities, reading: Reading) -> dict[Clause | str, str]:
         why = "a call may take any time, so only a duration that outlasts the whole trace must still be running"
-        return {"a duration that ends too soon, but not at once": why, **declared(capabilities, reading)}
+        return {"a duration that ends too soon": why, **declared(capabilities, reading)}
 
     declared = contract.scope.unchecked
     contract.scope = contract.scope._replace(real_times=real_times, unchecked=unchecked)
@@ -149,7 +148,7 @@ def with_clock(contract: AnyContract, operation: Operation) -> Operation:
 def _by_key(
     contract: AnyContract, history: Sequence[Invocation], after: After[Any], premises: Premises
 ) -> Iterator[Part[Any]]:
-    """Each key is judged alone, unless some call is about several, or a variant may have added one that is."""
+    """Each key is judged alone, unless some call is about several."""
     by_key: dict[tuple[Any, ...], list[Invocation]] = defaultdict(list)
     for op in history:
         operation = contract.operations.get(op.call.op)
