@@ -50,7 +50,7 @@ def test_a_trace_saved_on_windows_reads_the_same(tmp_path, encoding):
     [
         ("", "is not JSON"),
         ("[]", 'a number "format"'),
-        ('{"format": 3}', "upgrade leaseproof"),
+        ('{"format": 4}', "upgrade leaseproof"),
         (holding(""), "a list of 1 to"),
         (holding('{"op": "drop", "arguments": []}'), "step 1: .* no .arguments"),
         (holding('{"op": "drop", "op": "reap"}'), "appears twice"),

@@ -37,15 +37,18 @@ class FaultChecker:
     def play(self, calls: Sequence[Call], timeouts: Timeouts | None = None) -> tuple[FaultRun, list[Failure]]:
         """A violation, or else the cautions. Raises `UndecidedError` or `UndefinedUseError` if there is no verdict."""
         timeouts = timeouts or self.scheduler.timeouts
-        if self._cuts_power_unpromised(calls):  # it can only be a caution, which is not worth a long wait
+        if self._is_unpromised(calls):  # it can only be a caution, which is not worth a long wait
             timeouts = timeouts._replace(recovery=min(timeouts.recovery, 2))
         run = self.scheduler.run(self.model, calls, timeouts, self._explains)
         failure = (
             self._stuck(calls, run, timeouts) or self._wrong(calls, run) or self._two_parts_in_one_commit(calls, run)
         )
         if failure:
-            if self._cuts_power_unpromised(_struck(calls, run)):
+            struck = _struck(calls, run)
+            if self._is_unpromised(struck):
                 failure = replace(failure, severity=Severity.CAUTION)
+            if _recycles_pid(struck):
+                failure = replace(failure, clause=self.model.contract.terms.cautions.recycled_pid)
             return run, [failure]
         return run, [
             Failure(
@@ -102,8 +105,10 @@ class FaultChecker:
         deadline = time.monotonic() + seconds
         return judge_history(self.model, history, oracle.reading, deadline, strict=oracle.strict)
 
-    def _cuts_power_unpromised(self, calls: Sequence[Call]) -> bool:
-        return not self.model.has("powerSafe") and any(c.fault and c.fault.kind in POWER_CUTS for c in calls)
+    def _is_unpromised(self, calls: Sequence[Call]) -> bool:
+        """Whether the trace has a fault that the target has not promised to survive."""
+        cuts_power = any(call.fault and call.fault.kind in POWER_CUTS for call in calls)
+        return _recycles_pid(calls) or (cuts_power and not self.model.has("powerSafe"))
 
     def _explains(self, run: FaultRun) -> bool:
         with suppress(UndecidedError, UndefinedUseError):
@@ -122,12 +127,9 @@ class FaultChecker:
         expected, notes = "it to be served", []
         if isinstance(op.outcome, Stopped):
             expected, notes = "", [op.outcome.detail]
-        if any(call.fault and call.fault.kind != PAUSE for call in _struck(calls, run)):
-            why = (
-                "cautions use a 2 s limit, not --recovery"
-                if self._cuts_power_unpromised(calls)
-                else "--recovery sets that"
-            )
+        has_waited = not (isinstance(op.outcome, Raised) and op.note)  # a note says why it was wrong at once
+        if has_waited and any(call.fault and call.fault.kind != PAUSE for call in _struck(calls, run)):
+            why = "cautions use a 2 s limit, not --recovery" if self._is_unpromised(calls) else "--recovery sets that"
             notes.append(f"It was given {timeouts.recovery:g} s from the fault; {why}.")
         if op.step == len(calls):  # every trace ends by closing, and this one must say so
             calls = [*calls, Call(CLOSE, by=str(op.process))]
@@ -178,6 +180,10 @@ class FaultChecker:
 
 def is_left_to_chance(call: Call) -> bool:
     return call.overlap is not None or call.op == RESTART or bool(call.fault and call.fault.at == MOMENT)
+
+
+def _recycles_pid(calls: Sequence[Call]) -> bool:
+    return any(call.fault and call.fault.recycled for call in calls)
 
 
 def _struck(calls: Sequence[Call], run: FaultRun) -> list[Call]:

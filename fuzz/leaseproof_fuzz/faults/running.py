@@ -25,6 +25,7 @@ from leaseproof_spec.core.faults import (
     MOMENTS,
     PAUSE,
     POWER_CUTS,
+    SERVER_ERRORS,
     groups,
     unscheduled,
 )
@@ -36,6 +37,7 @@ _PHASE_OF_FAULT = {
     **dict.fromkeys(ERRORS, "io"),
     **dict.fromkeys(POWER_CUTS, "power"),
     **dict.fromkeys(CUTS, "connections"),
+    **dict.fromkeys(SERVER_ERRORS, "server-errors"),
 }
 _OLD_VERSION_FAILS = (
     "The older version fails these steps by itself, so they say nothing about the upgrade. Give --from a version"

@@ -1,5 +1,6 @@
 """What the engines ask of whatever plays a trace with faults, and what they get back."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,14 +8,21 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from leaseproof_spec.core.calls import WAIT, Call, Invocation, Raised, Stopped
-from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, PAUSE, POWER_CUTS, RESTART
+from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, PAUSE, POWER_CUTS, RESTART, SERVER_ERRORS
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.terms import Clause
 
 DEFAULT_RECOVERY = 35.0
 """Longer than the 30 s after which many stores call a lock stale."""
 _VARYING = re.compile(r"[0-9a-f-]{8,}|\d+")
-_FAMILIES = {"pauses": (PAUSE,), "I/O errors": tuple(ERRORS), "power cuts": POWER_CUTS, "lost connections": CUTS}
+_MOST_SHOWN = 72
+_FAMILIES = {
+    "pauses": (PAUSE,),
+    "I/O errors": tuple(ERRORS),
+    "power cuts": POWER_CUTS,
+    "lost connections": CUTS,
+    "server errors": SERVER_ERRORS,
+}
 
 
 class FaultPoint(NamedTuple):
@@ -24,15 +32,26 @@ class FaultPoint(NamedTuple):
     nth: int
     where: str = ""
     """A path in the case's folder. Empty for a socket."""
+    text: str = ""
+    """The readable start of what is being sent or written, if there is any that is safe to show."""
+    size: int = 0
+    """How many bytes are being written to a file."""
+    server_errors: tuple[str, ...] = ()
+    """The kinds of error with which a server could answer what is being sent."""
 
     @property
     def kind(self) -> tuple[str, str]:
-        """Files whose names differ only in numbers and hashes are alike."""
-        return self.name, _VARYING.sub("#", self.where)
+        """Files whose names differ only in numbers and hashes are alike, and so are such statements."""
+        if self.where:
+            return self.name, _VARYING.sub("#", self.where)
+        return self.name, _VARYING.sub("#", self.text) if self.server_errors else ""
 
     def __str__(self) -> str:
-        where = re.sub(r"([0-9a-f]{6})[0-9a-f]{6,}", r"\1..", self.where)
-        return f"{self.name} #{self.nth}" + (f" ({where})" if where else "")
+        details = [re.sub(r"([0-9a-f]{6})[0-9a-f]{6,}", r"\1..", self.where)] if self.where else []
+        if self.text:
+            shown = re.sub(r"([0-9a-f]{6})[0-9a-f]{6,}", r"\1..", self.text)
+            details.append(json.dumps(shown[:_MOST_SHOWN]) + ("..." if len(shown) > _MOST_SHOWN else ""))
+        return f"{self.name} #{self.nth}" + (f" ({': '.join(details)})" if details else "")
 
 
 class Timeouts(NamedTuple):

@@ -18,6 +18,7 @@ from leaseproof.tracing import procfs
 from leaseproof.tracing.batches import Answer, CallBatch
 from leaseproof.tracing.dispatcher import Dispatcher
 from leaseproof.tracing.leaks import LeakDetector
+from leaseproof.tracing.postgres_wire import FAILED_TRANSACTION
 from leaseproof.tracing.power import DiskModel
 from leaseproof.tracing.processes import ProcessPool, StartError, TargetProcess
 from leaseproof.tracing.tracer import CallWatch
@@ -36,7 +37,19 @@ from leaseproof_spec.core.calls import (
     show_call,
     show_outcome,
 )
-from leaseproof_spec.core.faults import CLOSE, CUTS, ERRORS, KILL, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, groups
+from leaseproof_spec.core.faults import (
+    CLOSE,
+    CUTS,
+    ERRORS,
+    KILL,
+    OLD,
+    PAUSE,
+    POWER_CUTS,
+    REOPEN,
+    RESTART,
+    SERVER_ERRORS,
+    groups,
+)
 from leaseproof_spec.core.model import AnyModel
 
 _RECONNECT_SECONDS = 1.5
@@ -94,6 +107,7 @@ class TracePlayer:
         self._began = time.monotonic()
         self._has_fault_struck = False
         """Whether a fault has struck. From then on, a store may wait or throw for a while."""
+        self._recycled_pids: set[int] = set()
         self._last_errors: dict[int, str] = {}
         """By step, what its last attempt threw."""
         # A trace that ends by closing its instance is a test for leaks.
@@ -131,7 +145,7 @@ class TracePlayer:
             self._disk.close()
 
     def _watch(self, fault: Fault | None = None) -> CallWatch:
-        self._watches.append(CallWatch(self._folder, fault, self._disk))
+        self._watches.append(CallWatch(self._folder, fault, self._disk, self._recycled_pids))
         return self._watches[-1]
 
     def _raise_if_a_tracer_failed(self) -> None:
@@ -298,8 +312,10 @@ class TracePlayer:
         if batch.first.op == REOPEN:
             process.instance_met_fault = False
         if fault and fault.kind in (KILL, *POWER_CUTS) and (watch.struck or not has_stopped):
+            if fault.recycled:
+                self._recycled_pids |= {process.pid, process.peer.pid}
             self._crash(batch.first.by, fault.kind)
-        elif fault and fault.kind in (*ERRORS, *CUTS) and (watch.struck or self._cut_idle(batch)):
+        elif fault and fault.kind in (*ERRORS, *CUTS, *SERVER_ERRORS) and (watch.struck or self._cut_idle(batch)):
             self._has_fault_struck = True
             process.note_fault()
             self._backdate(watch.undeleted)
@@ -414,6 +430,9 @@ class TracePlayer:
                 self._give_up_unless_durable(unknown)
                 # The call that met the fault stays unknown. A later call that found the process gone is made again.
                 return is_struck
+        elif isinstance(outcome, Raised) and not is_struck and self._inherits_failed_transaction(outcome):
+            run.history[-1] = op._replace(note="it was given a connection that was still in the failed transaction")
+            self._end_as_stuck(run.history[-1])
         elif isinstance(outcome, Raised):
             # A call may time out on a lock that a paused call holds.
             gave_up = answer.during_pause and call.op not in self._model.contract.concurrency.lock_free
@@ -429,6 +448,11 @@ class TracePlayer:
                 self._last_errors[step] = outcome.gist
                 return is_permitted_error
         return True
+
+    def _inherits_failed_transaction(self, error: Raised) -> bool:
+        """The connection was healthy throughout, so there is nothing that the store needs time to recover from."""
+        has_met_server_error = any(kind in SERVER_ERRORS for kind in self._run.struck.values())
+        return has_met_server_error and bool(FAILED_TRANSACTION.search(f"{error.code} {error.message}"))
 
     def _on_failed_open(self, outcome: Raised) -> None:
         """An open has failed before any fault. That gives no verdict, since a server may simply be down.

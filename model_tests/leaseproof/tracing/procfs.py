@@ -41,6 +41,45 @@ def memory(thread: int, address: int, size: int) -> bytes:
         os.close(descriptor)
 
 
+def overwrite_memory(thread: int, address: int, data: bytes) -> None:
+    with open(f"/proc/{thread}/mem", "r+b", buffering=0) as file:
+        os.pwrite(file.fileno(), data, address)
+
+
+def _buffers(write: Notification) -> list[tuple[int, int]]:
+    """The address and the size of each piece of memory that a write or a send takes its bytes from."""
+    address, count = write.args[1:3]
+    if write.syscall in ("write", "pwrite64", "sendto"):
+        return [(address, count)]
+    if write.syscall == "sendmsg":
+        address, count = struct.unpack("QQ", _exactly(write.thread, address + 16, 16))  # msg_iov and msg_iovlen
+    elif "writev" not in write.syscall:
+        return []
+    if count > _IOV_MAX:
+        raise BadAddressError
+    return list(struct.iter_unpack("QQ", _exactly(write.thread, address, 16 * count)))
+
+
+def _exactly(thread: int, address: int, size: int) -> bytes:
+    data = memory(thread, address, size)
+    if len(data) != size:
+        raise BadAddressError
+    return data
+
+
+def written_size(write: Notification) -> int:
+    return sum(size for _, size in _buffers(write))
+
+
+def written_bytes(write: Notification, most: int) -> bytes:
+    """The first bytes of a write or a send. There are none for a call that copies from another file."""
+    data = b""
+    for address, size in _buffers(write):
+        if size and len(data) < most:
+            data += memory(write.thread, address, min(size, most - len(data)))
+    return data
+
+
 def descriptor_of(call: Notification) -> int:
     position = SYSCALLS[call.syscall].descriptor
     if position is None:
@@ -80,12 +119,7 @@ def written_range(write: Notification) -> range:
         offset = os.stat(link_of(write)).st_size
     elif write.syscall.startswith("pwrite") and write.args[3] < 2**63:
         offset = write.args[3]
-    if "writev" in write.syscall:
-        vector = memory(write.thread, write.args[1], 16 * min(write.args[2], _IOV_MAX))
-        if len(vector) != 16 * write.args[2]:
-            raise BadAddressError
-        return range(offset, offset + sum(size for _, size in struct.iter_unpack("QQ", vector)))
-    return range(offset, offset + (write.args[2] if "write" in write.syscall else 0))
+    return range(offset, offset + written_size(write))
 
 
 def descriptors(pid: int) -> dict[int, str]:

@@ -20,7 +20,7 @@ from leaseproof.tracing.wording import TRACER_ADVICE
 from leaseproof_fuzz.faults.scheduler import FaultRun, Timeouts
 from leaseproof_fuzz.target import Target, TargetError, add_remark
 from leaseproof_spec.core.calls import Call, Fault, Raised
-from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, MOMENT, OLD, POWER_CUTS, RESTART
+from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, MOMENT, OLD, POWER_CUTS, RESTART, SERVER_ERRORS
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.terms import UnfitTraceError
 
@@ -77,6 +77,8 @@ class ProcessScheduler:
     def why_unfit(self, calls: Sequence[Call]) -> str | None:
         if self.why_blind and any(c.fault and c.fault.at != MOMENT and c.fault != Fault(KILL) for c in calls):
             return f"its fault cannot be injected: {self.why_blind}"
+        if any(call.fault and call.fault.kind in SERVER_ERRORS for call in calls) and seccomp.why_cannot_borrow():
+            return f"a server's error cannot be injected: {seccomp.why_cannot_borrow()}"
         if not self.has_old and any(call.by == OLD for call in calls):
             return "it starts on an older version; give that with --from"
         return None
@@ -132,7 +134,7 @@ class ProcessScheduler:
     ) -> Playback:
         new, old = self._traced if is_traced else self._untraced
         faults = [call.fault for call in calls if call.fault]
-        if not any(each.kind in (*ERRORS, *CUTS) for each in faults):
+        if not any(each.kind in (*ERRORS, *CUTS, *SERVER_ERRORS) for each in faults):
             new.drop_those_that_met_faults()
         if any(call.op == RESTART for call in calls):
             self._start_restarter()

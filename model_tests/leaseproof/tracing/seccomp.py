@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 
 class Syscall(NamedTuple):
@@ -55,6 +55,7 @@ SYSCALLS = {
     **_each("mkdirat", "mkdir", descriptor=0, path=1),
     **_each("flock fcntl", "lock", descriptor=0),
     **_each("connect", "connect", descriptor=0),
+    **_each("kill", "signal"),
 }
 
 # From <linux/seccomp.h> and <linux/prctl.h>.
@@ -83,6 +84,16 @@ class Notification(NamedTuple):
     """An earlier system call was withdrawn before we had read it, because a signal came for its thread."""
 
 
+class Returned(NamedTuple):
+    """The system call is not made, and returns this value."""
+
+    value: int
+
+
+Reply: TypeAlias = int | Returned | None
+"""With None a system call goes ahead. With 0 it succeeds without being made. With an errno it fails."""
+
+
 class _Filter(NamedTuple):
     program: bytes
     """The compiled BPF program."""
@@ -101,8 +112,10 @@ def _filter() -> _Filter:
         return int(seccomp.resolve_syscall(seccomp.Arch.NATIVE, name))
 
     locks = (fcntl.F_SETLK, fcntl.F_SETLKW, fcntl.F_OFD_SETLK, fcntl.F_OFD_SETLKW)
-    # These are intercepted only with certain arguments: to take a lock, to stat a path, or to send ordinary data.
+    # These are intercepted only with certain arguments: to ask whether a process exists, to take a lock, to stat a
+    # path, or to send ordinary data.
     conditions = {
+        "kill": [[seccomp.Arg(1, seccomp.EQ, 0)]],
         "fcntl": [[seccomp.Arg(1, seccomp.EQ, command)] for command in locks],
         "newfstatat": [[seccomp.Arg(3, seccomp.MASKED_EQ, _AT_EMPTY_PATH, 0)]],
         "statx": [[seccomp.Arg(2, seccomp.MASKED_EQ, _AT_EMPTY_PATH, 0)]],
@@ -178,14 +191,12 @@ class Listener:
             self._last_id = key
             yield Notification(key, thread, names[number], tuple(args), follows_a_gap)
 
-    def answer(self, notification: Notification, error: int | None = None) -> bool:
-        """With None the system call goes ahead. With 0 it succeeds without being made. With an errno it fails.
-
-        Gives False if the caller no longer waits, because it was interrupted or killed.
-        """
+    def answer(self, notification: Notification, reply: Reply = None) -> bool:
+        """Gives False if the caller no longer waits, because it was interrupted or killed."""
+        value, error = (reply.value, 0) if isinstance(reply, Returned) else (0, reply or 0)
         while True:
             try:
-                fcntl.ioctl(self._descriptor, _SEND, _RESPONSE.pack(notification.id, 0, -(error or 0), error is None))
+                fcntl.ioctl(self._descriptor, _SEND, _RESPONSE.pack(notification.id, value, -error, reply is None))
             except InterruptedError:
                 continue
             except FileNotFoundError:
@@ -196,18 +207,25 @@ class Listener:
         os.close(self._descriptor)
 
 
-def shut_down(pid: int, descriptor: int) -> bool:
-    """Ends another process's connection, so that both ends notice. Docker's default profile refuses this."""
-    try:
-        process = os.pidfd_open(pid)
-    except OSError:
-        return False
-    ours = _libc().syscall(_filter().pidfd_getfd, process, descriptor, 0)
+def borrow_descriptor(pid: int, descriptor: int) -> int:
+    """A copy of another process's descriptor. Raises `OSError` if that is refused, as it may be in a container."""
+    process = os.pidfd_open(pid)
+    ours = int(_libc().syscall(_filter().pidfd_getfd, process, descriptor, 0))
+    error = ctypes.get_errno()
     os.close(process)
-    if ours >= 0:
-        _libc().shutdown(ours, socket.SHUT_RDWR)
-        os.close(ours)
-    return bool(ours >= 0)
+    if ours < 0:
+        raise OSError(error, os.strerror(error))
+    return ours
+
+
+@cache
+def why_cannot_borrow() -> str | None:
+    try:
+        with open(os.devnull) as file:
+            os.close(borrow_descriptor(os.getpid(), file.fileno()))
+    except OSError as error:
+        return f"this kernel or container does not let a connection be borrowed (pidfd_getfd: {error.strerror})"
+    return None
 
 
 @cache

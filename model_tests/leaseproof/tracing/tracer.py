@@ -12,19 +12,21 @@ import socket
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from leaseproof.tracing import procfs, seccomp
+from leaseproof.tracing import procfs, recycled_pids, seccomp
+from leaseproof.tracing.excerpts import EXCERPT_BYTES, readable_start
 from leaseproof.tracing.power import DiskModel
-from leaseproof.tracing.seccomp import SYSCALLS, Listener, Notification
+from leaseproof.tracing.seccomp import SYSCALLS, Listener, Notification, Reply
+from leaseproof.tracing.sockets import Sockets
 from leaseproof.tracing.wording import TRACER_ADVICE
 from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Fault
-from leaseproof_spec.core.faults import ERRORS, KILL, PAUSE, POWER_CUTS
+from leaseproof_spec.core.faults import ERRORS, KILL, PAUSE, POWER_CUTS, SERVER_ERRORS
 
 _LASTING_SECONDS = 1
 """A store that retries until it succeeds is not hanging, so even a lasting error is lifted in the end."""
@@ -40,7 +42,7 @@ class _Visit(NamedTuple):
 
     call: Notification
     where: str
-    answer: int | None
+    answer: Reply
 
 
 class _ShortWrite(NamedTuple):
@@ -58,6 +60,8 @@ class CallWatch:
     folder: str
     fault: Fault | None = None
     disk: DiskModel | None = None
+    recycled_pids: Collection[int] = ()
+    """The ids of killed processes that are to seem in use again."""
     points: list[FaultPoint] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     """How many points of each name it has reached."""
@@ -93,14 +97,7 @@ class Tracer:
         self._handover, self._theirs = socket.socketpair()
         self.install = seccomp.installer(self._theirs)
         """The child must run this between fork and exec."""
-        self._sockets: set[str] = set()
-        """The sockets that the process has connected, by their names in /proc."""
-        self._used: set[str] = set()
-        """The sockets that it has used during this trace."""
-        self._cut: set[str] = set()
-        """The sockets whose connection we have cut. Every later use of one fails."""
-        self._losing_reply: set[str] = set()
-        """The sockets whose next reply is to be lost."""
+        self._sockets = Sockets()
         self._short_write: _ShortWrite | None = None
         self._failure: Exception | None = None
         self._is_killed = False
@@ -164,7 +161,7 @@ class Tracer:
             if answer != _LATER:
                 self._answer(call, answer)
 
-    def _answer(self, call: Notification, answer: int | None = None) -> bool:
+    def _answer(self, call: Notification, answer: Reply = None) -> bool:
         """Return False if the call no longer waits. Before Linux 5.19, a signal can withdraw one that we have read."""
         if self._listener.answer(call, answer):
             return True
@@ -185,10 +182,10 @@ class Tracer:
         """Start to watch another call, or with None end the trace. Whatever is still held goes ahead."""
         with self._lock:
             self._release()
-            self._losing_reply.clear()
-            self.watch = watch
+            self._sockets.begin_call(ends_trace=watch is None)
             if not watch:
-                self._used.clear()
+                self._sockets.forget_closed(self.pid)
+            self.watch = watch
 
     def resume(self) -> None:
         with self._lock:
@@ -199,29 +196,26 @@ class Tracer:
             self._answer(self.watch.held.pop(0))
 
     def cut_all(self) -> int:
-        """Cut each connection that this trace has used, and return how many there were.
-
-        One that cannot be ended from outside fails when it is next used.
-        """
+        """Cut each connection that this trace has used, and return how many there were."""
         with self._lock:
-            found = {fd: name for fd, name in procfs.descriptors(self.pid).items() if name in self._used}
-            for descriptor, name in found.items():
-                if not seccomp.shut_down(self.pid, descriptor):
-                    self._cut.add(name)
-            return len(found)
+            return self._sockets.cut_all(self.pid)
 
-    def _decide(self, call: Notification) -> int | None:
-        """How to answer: an errno to fail with, 0 to succeed without making the call, None to make it, or `_LATER`."""
+    def _decide(self, call: Notification) -> Reply:
+        """How to answer, which may be `_LATER`."""
         name = SYSCALLS[call.syscall].point
         watch = self.watch
         self._end_short_write(call, name)
-        if not (watch or self._cut or name == "connect"):
+        if name == "signal":
+            return recycled_pids.answer_signal(call, watch.recycled_pids) if watch else None
+        if not (watch or self._sockets or name == "connect"):
             return None
+        if watch and watch.recycled_pids:
+            recycled_pids.redirect_path(call, watch.recycled_pids)
         if call.syscall in ("sync", "msync", "syncfs") and watch and watch.disk:
             watch.disk.flush_all()
         subject = "" if call.syscall in ("sync", "msync") else procfs.subject_of(call)
         if name == "connect":
-            self._sockets.add(subject)
+            self._sockets.add(subject, watch)
             self.pid = procfs.process_of(call.thread)
         if subject in self._sockets:
             return self._on_socket(call, name, subject)
@@ -230,8 +224,11 @@ class Tracer:
         watch.has_replied |= subject == self.replies
         if not f"{subject}/".startswith(f"{watch.folder}/"):
             return None
-        relative_path = subject[len(watch.folder) + 1 :] or "."
-        answer = self._at_point(watch, call, _point_name(call, name, subject), relative_path)
+        point = FaultPoint(_point_name(call, name, subject), 0, subject[len(watch.folder) + 1 :] or ".")
+        if name == "write":
+            text = readable_start(procfs.written_bytes(call, EXCERPT_BYTES))
+            point = point._replace(text=text, size=procfs.written_size(call))
+        answer = self._at_point(watch, call, point)
         return self._on_disk(watch, call, name) if answer is None else answer
 
     def _end_short_write(self, call: Notification, name: str) -> None:
@@ -241,18 +238,14 @@ class Tracer:
             self._short_write = None
             resource.prlimit(short.pid, resource.RLIMIT_FSIZE, short.original_limit)
 
-    def _on_socket(self, call: Notification, name: str, subject: str) -> int | None:
-        if subject in self._cut or (name == "read" and subject in self._losing_reply):
-            return self._cut_connection(call)
-        if name == "read" or not self.watch:
+    def _on_socket(self, call: Notification, name: str, subject: str) -> Reply:
+        sockets = self._sockets
+        if sockets.is_failing(subject, is_read=name == "read"):
+            return sockets.cut(call)
+        if name == "read":
             return None
-        self._used.add(subject)
-        return self._at_point(self.watch, call, "connect" if name == "connect" else "send", "")
-
-    def _cut_connection(self, call: Notification) -> int:
-        self._cut.add(procfs.subject_of(call))
-        seccomp.shut_down(procfs.process_of(call.thread), procfs.descriptor_of(call))
-        return errno.ECONNREFUSED if call.syscall == "connect" else errno.ECONNRESET
+        point = sockets.follow_connect(subject) if name == "connect" else sockets.follow_send(call, subject, self.watch)
+        return self._at_point(self.watch, call, point) if self.watch else None
 
     def _on_disk(self, watch: CallWatch, call: Notification, name: str) -> int | None:
         """Tell the model of the disk what this system call makes durable."""
@@ -265,24 +258,25 @@ class Tracer:
         # A real flush is slow, and changes nothing that a trace can observe. So it only seems to succeed.
         return 0 if name == "sync" else None
 
-    def _at_point(self, watch: CallWatch, call: Notification, name: str, where: str) -> int | None:
+    def _at_point(self, watch: CallWatch, call: Notification, unnumbered: FaultPoint) -> Reply:
         """A system call that is made again after a signal is the same point, and gets the same answer."""
-        before = watch.latest.get(call.thread)
+        before, where = watch.latest.get(call.thread), unnumbered.where
         is_alike = before is not None and (before.call.syscall, before.where) == (call.syscall, where)
         if before and is_alike and before.call in watch.held:
             self._note_interruption()
             watch.held[watch.held.index(before.call)] = call
-            answer: int | None = _LATER
+            answer: Reply = _LATER
         elif before and is_alike and before.call.id in watch.withdrawn:
             answer = None if before.answer == _LATER else before.answer  # its pause has ended meanwhile
         else:
-            answer = self._at_new_point(watch, call, name, where)
+            answer = self._at_new_point(watch, call, unnumbered)
         watch.latest[call.thread] = _Visit(call, where, answer)
         return answer
 
-    def _at_new_point(self, watch: CallWatch, call: Notification, name: str, where: str) -> int | None:
+    def _at_new_point(self, watch: CallWatch, call: Notification, unnumbered: FaultPoint) -> Reply:
+        name = unnumbered.name
         watch.counts[name] += 1
-        point = FaultPoint(name, watch.counts[name], where)
+        point = unnumbered._replace(nth=watch.counts[name])
         fault = watch.fault
         if not watch.points:
             self.pid = procfs.process_of(call.thread)
@@ -295,7 +289,7 @@ class Tracer:
             # may get through first.
             watch.held.append(call)
             return _LATER
-        if watch.unwritten and name == "write" and len(procfs.written_range(call)) == watch.unwritten:
+        if watch.unwritten and name == "write" and point.size == watch.unwritten:
             watch.unwritten = 0
             return errno.ENOSPC
         if watch.struck:
@@ -304,20 +298,24 @@ class Tracer:
             return self._fail(watch, kind, point) if lasts and name in ERRORS[kind] else None
         if (name, point.nth) != (fault.at, fault.nth):
             return None
+        if fault.kind in SERVER_ERRORS and fault.kind not in point.server_errors:
+            return None
         watch.struck = point
         watch.struck_at = time.monotonic()
         return self._strike(watch, call, fault.kind, point)
 
-    def _strike(self, watch: CallWatch, call: Notification, kind: str, point: FaultPoint) -> int | None:
+    def _strike(self, watch: CallWatch, call: Notification, kind: str, point: FaultPoint) -> Reply:
         if kind == PAUSE:
             watch.held.append(call)
             self._on_pause()
             return _LATER
         if kind == "cut":
-            return self._cut_connection(call)
+            return self._sockets.cut(call)
         if kind == "cut-reply":
-            self._losing_reply.add(procfs.subject_of(call))
+            self._sockets.lose_reply(call)
             return None
+        if kind in SERVER_ERRORS:
+            return self._sockets.fail_statement(call, kind)
         if kind == "short-write":
             return self._shorten(watch, call)
         if kind in ERRORS:

@@ -17,6 +17,9 @@ _AT_A_POINT = {
     "short-write": "{} was cut short",
     "cut": "the connection was cut at {}",
     "cut-reply": "the connection was cut after {}, and the reply was lost",
+    "lock-timeout": "the server answered {} with a lock timeout",
+    "deadlock": "the server answered {} with a deadlock",
+    "serialization-failure": "the server answered {} with a serialization failure",
 }
 
 
@@ -25,6 +28,8 @@ def describe(fault: Fault, point: FaultPoint | None, has_struck: bool) -> str:
     if not has_struck:
         return f"the {fault.kind} did not strike: the call never reached its point"
     text = _AT_A_POINT.get(fault.kind, f"{{}} failed with {fault.kind}")
+    if fault.recycled:
+        text += ", and its process id was given to another process"
     if point is None:
         return "then " + text.replace(" before {}", "").replace(" at {}", ", while it was idle")
     if fault.lasting:

@@ -6,11 +6,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leaseproof_engines.formats.files import caution_unknown, parse_json, reading
-from leaseproof_spec.core.calls import Call, call_from_json, call_to_json
+from leaseproof_spec.core.calls import Call, Fault, call_from_json, call_to_json
 from leaseproof_spec.core.faults import is_scheduled
 
-FORMAT = 2
-"""It adds faults. A trace with none is written as format 1, which every release reads."""
+FORMAT = 3
+"""Format 2 added faults, and format 3 more kinds of them. A trace is written in the oldest format that can hold it."""
+_KINDS_IN_FORMAT_2 = {
+    *("pause", "kill", "power-cut", "power-cut-keeping-names", "power-cut-tearing"),
+    *("ENOSPC", "EIO", "EMFILE", "short-write", "cut", "cut-reply"),
+}
 MAX_CALLS = 100_000
 
 
@@ -21,10 +25,15 @@ class Trace(NamedTuple):
     """The clause that it broke when it was saved. Replaying judges afresh."""
 
 
+def _oldest_format(calls: Sequence[Call]) -> int:
+    for fault in filter(None, (call.fault for call in calls)):
+        if fault.kind not in _KINDS_IN_FORMAT_2 or fault != Fault(fault.kind, fault.at, fault.nth, fault.lasting):
+            return 3
+    return 2 if is_scheduled(calls) else 1
+
+
 def dump_trace(trace: Trace) -> str:
-    head = json.dumps(
-        {"format": FORMAT if is_scheduled(trace.calls) else 1, "contract": trace.contract, "clause": trace.clause}
-    )
+    head = json.dumps({"format": _oldest_format(trace.calls), "contract": trace.contract, "clause": trace.clause})
     calls = ",\n".join("  " + json.dumps(call_to_json(call)) for call in trace.calls)
     return f'{head[:-1]}, "calls": [\n{calls}\n]}}\n'
 
@@ -40,7 +49,7 @@ def parse_trace(data: Any, where: str) -> Trace:
     if not isinstance(data, dict) or type(data.get("format")) is not int:
         raise ValueError('a trace is an object with a number "format", a "contract" and "calls"')
     if not 1 <= data["format"] <= FORMAT:
-        raise ValueError(f"this release reads trace formats 1 and {FORMAT}, not {data['format']}; upgrade leaseproof")
+        raise ValueError(f"this release reads trace formats 1 to {FORMAT}, not {data['format']}; upgrade leaseproof")
     if not isinstance(data.get("contract"), str) or not isinstance(data.get("clause"), str | None):
         raise ValueError('"contract" must be a string, and "clause" too if it is given')
     if not isinstance(data.get("calls"), list) or not 0 < len(data["calls"]) <= MAX_CALLS:

@@ -46,6 +46,8 @@ class Fault(NamedTuple):
     nth: int = 1
     lasting: bool = False
     """An error strikes every later point of the call too."""
+    recycled: bool = False
+    """After a kill, the dead process's id belongs to some other process."""
 
 
 class Call(NamedTuple):
@@ -183,9 +185,11 @@ def call_from_json(data: Any) -> Call:
 
 
 def _fault_from_json(data: Any) -> Fault:
-    types = {"kind": str, "at": str, "nth": int, "lasting": bool}
+    types = {"kind": str, "at": str, "nth": int, "lasting": bool, "recycled": bool}
     if not (isinstance(data, dict) and "kind" in data and all(type(data[key]) is types.get(key) for key in data)):
-        raise ValueError('a fault is {"kind": KIND}, with an optional "at": POINT, "nth": N and "lasting": true')
+        raise ValueError(
+            'a fault is {"kind": KIND}, with an optional "at": POINT, "nth": N, "lasting": true and "recycled": true'
+        )
     return Fault(**data)
 
 

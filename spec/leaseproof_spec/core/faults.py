@@ -29,6 +29,8 @@ POINTS = (*CHANGES, "open", "read", "list", "stat", "sync", "lock", *SOCKET_POIN
 PAUSE, KILL = "pause", "kill"
 POWER_CUTS = ("power-cut", "power-cut-keeping-names", "power-cut-tearing")
 CUTS = ("cut", "cut-reply")
+SERVER_ERRORS = ("lock-timeout", "deadlock", "serialization-failure")
+"""The server refuses one statement, and the connection stays healthy."""
 ERRORS = {
     "ENOSPC": ("create", "write", "mkdir", "link", "sync"),
     "EIO": (*CHANGES, "read", "list", "sync"),
@@ -42,6 +44,7 @@ STRIKES: dict[str, tuple[str | None, ...]] = {
     **ERRORS,
     "cut": (*SOCKET_POINTS, None),
     "cut-reply": ("send",),
+    **dict.fromkeys(SERVER_ERRORS, ("send",)),
 }
 """Where each kind of fault can strike. None is just after the call has returned."""
 
@@ -104,7 +107,9 @@ def _unfit_fault(fault: Fault, has: Callable[[str], bool]) -> str | None:
         return '"nth" counts from 1'
     if fault.lasting and fault.kind not in ERRORS:
         return "only an I/O error can be lasting"
-    if fault.kind not in (PAUSE, *CUTS) and not has("durable"):
+    if fault.recycled and fault.kind != KILL:
+        return "only a kill can have its process id recycled"
+    if fault.kind not in (PAUSE, *CUTS, *SERVER_ERRORS) and not has("durable"):
         return f"{fault.kind} needs a target that declares durable"
     return None
 
@@ -130,7 +135,7 @@ def clause_of(sharing: FaultClauses, calls: Sequence[Call], *, is_stuck: bool = 
         return sharing.power
     if kinds.intersection(ERRORS):
         return sharing.io_recovers if is_stuck else sharing.io_honest
-    if kinds.intersection(CUTS) or any(call.op == RESTART for call in calls):
+    if kinds.intersection(CUTS + SERVER_ERRORS) or any(call.op == RESTART for call in calls):
         return sharing.connection_recovers if is_stuck else sharing.connection_honest
     if KILL in kinds and (is_stuck or all(len(each) == 1 for each in together)):
         return sharing.recovers if is_stuck else sharing.survives

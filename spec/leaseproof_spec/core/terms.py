@@ -105,6 +105,7 @@ class Cautions(NamedTuple):
     fail_stop: Clause
     descriptors: Clause
     lingering: Clause
+    recycled_pid: Clause
 
 
 class Terms:
@@ -177,6 +178,7 @@ class Terms:
         in_order = "act as if made one at a time, in real-time order."
         honest = f"what a call returns is true, and nothing that had returned is lost. One that threw {interrupted}."
         serves = "no call hangs, and a new instance serves calls within the recovery bound."
+        server_trouble = "a lost connection, or a server's error or restart"
         self.sharing = FaultClauses(
             promise(
                 "crash.survives",
@@ -195,8 +197,12 @@ class Terms:
             promise("io.honest", "durable", f"Despite an I/O error, {honest}"),
             promise("io.recovers", "durable", f"After an I/O error, {serves}"),
             promise("power.survives", "powerSafe", "A power cut is no worse than a kill."),
-            promise("connection.honest", None, f"Despite a lost connection or a server's restart, {honest}"),
-            promise("connection.recovers", None, f"After a lost connection or a server's restart, {serves}"),
+            promise("connection.honest", None, f"Despite {server_trouble}, {honest}"),
+            promise(
+                "connection.recovers",
+                None,
+                f"After {server_trouble}, no connection is left in a failed transaction, {serves}",
+            ),
             promise("upgrade.keeps", "durable", "What an older version stored opens whole."),
         )
         return self.sharing
@@ -210,4 +216,8 @@ class Terms:
             ),
             Clause(f"{self.contract}.leak.descriptors", "Repeated calls do not pile up open descriptors."),
             Clause(f"{self.contract}.leak.process", "After close(), nothing keeps the process alive."),
+            Clause(
+                f"{self.contract}.recycled-pid",
+                "After a kill, the store recovers even if another process now has the dead one's id.",
+            ),
         )
