@@ -5,6 +5,9 @@ its flush failed. Flushing again proves nothing, since Linux marks pages clean w
 writes such data again before it answers from it.
 """
 
+# A target imports its neighbours by bare name, which mypy cannot follow from the project's root.
+# mypy: disable-error-code="import-not-found, misc"
+
 import threading
 from abc import abstractmethod
 from collections.abc import Callable

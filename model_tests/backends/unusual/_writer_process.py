@@ -4,6 +4,9 @@ It first prints the stored state as one line. Then it stores each line that it r
 it, which its parent sees as the end of the pipe.
 """
 
+# A target imports its neighbours by bare name, which mypy cannot follow from the project's root.
+# mypy: disable-error-code="import-not-found, misc"
+
 import os
 import sys
 

@@ -4,6 +4,9 @@ The child inherits the folder's lock. If the parent is killed, the child finishe
 instance waits for that. So an orphan never writes behind a new instance's back.
 """
 
+# A target imports its neighbours by bare name, which mypy cannot follow from the project's root.
+# mypy: disable-error-code="import-not-found, misc"
+
 import json
 import os
 import subprocess

@@ -5,6 +5,9 @@ commit writes changed boxes and a new root to free pages, flushes them, and writ
 descriptor.
 """
 
+# A target imports its neighbours by bare name, which mypy cannot follow from the project's root.
+# mypy: disable-error-code="import-not-found, misc"
+
 import errno
 import os
 from contextlib import suppress

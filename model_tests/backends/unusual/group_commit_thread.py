@@ -4,6 +4,9 @@ Reads wait in the same queue, so no call answers from a state that is not on dis
 refuses calls until it is reopened.
 """
 
+# A target imports its neighbours by bare name, which mypy cannot follow from the project's root.
+# mypy: disable-error-code="import-not-found, misc"
+
 import os
 import queue
 import threading

@@ -4,6 +4,9 @@ The file with the highest number is the state. Nothing is ever renamed or overwr
 partial file.
 """
 
+# A target imports its neighbours by bare name, which mypy cannot follow from the project's root.
+# mypy: disable-error-code="import-not-found, misc"
+
 import json
 import os
 from contextlib import suppress

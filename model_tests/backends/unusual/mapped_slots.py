@@ -4,6 +4,9 @@ The file holds two checksummed slots. Even versions go in the even pages and odd
 slots can grow without moving. The valid slot with the higher version is the state.
 """
 
+# A target imports its neighbours by bare name, which mypy cannot follow from the project's root.
+# mypy: disable-error-code="import-not-found, misc"
+
 import mmap
 import os
 from contextlib import suppress

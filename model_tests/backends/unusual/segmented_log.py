@@ -5,6 +5,9 @@ with a snapshot, and then deletes the older ones. Opening always compacts, so no
 and nothing depends on a record that was visible but not on disk.
 """
 
+# A target imports its neighbours by bare name, which mypy cannot follow from the project's root.
+# mypy: disable-error-code="import-not-found, misc"
+
 import os
 from contextlib import ExitStack, suppress
 

@@ -3,6 +3,9 @@
 The link holds an absolute path, as in many deployment tools, so the store's folder must stay where it was made.
 """
 
+# A target imports its neighbours by bare name, which mypy cannot follow from the project's root.
+# mypy: disable-error-code="import-not-found, misc"
+
 import json
 import os
 import uuid
