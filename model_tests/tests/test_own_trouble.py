@@ -19,6 +19,7 @@ import pytest
 from leaseproof.targets import disk_space
 from leaseproof.targets.scratch import Scratch
 from leaseproof.tracing import seccomp
+from leaseproof.tracing.case_folder import CaseFolder
 from leaseproof.tracing.tracer import CallWatch, Tracer
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Fault, Raised
@@ -260,7 +261,7 @@ def test_an_eintr_that_the_store_hides_is_no_violation(replay):
 
 def test_a_restarted_system_call_is_one_point(tmp_path, monkeypatch):
     monkeypatch.setattr(seccomp, "_WAIT_KILLABLE", 0)  # as before Linux 5.19
-    arrived, watch = threading.Event(), CallWatch(str(tmp_path), Fault("pause", "mkdir", 1))
+    arrived, watch = threading.Event(), CallWatch(CaseFolder(str(tmp_path)), Fault("pause", "mkdir", 1))
     tracer = Tracer(arrived.set)
     tracer.begin(watch)
     script = f"""

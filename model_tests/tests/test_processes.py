@@ -13,6 +13,7 @@ import pytest
 
 from backends.shared_broken import SHARED
 from leaseproof.tracing import procfs
+from leaseproof.tracing.case_folder import CaseFolder
 from leaseproof.tracing.tracer import CallWatch, Tracer
 from leaseproof_spec.core.calls import Fault
 
@@ -245,7 +246,7 @@ def test_a_rival_that_waits_for_the_tracer_is_not_taken_for_blocked(tmp_path):
     """On a busy machine that would end a pause before the rival had begun."""
     arrived = threading.Event()
     tracer = Tracer(arrived.set)
-    tracer.begin(CallWatch(str(tmp_path), Fault("pause", "mkdir", 1)))
+    tracer.begin(CallWatch(CaseFolder(str(tmp_path)), Fault("pause", "mkdir", 1)))
     script = f"import os; os.mkdir({str(tmp_path / 'made')!r}); input()"
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, preexec_fn=tracer.install) as rival:
         tracer.started()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from leaseproof_spec.core.calls import WAIT, Call, Invocation, Raised, Stopped
+from leaseproof_spec.core.calls import WAIT, Call, Fault, Invocation, Raised, Stopped
 from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, PAUSE, POWER_CUTS, RESTART, SERVER_ERRORS
 from leaseproof_spec.core.model import AnyModel
 from leaseproof_spec.core.terms import Clause
@@ -84,6 +84,10 @@ class FaultRun:
     """Whether the case's folder had any file in it at the end."""
     is_tainted: bool = False
     """A process had met a fault in an earlier trace."""
+    outside: str | None = None
+    """A sentence that names a symlink through which the store wrote outside its folder. No fault reaches that data."""
+    maps_files: bool = False
+    """Whether the store made a shared, writable map of a file in its folder. Writes to a map are not points."""
 
     def judged(self, model: AnyModel) -> list[Invocation]:
         """The history as the oracle gets it, and as it is saved.
@@ -120,6 +124,26 @@ class FaultRun:
                 yield "restarts"
 
 
+class CrashState(NamedTuple):
+    """A folder that a crash in the last step of a recorded trace can leave."""
+
+    faults: tuple[Fault, ...]
+    """Each fault that leaves this folder if it is put on that step. Kills come first, then the simplest power cut."""
+    image: object
+    """Only the scheduler knows what this is."""
+
+
+@dataclass
+class Recording:
+    """One clean run of a trace, and the crash states of its last step."""
+
+    run: FaultRun
+    states: list[CrashState]
+    """In the order of their points. Any two differ in their content, or in whether the call had returned."""
+    why_unusable: str | None = None
+    """Why the states cannot be opened in another folder. Their faults can still be played with `Scheduler.run`."""
+
+
 class Scheduler(Protocol):
     timeouts: Timeouts
 
@@ -137,7 +161,38 @@ class Scheduler(Protocol):
     ) -> FaultRun:
         """`explains` tells a rightful refusal from a store that has yet to recover."""
 
+    def record(
+        self,
+        model: AnyModel,
+        calls: Sequence[Call],
+        timeouts: Timeouts,
+        explains: Callable[[FaultRun], bool],
+        *,
+        power: bool,
+    ) -> Recording:
+        """Play a trace without faults, and capture each folder that a kill in its last step could leave.
+
+        With `power`, also capture what power cuts could leave.
+        """
+
+    def run_from(
+        self,
+        model: AnyModel,
+        recording: Recording,
+        state: CrashState,
+        ending: Sequence[Call],
+        timeouts: Timeouts,
+        explains: Callable[[FaultRun], bool],
+        *,
+        with_points: bool = False,
+    ) -> FaultRun:
+        """Build a crash state in a new folder, and play `ending` there in a process that is already running.
+
+        The result is that of the recorded trace with the state's first fault on its last step, followed by `ending`.
+        The steps of `ending` have points only `with_points`, which is slower. Confirm a failure with `run`.
+        """
+
     def restart(self) -> None:
-        """Give the next run fresh processes."""
+        """Give the next run fresh processes. Those that made a recording end, with all that they have started."""
 
     def close(self) -> None: ...

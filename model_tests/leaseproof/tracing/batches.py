@@ -47,9 +47,9 @@ class CallBatch:
         self._requests: list[dict[str, Any]] = []
         """A reopen or a close is no call of the protocol. These are its requests that have no answer yet."""
         if self.first.op in (REOPEN, CLOSE) and process.is_open:
-            self._requests.append({"close": contract, "dir": watch.folder, "keep": True})
+            self._requests.append({"close": contract, "dir": watch.folder.path, "keep": True})
         if self.first.op == REOPEN:
-            self._requests.append({"open": contract, "dir": watch.folder})
+            self._requests.append({"open": contract, "dir": watch.folder.path})
 
     @property
     def is_paused(self) -> bool:

@@ -5,22 +5,22 @@ A call that a fault struck may or may not have taken effect. The history says so
 """
 
 import math
-import os
 import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
 from typing import NamedTuple
 
 from leaseproof.targets.process_tree import living_processes
 from leaseproof.tracing import procfs
 from leaseproof.tracing.batches import Answer, CallBatch
+from leaseproof.tracing.case_folder import CaseFolder, backdate
 from leaseproof.tracing.dispatcher import Dispatcher
 from leaseproof.tracing.leaks import LeakDetector
 from leaseproof.tracing.postgres_wire import FAILED_TRANSACTION
-from leaseproof.tracing.power import DiskModel
 from leaseproof.tracing.processes import ProcessPool, StartError, TargetProcess
+from leaseproof.tracing.recording import Crashed, Recorder
 from leaseproof.tracing.tracer import CallWatch
 from leaseproof.tracing.wording import TRACER_ADVICE, describe
 from leaseproof_fuzz.faults.scheduler import FaultRun, Timeouts
@@ -80,11 +80,14 @@ class TracePlayer:
         resources: PlayerResources,
         model: AnyModel,
         calls: Sequence[Call],
-        folder: str,
+        folder: CaseFolder,
         timeouts: Timeouts,
         explains: Callable[[FaultRun], bool],
+        recorder: Recorder | None = None,
     ) -> None:
-        """`explains` says whether the spec permits a run."""
+        """`explains` says whether the spec permits a run. A `recorder` gets the crash states of the last step."""
+        self._recorder = recorder
+        self._first_step = 0
         self._resources = resources
         self._model = model
         self._calls = calls
@@ -112,13 +115,22 @@ class TracePlayer:
         """By step, what its last attempt threw."""
         # A trace that ends by closing its instance is a test for leaks.
         self._leaks = LeakDetector(model, timeouts) if calls[-1].op == CLOSE else None
-        for name in model.contract.exports.folders:
-            Path(folder, name).mkdir()
-        self._disk = DiskModel(folder) if any(call.fault and call.fault.kind in POWER_CUTS for call in calls) else None
+        self._disk = folder.disk
+
+    def skip_to(self, crashed: Crashed) -> None:
+        """Start after a crash that was recorded. The folder must already be as that crash left it."""
+        self._run = crashed.run
+        self._first_step = len(crashed.seen)
+        self._seen[: self._first_step] = crashed.seen
+        self._began = crashed.began
+        self._has_fault_struck = True
+        backdate(self._folder.paths(), self._timeouts.recovery)
 
     def play(self) -> FaultRun:
         with suppress(_TraceEndedError):
             for group in groups(self._calls):
+                if group[0] < self._first_step:
+                    continue
                 calls = {step: self._resolved(step) for step in group}
                 if OLD in self._processes and calls[group[0]].by != OLD:
                     self._close(group[0], OLD)
@@ -129,7 +141,16 @@ class TracePlayer:
             for name in list(self._processes):
                 self._close(len(self._calls), name)
         self._raise_if_a_tracer_failed()
+        self._run.outside = self._run.outside or self._folder.link_to_data_outside()
+        self._run.maps_files |= self._folder.is_mapped
+        if self._recorder:
+            points = [point for watch in self._watches for point in watch.points]
+            self._recorder.finish(self._folder, points, self._began)
         return self._run
+
+    @property
+    def participants(self) -> set[TargetProcess]:
+        return self._participants
 
     @property
     def was_interrupted(self) -> bool:
@@ -141,11 +162,9 @@ class TracePlayer:
             process.watch(None)
         for name in list(self._processes):
             self._pool(name).give_back(self._processes.pop(name))
-        if self._disk:
-            self._disk.close()
 
     def _watch(self, fault: Fault | None = None) -> CallWatch:
-        self._watches.append(CallWatch(self._folder, fault, self._disk, self._recycled_pids))
+        self._watches.append(CallWatch(self._folder, fault, self._recycled_pids))
         return self._watches[-1]
 
     def _raise_if_a_tracer_failed(self) -> None:
@@ -274,6 +293,9 @@ class TracePlayer:
         for name in dict.fromkeys(call.by for call in calls.values()):
             own = {step: call for step, call in calls.items() if call.by == name}
             watch = self._watch(next(iter(own.values())).fault)
+            if self._recorder and not is_implied and len(self._calls) - 1 in own:
+                self._recorder.restart()
+                watch.capture = partial(self._recorder.capture, self._folder)
             batches.append(CallBatch(self._process(name), self._model.contract.name, own, watch, seconds))
         self._resources.dispatcher.run(batches, pause_factor, self._model.contract.concurrency.lock_free)
         self._raise_if_a_tracer_failed()
@@ -309,6 +331,8 @@ class TracePlayer:
         watch = batch.watch
         fault = watch.fault
         has_stopped = any(isinstance(answer.outcome, Stopped) for answer in batch.answers.values())
+        if self._recorder and watch.capture and not has_stopped:
+            self._recorder.capture(self._folder, None)
         if batch.first.op == REOPEN:
             process.instance_met_fault = False
         if fault and fault.kind in (KILL, *POWER_CUTS) and (watch.struck or not has_stopped):
@@ -318,7 +342,7 @@ class TracePlayer:
         elif fault and fault.kind in (*ERRORS, *CUTS, *SERVER_ERRORS) and (watch.struck or self._cut_idle(batch)):
             self._has_fault_struck = True
             process.note_fault()
-            self._backdate(watch.undeleted)
+            backdate(watch.undeleted, self._timeouts.recovery)
             # If the call reported the error, we treat its writes as flushed, so no later power cut loses them. If it
             # hid the error, it is to blame for whatever it left unflushed.
             if self._disk and any(isinstance(answer.outcome, Raised | Stopped) for answer in batch.answers.values()):
@@ -360,13 +384,14 @@ class TracePlayer:
             self.needs_fresh_processes = True
             self._lose_server()
             self._resources.new.drop_all()
+        self._run.outside = self._run.outside or self._folder.link_to_data_outside()  # a power cut may lose the link
         if self._disk and kind == KILL:
             self._disk.flush_all()
         elif self._disk:
             self._require_no_untraced_user()
             self._disk.cut(kind)
         if not any(process.is_open or process.peer.pending_replies for process in self._processes.values()):
-            self._backdate([str(path) for path in Path(self._folder).rglob("*")])
+            backdate(self._folder.paths(), self._timeouts.recovery)
         self._resources.new.prepare(2)
 
     def _require_no_untraced_user(self) -> None:
@@ -374,18 +399,11 @@ class TracePlayer:
         watched = {process.peer.pid for process in self._participants}
         for pid, group in living_processes().items():
             paths = () if group in watched else procfs.descriptors(pid).values()
-            if any(path.startswith(f"{self._folder}/") and not path.endswith(" (deleted)") for path in paths):
+            if any(path.startswith(f"{self._folder.path}/") and not path.endswith(" (deleted)") for path in paths):
                 raise TargetError(
                     f"a power cut cannot be simulated, because the store's files are open in process {pid}, "
                     f"which the target started before this trace. {TRACER_ADVICE}"
                 )
-
-    def _backdate(self, paths: Sequence[str]) -> None:
-        """Make the files look older by the recovery time, so that we need not wait for a lock file to go stale."""
-        for path in paths:
-            with suppress(OSError):
-                then = os.lstat(path).st_mtime - self._timeouts.recovery
-                os.utime(path, (then, then), follow_symlinks=False)
 
     # Outcomes.
 

@@ -5,10 +5,12 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 from leaseproof.targets.janitor import unlock_folders
+from leaseproof.tracing.disk.image import Entry, Image
 
 _SECTOR = 512
 """A disk writes this much wholly or not at all, so a store may rewrite a small header in place."""
@@ -114,6 +116,29 @@ class DiskModel:
             path.chmod(modes[inode])
         self.flush_all()
 
+    def image(self, kind: str) -> Image:
+        root = self._pin(self._folder)
+        entries = [Entry("", self._mode(root))]
+        paths: dict[int, str] = {}
+
+        def add(tree: _Tree, parent: str) -> None:
+            for name, (inode, content) in sorted(tree.items()):
+                path = os.path.join(parent, name)
+                status = os.fstat(self._pinned[inode])
+                entry = Entry(path, status.st_mode, status=status)
+                if paths.setdefault(inode, path) != path:
+                    entry = replace(entry, same_as=paths[inode])
+                elif isinstance(content, str):
+                    entry = replace(entry, target=content)
+                elif isinstance(content, bytes):
+                    entry = replace(entry, size=len(content), pages=((0, content),))
+                entries.append(entry)
+                if isinstance(content, dict):
+                    add(content, path)
+
+        add(self._surviving_tree(root, kind, set()), "")
+        return tuple(entries)
+
     def _surviving_tree(self, folder: int, kind: str, visited: set[int]) -> _Tree:
         tree: _Tree = {}
         visited.add(folder)
@@ -131,7 +156,7 @@ class DiskModel:
     def _surviving_bytes(self, inode: int, kind: str) -> bytes:
         flushed = self._flushed_bytes.get(inode, b"")
         current = self._content(inode)
-        if inode in self._synchronous:
+        if inode in self._synchronous or kind == "kill":
             return current
         return _torn(flushed, current) if kind.endswith("tearing") else flushed
 

@@ -165,6 +165,23 @@ def installer(handover: socket.socket) -> Callable[[], None]:
     return install
 
 
+@cache
+def flush_skipper() -> Callable[[], None]:
+    """Return the function that a child runs between fork and exec, so that its flushes succeed without being made.
+
+    That is what makes a traced process fast on a real disk, and this filter gives it without a tracer.
+    """
+    import pyseccomp as seccomp
+
+    rules = seccomp.SyscallFilter(seccomp.ALLOW)
+    rules.set_attr(seccomp.Attr.ACT_BADARCH, seccomp.ALLOW)
+    for name in ("fsync", "fdatasync", "msync", "syncfs", "sync"):
+        rules.add_rule(seccomp.ERRNO(0), name)
+    rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "io_uring_setup")
+    load: Callable[[], None] = rules.load
+    return load
+
+
 class Listener:
     """Our end of one filter, from which we read system calls and answer them."""
 

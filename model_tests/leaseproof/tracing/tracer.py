@@ -18,15 +18,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from leaseproof.tracing import procfs, recycled_pids, seccomp
+from leaseproof.tracing.case_folder import CaseFolder
 from leaseproof.tracing.excerpts import EXCERPT_BYTES, readable_start
-from leaseproof.tracing.power import DiskModel
 from leaseproof.tracing.seccomp import SYSCALLS, Listener, Notification, Reply
 from leaseproof.tracing.sockets import Sockets
 from leaseproof.tracing.wording import TRACER_ADVICE
 from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Fault
-from leaseproof_spec.core.faults import ERRORS, KILL, PAUSE, POWER_CUTS, SERVER_ERRORS
+from leaseproof_spec.core.faults import CHANGES, ERRORS, KILL, PAUSE, POWER_CUTS, SERVER_ERRORS
 
 _LASTING_SECONDS = 1
 """A store that retries until it succeeds is not hanging, so even a lasting error is lifted in the end."""
@@ -57,11 +57,12 @@ class _ShortWrite(NamedTuple):
 class CallWatch:
     """The fault to inject into one call of the store, or one batch of calls, and what the tracer has seen of it."""
 
-    folder: str
+    folder: CaseFolder
     fault: Fault | None = None
-    disk: DiskModel | None = None
     recycled_pids: Collection[int] = ()
     """The ids of killed processes that are to seem in use again."""
+    capture: Callable[[FaultPoint], None] | None = None
+    """If the call is being recorded, this is called before each point that changes or flushes something."""
     points: list[FaultPoint] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     """How many points of each name it has reached."""
@@ -82,6 +83,12 @@ class CallWatch:
     """The ids of the system calls that no longer waited when we answered them."""
     was_interrupted: bool = False
     """A signal came while a system call waited for us. The store may have seen an EINTR that only tracing causes."""
+
+    @property
+    def freezes_on_return(self) -> bool:
+        """Whether the folder must stay as it is once the call has returned, for a crash or for a recording."""
+        crashes = self.fault is not None and self.fault.at is None and self.fault.kind in (KILL, *POWER_CUTS)
+        return crashes or self.capture is not None
 
 
 class Tracer:
@@ -211,8 +218,8 @@ class Tracer:
             return None
         if watch and watch.recycled_pids:
             recycled_pids.redirect_path(call, watch.recycled_pids)
-        if call.syscall in ("sync", "msync", "syncfs") and watch and watch.disk:
-            watch.disk.flush_all()
+        if call.syscall in ("sync", "msync", "syncfs") and watch and watch.folder.disk:
+            watch.folder.disk.flush_all()
         subject = "" if call.syscall in ("sync", "msync") else procfs.subject_of(call)
         if name == "connect":
             self._sockets.add(subject, watch)
@@ -222,9 +229,12 @@ class Tracer:
         if not watch:
             return None
         watch.has_replied |= subject == self.replies
-        if not f"{subject}/".startswith(f"{watch.folder}/"):
+        if not watch.folder.holds(subject):
+            if name in CHANGES and subject.startswith("/"):
+                watch.folder.changed_outside.add(subject)
             return None
-        point = FaultPoint(_point_name(call, name, subject), 0, subject[len(watch.folder) + 1 :] or ".")
+        watch.folder.has_symlinks |= call.syscall.startswith("symlink")
+        point = FaultPoint(_point_name(call, name, subject), 0, subject[len(watch.folder.path) + 1 :] or ".")
         if name == "write":
             text = readable_start(procfs.written_bytes(call, EXCERPT_BYTES))
             point = point._replace(text=text, size=procfs.written_size(call))
@@ -249,12 +259,13 @@ class Tracer:
 
     def _on_disk(self, watch: CallWatch, call: Notification, name: str) -> int | None:
         """Tell the model of the disk what this system call makes durable."""
-        if watch.disk and name == "write":
+        disk = watch.folder.disk
+        if disk and name == "write":
             is_flagged = call.syscall == "pwritev2" and call.args[5] & _RWF_SYNCS
             if is_flagged or procfs.offset_and_flags(call)[1] & os.O_DSYNC:
-                watch.disk.write_through(procfs.link_of(call))
-        if watch.disk and name == "sync":
-            watch.disk.flush(procfs.link_of(call))
+                disk.write_through(procfs.link_of(call))
+        if disk and name == "sync":
+            disk.flush(procfs.link_of(call))
         # A real flush is slow, and changes nothing that a trace can observe. So it only seems to succeed.
         return 0 if name == "sync" else None
 
@@ -282,13 +293,15 @@ class Tracer:
             self.pid = procfs.process_of(call.thread)
         if len(watch.points) < _MOST_POINTS:
             watch.points.append(point)
-        if not fault:
-            return None
-        if watch.held or (watch.has_replied and fault.at is None and fault.kind in (KILL, *POWER_CUTS)):
+        if watch.held or (watch.has_replied and watch.freezes_on_return):
             # A pause stops every thread. And if the process is to be killed as soon as it has answered, no later write
             # may get through first.
             watch.held.append(call)
             return _LATER
+        if watch.capture and name in (*CHANGES, "sync") and watch.points[-1] is point:
+            watch.capture(point)
+        if not fault:
+            return None
         if watch.unwritten and name == "write" and point.size == watch.unwritten:
             watch.unwritten = 0
             return errno.ENOSPC
@@ -328,7 +341,7 @@ class Tracer:
 
     def _fail(self, watch: CallWatch, kind: str, point: FaultPoint) -> int:
         if point.name in ("unlink", "rmdir"):
-            watch.undeleted.append(os.path.join(watch.folder, point.where))
+            watch.undeleted.append(os.path.join(watch.folder.path, point.where))
         return int(getattr(errno, kind))
 
     def _shorten(self, watch: CallWatch, write: Notification) -> int | None:
