@@ -93,9 +93,9 @@ def sabotage(write, monkeypatch):
 @pytest.mark.parametrize(
     ("place", "error"),
     [
-        ("power.DiskModel.flush", "OSError(24, 'broken')"),
-        ("power.DiskModel.flush", "MemoryError('broken')"),
-        ("power.DiskModel.cut", "OSError(5, 'broken')"),
+        ("model.DiskModel.flush", "OSError(24, 'broken')"),
+        ("model.DiskModel.flush", "MemoryError('broken')"),
+        ("model.DiskModel.cut", "OSError(5, 'broken')"),
         ("procfs.subject_of", "PermissionError(13, 'broken')"),
         ("seccomp.Listener.answer", "KeyError('broken')"),
     ],
@@ -104,9 +104,10 @@ def test_an_exception_in_the_tracer_is_status_2(replay, sabotage, place, error):
     sabotage(f"""
         import sys
         if "replay" in sys.orig_argv:
-            from leaseproof.tracing import power, procfs, seccomp
+            from leaseproof.tracing import procfs, seccomp
+            from leaseproof.tracing.disk import model
             seccomp.why_unavailable()
-            def broken(*args):
+            def broken(*args, **options):
                 raise {error}
             {place} = broken
     """)

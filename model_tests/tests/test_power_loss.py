@@ -15,7 +15,7 @@ import leaseproof_reference
 from backends.shared_broken import ledger_on
 from leaseproof.drivers.backend import PythonBackend
 from leaseproof.targets.interfaces import interfaces
-from leaseproof.tracing import power
+from leaseproof.tracing.disk.model import DiskModel
 from leaseproof_engines.oracle.histories import judge_history
 from leaseproof_fuzz.clearance.generator import row
 from leaseproof_fuzz.mailbox.generator import FUTURE, LONG_TTL, PAST, SOME_DAY
@@ -24,7 +24,7 @@ from leaseproof_reference.disk import Disk, Folder
 from leaseproof_reference.landing import FileNoteStore
 from leaseproof_reference.mailbox import FileMailboxStore
 from leaseproof_spec.clearance.table import MARK, OPEN, READ, SETTLE
-from leaseproof_spec.core.calls import UNKNOWN, Call, Invocation
+from leaseproof_spec.core.calls import UNKNOWN, Call, Fault, Invocation
 from leaseproof_spec.core.faults import KILL, POWER_CUTS
 from leaseproof_spec.core.model import Model
 from leaseproof_spec.core.terms import reference_reading
@@ -90,10 +90,34 @@ class Crash(BaseException):
 
 
 class Failing(Disk):
-    """Stops its process just before the Nth flush. `without` is a line whose flush is left out."""
+    """Stops its process just before the Nth flush. `without` is a line whose flush is left out.
+
+    It stands in for the tracer, and tells the model of each rename and removal.
+    """
 
     def __init__(self, model, nth, without):
         self.model, self.left, self.without = model, nth, without
+
+    def rename(self, source, destination):
+        self.model.before_naming(0, [str(source), str(destination)])
+        super().rename(source, destination)
+        self.model.after_call(0)
+
+    def remove(self, path):
+        self.model.before_naming(0, [str(path)])
+        super().remove(path)
+        self.model.after_call(0)
+
+    def rmdir(self, path):
+        self.model.before_naming(0, [str(path)])
+        super().rmdir(path)
+        self.model.after_call(0)
+
+    def open(self, path, flags):
+        self.model.before_naming(0, [os.path.normpath(path)])
+        descriptor = super().open(path, flags)
+        self.model.after_call(0)
+        return descriptor
 
     def fsync(self, descriptor):
         frame = sys._getframe()
@@ -109,12 +133,12 @@ class Failing(Disk):
 @contextmanager
 def wreck(root, lives, crashes, without):
     """Gives the folder that the lives left, and whether the last was cut short. Each crash is an Nth and a kind."""
-    with tempfile.TemporaryDirectory(dir=root) as folder, closing(power.DiskModel(folder)) as model:
+    with tempfile.TemporaryDirectory(dir=root) as folder, closing(DiskModel(folder)) as model:
         for live, (nth, kind) in zip(lives, crashes, strict=False):
             with suppress(Crash):
                 live(Path(folder), disk := Failing(model, nth, without))
             if kind != KILL:
-                model.cut(kind)
+                model.cut(Fault(kind))
         yield Path(folder), disk.left <= 0
 
 
@@ -192,7 +216,7 @@ def test_a_clearance_keeps_custody_through_a_kill_and_then_a_power_cut(tmp_path)
 
 
 PACKAGE = Path(leaseproof_reference.__file__).parent
-# The model keeps or loses a folder's names together, so it cannot miss a flush that only orders them.
+# These power cuts keep or lose a folder's names together, so they cannot miss a flush that only orders them.
 FLUSHES = [
     (str(path), number)
     for path in sorted(PACKAGE.rglob("*.py"))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from leaseproof.tracing.power import DiskModel
+from leaseproof.tracing.disk.model import DiskModel
 
 
 @dataclass(eq=False)
@@ -52,7 +52,10 @@ class CaseFolder:
 
 def backdate(paths: Iterable[str], seconds: float) -> None:
     """Make files look older, so that we need not wait for a lock file to go stale."""
-    for path in paths:
+    times = {}
+    for path in paths:  # all are read first, or a file with two names would be aged twice
         with suppress(OSError):
-            then = os.lstat(path).st_mtime - seconds
+            times[path] = os.lstat(path).st_mtime - seconds
+    for path, then in times.items():
+        with suppress(OSError):
             os.utime(path, (then, then), follow_symlinks=False)

@@ -116,6 +116,8 @@ class TracePlayer:
         # A trace that ends by closing its instance is a test for leaks.
         self._leaks = LeakDetector(model, timeouts) if calls[-1].op == CLOSE else None
         self._disk = folder.disk
+        self._power_cut_detail = ""
+        """What the latest power cut lost, if its kind does not say."""
 
     def skip_to(self, crashed: Crashed) -> None:
         """Start after a crash that was recorded. The folder must already be as that crash left it."""
@@ -338,15 +340,15 @@ class TracePlayer:
         if fault and fault.kind in (KILL, *POWER_CUTS) and (watch.struck or not has_stopped):
             if fault.recycled:
                 self._recycled_pids |= {process.pid, process.peer.pid}
-            self._crash(batch.first.by, fault.kind)
+            self._crash(batch.first.by, fault)
         elif fault and fault.kind in (*ERRORS, *CUTS, *SERVER_ERRORS) and (watch.struck or self._cut_idle(batch)):
             self._has_fault_struck = True
             process.note_fault()
             backdate(watch.undeleted, self._timeouts.recovery)
             # If the call reported the error, we treat its writes as flushed, so no later power cut loses them. If it
             # hid the error, it is to blame for whatever it left unflushed.
-            if self._disk and any(isinstance(answer.outcome, Raised | Stopped) for answer in batch.answers.values()):
-                self._disk.flush_all()
+            if self._disk and not self._has_hidden_error(batch):
+                self._disk.flush_all(with_dropped_pages=True)
         elif not watch.struck:
             fault = None
         if fault:
@@ -354,6 +356,12 @@ class TracePlayer:
         process.watch(self._watch())
         if has_stopped and self._processes.get(batch.first.by) is process:
             self._processes.pop(batch.first.by).peer.close()
+
+    def _has_hidden_error(self, batch: CallBatch) -> bool:
+        """Whether a call that met an error has claimed success. Closing, and a best-effort call, claim nothing."""
+        if batch.first.op in (CLOSE, REOPEN, *self._model.contract.concurrency.best_effort):
+            return False
+        return not any(isinstance(answer.outcome, Raised | Stopped) for answer in batch.answers.values())
 
     def _cut_idle(self, batch: CallBatch) -> bool:
         """If the fault names no system call, cut the connections now, between calls. Return whether there were any."""
@@ -364,10 +372,10 @@ class TracePlayer:
         time.sleep(_NOTICING_SECONDS)
         return True
 
-    def _crash(self, name: str, kind: str) -> None:
+    def _crash(self, name: str, fault: Fault) -> None:
         """A kill ends the named process. A power cut ends them all, with the daemons that earlier ones left."""
         self._has_fault_struck = True
-        if kind == KILL:
+        if fault.kind == KILL:
             victims = [self._processes.pop(name)]
             earlier = []
         else:
@@ -385,11 +393,12 @@ class TracePlayer:
             self._lose_server()
             self._resources.new.drop_all()
         self._run.outside = self._run.outside or self._folder.link_to_data_outside()  # a power cut may lose the link
-        if self._disk and kind == KILL:
+        if self._disk and fault.kind == KILL:
+            # The kill is followed by the recovery time, in which Linux writes dirty pages back by itself.
             self._disk.flush_all()
         elif self._disk:
             self._require_no_untraced_user()
-            self._disk.cut(kind)
+            self._power_cut_detail = self._disk.cut(fault)
         if not any(process.is_open or process.peer.pending_replies for process in self._processes.values()):
             backdate(self._folder.paths(), self._timeouts.recovery)
         self._resources.new.prepare(2)
@@ -416,7 +425,10 @@ class TracePlayer:
         is_struck = bool(call.fault and batch.watch.struck and _injects({step: call}))
         # Calls that overlap within one process get a name each, such as P1 and P2.
         lane = call.by if len(batch.calls) == 1 else f"{call.by}{list(batch.calls).index(step) + 1}"
-        note = describe(call.fault, batch.watch.struck, step in run.struck) if call.fault else ""
+        note = ""
+        if call.fault:
+            detail = self._power_cut_detail if call.fault.kind in POWER_CUTS else ""
+            note = describe(call.fault, batch.watch.struck, step in run.struck, detail)
         op = Invocation(lane, call.plain, outcome, self._ms(batch.start), self._ms(answer.time), step, note)
         self._log(f"     {lane} -> {show_outcome(outcome)}" + (f" ({note})" if note else ""))
         if batch.watch.was_interrupted and isinstance(outcome, Raised) and _EINTR.search(outcome.message):

@@ -16,9 +16,9 @@ from leaseproof.tracing import seccomp
 from leaseproof.tracing.case_folder import CaseFolder
 from leaseproof.tracing.controls import Controls, Playback
 from leaseproof.tracing.disk.image import Image, build
+from leaseproof.tracing.disk.model import DiskModel
 from leaseproof.tracing.dispatcher import Dispatcher
 from leaseproof.tracing.player import PlayerResources, TracePlayer
-from leaseproof.tracing.power import DiskModel
 from leaseproof.tracing.processes import ProcessPool, StartError
 from leaseproof.tracing.recording import Crashed, Recorder, TraceRecording
 from leaseproof.tracing.wording import TRACER_ADVICE

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import fcntl
+import mmap
 import os
 import select
 import socket
@@ -38,7 +39,7 @@ SYSCALLS = {
     **_each("read readv pread64 preadv preadv2 recvfrom recvmsg", "read", descriptor=0),
     **_each("getdents64", "list", descriptor=0),
     **_each("write writev pwrite64 pwritev pwritev2 sendto sendmsg sendfile fallocate", "write", descriptor=0),
-    **_each("copy_file_range", "write", descriptor=2),
+    **_each("copy_file_range splice", "write", descriptor=2),
     **_each("fsync fdatasync syncfs", "sync", descriptor=0),
     **_each("sync msync", "sync"),
     **_each("ftruncate", "truncate", descriptor=0),
@@ -55,7 +56,9 @@ SYSCALLS = {
     **_each("mkdirat", "mkdir", descriptor=0, path=1),
     **_each("flock fcntl", "lock", descriptor=0),
     **_each("connect", "connect", descriptor=0),
+    # These two are no points.
     **_each("kill", "signal"),
+    **_each("mmap", "map", descriptor=4),
 }
 
 # From <linux/seccomp.h> and <linux/prctl.h>.
@@ -113,12 +116,18 @@ def _filter() -> _Filter:
 
     locks = (fcntl.F_SETLK, fcntl.F_SETLKW, fcntl.F_OFD_SETLK, fcntl.F_OFD_SETLKW)
     # These are intercepted only with certain arguments: to ask whether a process exists, to take a lock, to stat a
-    # path, or to send ordinary data.
+    # path, to send ordinary data, or to map a file so that it can be written to.
     conditions = {
         "kill": [[seccomp.Arg(1, seccomp.EQ, 0)]],
         "fcntl": [[seccomp.Arg(1, seccomp.EQ, command)] for command in locks],
         "newfstatat": [[seccomp.Arg(3, seccomp.MASKED_EQ, _AT_EMPTY_PATH, 0)]],
         "statx": [[seccomp.Arg(2, seccomp.MASKED_EQ, _AT_EMPTY_PATH, 0)]],
+        "mmap": [
+            [
+                seccomp.Arg(2, seccomp.MASKED_EQ, mmap.PROT_WRITE, mmap.PROT_WRITE),
+                seccomp.Arg(3, seccomp.MASKED_EQ, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS, mmap.MAP_SHARED),
+            ]
+        ],
         "sendmsg": [[seccomp.Arg(2, seccomp.MASKED_EQ, _HANDOVER, 0)]],
     }
     names = {number(name): name for name in SYSCALLS if number(name) >= 0}

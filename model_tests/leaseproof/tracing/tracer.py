@@ -6,7 +6,6 @@ points that each call reaches. Any other system call always goes ahead untouched
 
 import errno
 import os
-import resource
 import signal
 import socket
 import threading
@@ -17,22 +16,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from leaseproof.tracing import procfs, recycled_pids, seccomp
+from leaseproof.tracing import file_calls, procfs, recycled_pids, seccomp
 from leaseproof.tracing.case_folder import CaseFolder
-from leaseproof.tracing.excerpts import EXCERPT_BYTES, readable_start
 from leaseproof.tracing.seccomp import SYSCALLS, Listener, Notification, Reply
+from leaseproof.tracing.short_writes import ShortWrite, shorten
 from leaseproof.tracing.sockets import Sockets
 from leaseproof.tracing.wording import TRACER_ADVICE
 from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Fault
-from leaseproof_spec.core.faults import CHANGES, ERRORS, KILL, PAUSE, POWER_CUTS, SERVER_ERRORS
+from leaseproof_spec.core.faults import CHANGES, DROPPING, ERRORS, KILL, PAUSE, POWER_CUTS, SERVER_ERRORS
 
 _LASTING_SECONDS = 1
 """A store that retries until it succeeds is not hanging, so even a lasting error is lifted in the end."""
 _MOST_POINTS = 2_000
-_AT_REMOVEDIR = 0x200
-_RWF_SYNCS = 0x6  # RWF_DSYNC | RWF_SYNC
 _LATER = -1
 """In place of an answer: the system call is left waiting."""
 
@@ -43,14 +40,6 @@ class _Visit(NamedTuple):
     call: Notification
     where: str
     answer: Reply
-
-
-class _ShortWrite(NamedTuple):
-    """A write that is being cut short by a lowered limit on the size of files."""
-
-    thread: int
-    pid: int
-    original_limit: tuple[int, int]
 
 
 @dataclass(eq=False)
@@ -105,7 +94,7 @@ class Tracer:
         self.install = seccomp.installer(self._theirs)
         """The child must run this between fork and exec."""
         self._sockets = Sockets()
-        self._short_write: _ShortWrite | None = None
+        self._short_write: ShortWrite | None = None
         self._failure: Exception | None = None
         self._is_killed = False
         self._lock = threading.Lock()
@@ -158,8 +147,11 @@ class Tracer:
     def _handle(self, call: Notification) -> None:
         if call.follows_a_gap:
             self._note_interruption()
+        self._answer_with(self._decide, call)
+
+    def _answer_with(self, decide: Callable[[Notification], Reply], call: Notification) -> None:
         try:
-            answer = self._decide(call)
+            answer = decide(call)
         except Exception as error:
             # If the caller has gone meanwhile, that is why /proc could not be read.
             if self._answer(call) and not procfs.is_bad_argument(error, call):
@@ -200,7 +192,13 @@ class Tracer:
 
     def _release(self) -> None:
         while self.watch and self.watch.held:
-            self._answer(self.watch.held.pop(0))
+            self._answer_with(self._let_through, self.watch.held.pop(0))
+
+    def _let_through(self, call: Notification) -> None:
+        """The model of the disk hears of a call that was held only now, when it goes ahead."""
+        assert self.watch
+        folder = self.watch.folder
+        file_calls.follow(call, file_calls.path_of(call, _subject_of(call), folder), folder)
 
     def cut_all(self) -> int:
         """Cut each connection that this trace has used, and return how many there were."""
@@ -218,9 +216,9 @@ class Tracer:
             return None
         if watch and watch.recycled_pids:
             recycled_pids.redirect_path(call, watch.recycled_pids)
-        if call.syscall in ("sync", "msync", "syncfs") and watch and watch.folder.disk:
-            watch.folder.disk.flush_all()
-        subject = "" if call.syscall in ("sync", "msync") else procfs.subject_of(call)
+        if watch and watch.folder.disk:
+            watch.folder.disk.after_call(call.thread)
+        subject = _subject_of(call)
         if name == "connect":
             self._sockets.add(subject, watch)
             self.pid = procfs.process_of(call.thread)
@@ -228,25 +226,23 @@ class Tracer:
             return self._on_socket(call, name, subject)
         if not watch:
             return None
-        watch.has_replied |= subject == self.replies
-        if not watch.folder.holds(subject):
-            if name in CHANGES and subject.startswith("/"):
-                watch.folder.changed_outside.add(subject)
+        if subject and not subject.startswith("/"):  # a pipe or an eventfd, as most are
+            watch.has_replied |= subject == self.replies
             return None
-        watch.folder.has_symlinks |= call.syscall.startswith("symlink")
-        point = FaultPoint(_point_name(call, name, subject), 0, subject[len(watch.folder.path) + 1 :] or ".")
-        if name == "write":
-            text = readable_start(procfs.written_bytes(call, EXCERPT_BYTES))
-            point = point._replace(text=text, size=procfs.written_size(call))
-        answer = self._at_point(watch, call, point)
-        return self._on_disk(watch, call, name) if answer is None else answer
+        path = file_calls.path_of(call, subject, watch.folder)
+        point = file_calls.point_of(call, path, watch.folder)
+        if point and (answer := self._at_point(watch, call, point)) is not None:
+            return answer
+        file_calls.follow(call, path, watch.folder)
+        # A real flush is slow, and changes nothing that a trace can observe. So it only seems to succeed.
+        return 0 if point and name == "sync" else None
 
     def _end_short_write(self, call: Notification, name: str) -> None:
         """Put the limit back once the short write is over, or before another thread's write could run into it."""
         short = self._short_write
         if short and (call.thread == short.thread or (name == "write" and procfs.is_on_a_file(call))):
             self._short_write = None
-            resource.prlimit(short.pid, resource.RLIMIT_FSIZE, short.original_limit)
+            short.restore_limit()
 
     def _on_socket(self, call: Notification, name: str, subject: str) -> Reply:
         sockets = self._sockets
@@ -256,18 +252,6 @@ class Tracer:
             return None
         point = sockets.follow_connect(subject) if name == "connect" else sockets.follow_send(call, subject, self.watch)
         return self._at_point(self.watch, call, point) if self.watch else None
-
-    def _on_disk(self, watch: CallWatch, call: Notification, name: str) -> int | None:
-        """Tell the model of the disk what this system call makes durable."""
-        disk = watch.folder.disk
-        if disk and name == "write":
-            is_flagged = call.syscall == "pwritev2" and call.args[5] & _RWF_SYNCS
-            if is_flagged or procfs.offset_and_flags(call)[1] & os.O_DSYNC:
-                disk.write_through(procfs.link_of(call))
-        if disk and name == "sync":
-            disk.flush(procfs.link_of(call))
-        # A real flush is slow, and changes nothing that a trace can observe. So it only seems to succeed.
-        return 0 if name == "sync" else None
 
     def _at_point(self, watch: CallWatch, call: Notification, unnumbered: FaultPoint) -> Reply:
         """A system call that is made again after a signal is the same point, and gets the same answer."""
@@ -308,7 +292,7 @@ class Tracer:
         if watch.struck:
             kind = "ENOSPC" if fault.kind == "short-write" else fault.kind
             lasts = fault.lasting and time.monotonic() < watch.struck_at + _LASTING_SECONDS
-            return self._fail(watch, kind, point) if lasts and name in ERRORS[kind] else None
+            return self._fail(watch, call, kind, point) if lasts and name in ERRORS[kind] else None
         if (name, point.nth) != (fault.at, fault.nth):
             return None
         if fault.kind in SERVER_ERRORS and fault.kind not in point.server_errors:
@@ -332,43 +316,29 @@ class Tracer:
         if kind == "short-write":
             return self._shorten(watch, call)
         if kind in ERRORS:
-            return self._fail(watch, kind, point)
+            return self._fail(watch, call, kind, point)
         self.expect_kill()
         self.kill()
         with suppress(ProcessLookupError):
             os.kill(call.thread, signal.SIGKILL)  # it gets no answer, so it must end even if it has lost its tag
         return _LATER
 
-    def _fail(self, watch: CallWatch, kind: str, point: FaultPoint) -> int:
+    def _fail(self, watch: CallWatch, call: Notification, kind: str, point: FaultPoint) -> int:
         if point.name in ("unlink", "rmdir"):
             watch.undeleted.append(os.path.join(watch.folder.path, point.where))
+        if kind == DROPPING:
+            file_calls.drop_dirty_pages(call, watch.folder)
+            return errno.EIO
         return int(getattr(errno, kind))
 
     def _shorten(self, watch: CallWatch, write: Notification) -> int | None:
-        """Lower the process's limit on the size of files, so that the kernel itself writes only half of the bytes."""
-        extent = procfs.written_range(write)
-        if len(extent) < 2:
+        self._short_write = shorten(write)
+        if not self._short_write:
             return errno.ENOSPC
-        pid = procfs.process_of(write.thread)
-        before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, (extent[len(extent) // 2], before[1]))
-        self._short_write = _ShortWrite(write.thread, pid, before)
-        watch.unwritten = len(extent) - len(extent) // 2
+        watch.unwritten = self._short_write.unwritten
         return None
 
 
-def _point_name(call: Notification, name: str, path: str) -> str:
-    """The name of the point, told more exactly from the arguments.
-
-    An open that creates a file is a "create". Unlike opening one that is there, it needs space and changes the disk.
-    """
-    flags = 0
-    if call.syscall == "open":
-        flags = call.args[1]
-    elif call.syscall == "openat":
-        flags = call.args[2]
-    if flags & (os.O_TRUNC | os.O_EXCL) or (flags & os.O_CREAT and not os.path.lexists(path)):
-        return "create"
-    if call.syscall == "unlinkat" and call.args[2] & _AT_REMOVEDIR:
-        return "rmdir"
-    return "create" if call.syscall == "creat" else name
+def _subject_of(call: Notification) -> str:
+    """Empty for the two calls that have neither a path nor a descriptor."""
+    return "" if call.syscall in ("sync", "msync") else procfs.subject_of(call)

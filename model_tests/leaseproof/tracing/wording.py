@@ -14,6 +14,8 @@ _AT_A_POINT = {
     "power-cut": "the power failed before {}: all that was not flushed is lost",
     "power-cut-keeping-names": "the power failed before {}: names are kept, and bytes that were not flushed are lost",
     "power-cut-tearing": "the power failed before {}: names are kept, and half of the bytes that were not flushed",
+    "power-cut-reordering": "the power failed before {}",
+    "EIO-dropping": "{} failed with EIO, and the pages that it should have written were marked as clean",
     "short-write": "{} was cut short",
     "cut": "the connection was cut at {}",
     "cut-reply": "the connection was cut after {}, and the reply was lost",
@@ -23,15 +25,19 @@ _AT_A_POINT = {
 }
 
 
-def describe(fault: Fault, point: FaultPoint | None, has_struck: bool) -> str:
-    """`point` is where the fault struck, or None if it struck after the call had returned."""
+def describe(fault: Fault, point: FaultPoint | None, has_struck: bool, detail: str = "") -> str:
+    """`point` is where the fault struck, or None if it struck after the call had returned.
+
+    `detail` says what a reordering power cut did.
+    """
     if not has_struck:
         return f"the {fault.kind} did not strike: the call never reached its point"
     text = _AT_A_POINT.get(fault.kind, f"{{}} failed with {fault.kind}")
     if fault.recycled:
         text += ", and its process id was given to another process"
+    ending = f": {detail}" if detail else ""
     if point is None:
-        return "then " + text.replace(" before {}", "").replace(" at {}", ", while it was idle")
+        return "then " + text.replace(" before {}", "").replace(" at {}", ", while it was idle") + ending
     if fault.lasting:
         text += ", and then the disk was full" if fault.kind == "short-write" else ", as did the rest of the call"
-    return text.format(point)
+    return text.format(point) + ending

@@ -48,6 +48,8 @@ class Fault(NamedTuple):
     """An error strikes every later point of the call too."""
     recycled: bool = False
     """After a kill, the dead process's id belongs to some other process."""
+    variant: int = 0
+    """Which of the unflushed changes a reordering power cut singles out, and what happens to it."""
 
 
 class Call(NamedTuple):
@@ -185,10 +187,11 @@ def call_from_json(data: Any) -> Call:
 
 
 def _fault_from_json(data: Any) -> Fault:
-    types = {"kind": str, "at": str, "nth": int, "lasting": bool, "recycled": bool}
+    types = {"kind": str, "at": str, "nth": int, "lasting": bool, "recycled": bool, "variant": int}
     if not (isinstance(data, dict) and "kind" in data and all(type(data[key]) is types.get(key) for key in data)):
         raise ValueError(
-            'a fault is {"kind": KIND}, with an optional "at": POINT, "nth": N, "lasting": true and "recycled": true'
+            'a fault is {"kind": KIND}, with an optional "at": POINT, "nth": N, "lasting": true, "recycled": true '
+            'and "variant": N'
         )
     return Fault(**data)
 

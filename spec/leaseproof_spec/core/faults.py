@@ -27,7 +27,11 @@ MOMENTS = 12
 POINTS = (*CHANGES, "open", "read", "list", "stat", "sync", "lock", *SOCKET_POINTS)
 
 PAUSE, KILL = "pause", "kill"
-POWER_CUTS = ("power-cut", "power-cut-keeping-names", "power-cut-tearing")
+KEEPING_NAMES, TEARING, REORDERING = "power-cut-keeping-names", "power-cut-tearing", "power-cut-reordering"
+POWER_CUTS = ("power-cut", KEEPING_NAMES, TEARING, REORDERING)
+"""From the simplest. `docs/disk.md` says what each keeps."""
+DROPPING = "EIO-dropping"
+"""A flush fails, and no later one writes the same pages. Only a later power cut shows how that differs from EIO."""
 CUTS = ("cut", "cut-reply")
 SERVER_ERRORS = ("lock-timeout", "deadlock", "serialization-failure")
 """The server refuses one statement, and the connection stays healthy."""
@@ -36,6 +40,7 @@ ERRORS = {
     "EIO": (*CHANGES, "read", "list", "sync"),
     "EMFILE": ("open", "create"),
     "short-write": ("write",),
+    DROPPING: ("sync",),
 }
 STRIKES: dict[str, tuple[str | None, ...]] = {
     PAUSE: (*POINTS, MOMENT),
@@ -109,6 +114,10 @@ def _unfit_fault(fault: Fault, has: Callable[[str], bool]) -> str | None:
         return "only an I/O error can be lasting"
     if fault.recycled and fault.kind != KILL:
         return "only a kill can have its process id recycled"
+    if fault.variant and fault.kind != REORDERING:
+        return f'only {REORDERING} has a "variant"'
+    if fault.variant < 0:
+        return '"variant" counts from 0'
     if fault.kind not in (PAUSE, *CUTS, *SERVER_ERRORS) and not has("durable"):
         return f"{fault.kind} needs a target that declares durable"
     return None
