@@ -1,23 +1,21 @@
-"""A tour, a workload for faults and random moves, for a contract that has only its table of operations."""
+"""A tour and random moves, for a contract that has only its table of operations."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import islice, product
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any
 
-from leaseproof_engines.oracle.frontier import AnySuccessor
 from leaseproof_fuzz.generation import (
     AnyWalk,
     Generator,
     Generators,
     Move,
-    Scenario,
     Walk,
-    Workload,
     longest_wait,
     time_after,
 )
+from leaseproof_fuzz.reachable import Reached, reachable
 from leaseproof_spec.core.calls import WAIT, Call, Outcome
 from leaseproof_spec.core.contract import AnyContract
 from leaseproof_spec.core.faults import REOPEN
@@ -53,35 +51,11 @@ def _calls(model: AnyModel, *times: int) -> list[Call]:
     )
 
 
-def _step(model: AnyModel, state: Hashable, call: Call) -> AnySuccessor | None:
-    try:
-        return model.predict(reference_reading(model.contract.terms.points), state, call)
-    except UndefinedUseError:
-        return None
-
-
-class _Transition(NamedTuple):
-    way: tuple[Call, ...]
-    """The shortest trace to the state before the call."""
-    call: Call
-    step: AnySuccessor
-    changes_state: bool
-
-
 @lru_cache(4)
-def _transitions(model: AnyModel) -> list[_Transition]:
-    """Breadth first, from the start."""
-    ways: dict[Hashable, tuple[Call, ...]] = {model.contract.start: ()}
-    states, found = [model.contract.start], []
+def _transitions(model: AnyModel) -> list[Reached]:
     calls_from = cache(lambda now: _calls(model, now, now + 1, now + 2, now + longest_wait(model)))
-    for state in states:
-        for call in calls_from(time_after(model, ways[state])):
-            if step := _step(model, state, call):
-                found.append(_Transition(ways[state], call, step, step.state != state))
-                if step.state not in ways and len(states) < _STATES:
-                    ways[step.state] = (*ways[state], call)
-                    states.append(step.state)
-    return found
+    reading = reference_reading(model.contract.terms.points)
+    return list(reachable(model, reading, lambda way: calls_from(time_after(model, way)), _STATES))
 
 
 def _looks(model: AnyModel, now: int) -> list[Call]:
@@ -98,7 +72,7 @@ def observe(walk: AnyWalk) -> None:
 def transitions(model: AnyModel) -> Iterator[Sequence[Call]]:
     """A few cases for each way that a call can go, after each way that the call before it can."""
     counts: dict[Hashable, int] = {}
-    for way, call, step, _ in _transitions(model):
+    for way, _, call, step in _transitions(model):
         kind = way[-1].op if way else None, call.op, step.clause, min(len(way), 3)
         counts[kind] = counts.get(kind, 0) + 1
         if counts[kind] <= _EXAMPLES:
@@ -131,7 +105,7 @@ def deadlines(model: AnyModel) -> Iterator[Sequence[Call]]:
     state_after = cache(lambda way: Walk(model, reading, way).state)
     found: set[Hashable] = set()
     for pause in _ways_to_wait(model)[1:]:
-        for way, call, step, _ in _transitions(model)[:_TRANSITIONS_PROBED]:
+        for way, _, call, step in _transitions(model)[:_TRANSITIONS_PROBED]:
             kind = way[-1].op if way else None, call.op, step.clause
             if kind in found:
                 continue
@@ -151,7 +125,7 @@ def probes(model: AnyModel) -> Iterator[Sequence[Call]]:
     pauses = _ways_to_wait(model)
     state_after = cache(lambda way: Walk(model, plainest, way).state)
     found: set[Hashable] = set()
-    for way, call, _, _ in _transitions(model)[:_TRANSITIONS_PROBED]:
+    for way, _, call, _ in _transitions(model)[:_TRANSITIONS_PROBED]:
         for pause in pauses:
             ours = _allowed(model, plainest, state_after(way + pause), call)
             for number, other in enumerate(others):
@@ -162,70 +136,14 @@ def probes(model: AnyModel) -> Iterator[Sequence[Call]]:
                     yield _observed(model, [*way, *pause, call])
 
 
-class DerivedWorkload(Workload):
-    """There is one subject, the whole state. A start is the shortest way to where some call changes it."""
-
-    scenes_per_folder = 1
-
-    def __init__(self, model: AnyModel, reading: Reading) -> None:
-        super().__init__(model, reading)
-        found: dict[Hashable, tuple[bool, tuple[Call, ...], str]] = {}
-        for way, call, step, changes in _transitions(model)[:5_000]:
-            found.setdefault((call.op, step.clause, changes, bool(way)), (changes, way, call.op))
-        ranked = sorted(found.values(), key=lambda each: (not each[0], not each[1]))
-        self._ways = {repr(way): way for _, way, _ in ranked} | {"new": (), "cycling": ()}
-        self.singles = list(dict.fromkeys((repr(way), op) for _, way, op in ranked))
-        self.cycle = self.storing = tuple(dict.fromkeys(op for changes, _, op in ranked if changes)) or (ranked[0][2],)
-
-    def pairs(self) -> Iterator[tuple[str, str, str]]:
-        operations = dict.fromkeys(op for _, op in self.singles)
-        return ((start, first, second) for start, first in self.singles for second in operations)
-
-    def _changing(self, walk: AnyWalk, op: str, nth: int) -> Call:
-        """A call that changes the state if any does, at the earliest time that one does."""
-        operation, now = self.model.contract.operations[op], time_after(self.model, walk.calls)
-        for at in (now, now + longest_wait(self.model)):
-            steps = [(call, _step(self.model, walk.state, call)) for call in calls_of(operation, at)]
-            if changing := [call for call, step in steps if step and step.state != walk.state]:
-                return changing[nth % len(changing)]
-        calls = calls_of(operation, now)
-        return calls[nth % len(calls)]
-
-    def scene(self, start: str, *moves: str) -> Scenario:
-        walk, calls = Walk(self.model, self.reading, self._ways[start]), []
-        for nth, move in enumerate(moves):
-            calls.append(self._changing(walk, move, nth))
-            if start == "cycling":
-                walk.do(calls[-1].op, *calls[-1].args)
-        before = walk.state
-        for call in calls if start != "cycling" else ():
-            walk.do(call.op, *call.args)
-        now = max(time_after(self.model, [call]) for call in [*walk.calls, Call(REOPEN)])
-        looks = _looks(self.model, now)
-        quiet = (call for call in looks if call.op not in self.storing)
-        writes = self._harmless(now, {self.model.contract.start, before, walk.state})
-        return Scenario(self._ways[start], calls, next(quiet, looks[0]), [writes[0], writes[-1]], looks)
-
-    def _harmless(self, now: int, states: set[Hashable]) -> list[Call]:
-        """The writes that best keep these states apart. Any other could overwrite the evidence of a loss."""
-
-        def merit(call: Call) -> tuple[int, bool]:
-            reached = {step.state for state in states if (step := _step(self.model, state, call))}
-            return len(reached), reached != states
-
-        calls = [call for op in self.storing for call in calls_of(self.model.contract.operations[op], now)]
-        best = max(map(merit, calls))
-        return [call for call in calls if merit(call) == best]
-
-
-def _as_call(written: Sequence[Any]) -> Call:
+def as_call(written: Sequence[Any]) -> Call:
     return Call(written[0], tuple(map(freeze, written[1:])))
 
 
 def own_cases(model: AnyModel) -> Iterator[Sequence[Call]]:
     """Those that the contract's author wrote with `@case`."""
     for name, function in model.contract.cases.items():
-        calls = list(map(_as_call, function()))
+        calls = list(map(as_call, function()))
         try:
             Model.fullest(model.contract).admit(calls)
         except UnfitTraceError as error:
@@ -254,7 +172,7 @@ class OwnMoves(Generator[Any]):
         written = function(contract.key.get(self.walk.state, *key), self.draw)
         if written is None:
             return
-        call = _as_call([written[0], *key, *written[1:]])
+        call = as_call([written[0], *key, *written[1:]])
         try:
             Model.fullest(contract).admit_each([call])
         except UnfitTraceError as error:
@@ -267,4 +185,4 @@ class OwnMoves(Generator[Any]):
 
 def generators_from_table(contract: AnyContract) -> Generators:
     tour = {group.__name__: group for group in (own_cases, deadlines, transitions)}
-    return Generators(OwnMoves, probes, tour, observe=observe, workload=DerivedWorkload)
+    return Generators(OwnMoves, probes, tour, observe=observe)

@@ -64,6 +64,9 @@ class Failure:
     is_midlife: bool = False
     """The history starts from an unknown state, and no such state explains it."""
 
+    traits: frozenset[str] = frozenset()
+    """For a planned fault, where it struck: in which operation, in which code, and at which kind of point."""
+
     severity: Severity = Severity.VIOLATION
     advice: str = ""
     """For an unconfirmed failure: why the set-up may be at fault, and what to change."""
@@ -111,6 +114,10 @@ class Failure:
 
     def unconfirmed(self, advice: str) -> Failure:
         return replace(self.without_trace(), severity=Severity.UNCONFIRMED, advice=advice, is_known=False)
+
+    def is_apart_from(self, other: Failure) -> bool:
+        """Whether two failures under faults have so little in common that they are probably two bugs."""
+        return bool(self.traits and other.traits) and self.traits.isdisjoint(other.traits) and self.trace != other.trace
 
     def has_same_cause_as(self, simpler: Failure) -> bool:
         """Whether there is evidence that both come from one bug.

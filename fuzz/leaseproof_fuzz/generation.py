@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import count
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias
 
@@ -229,69 +227,6 @@ class Generator(Generic[State]):
             self.play(move)
 
 
-class Scenario(NamedTuple):
-    """The calls for one fault test, all about one subject, such as a box.
-
-    An argument that refers to an earlier result counts its steps through `setup` and then through `calls`.
-    """
-
-    setup: Sequence[Call]
-    calls: Sequence[Call]
-    """The calls under test, one for each move that was asked for. They get a fault injected, or run concurrently."""
-    read: Call
-    """One cheap call that changes nothing."""
-    writes: Sequence[Call]
-    """Two further writes that always succeed, for showing that the store still works."""
-    look: Sequence[Call]
-    """These show the subject's whole state, and may be made twice."""
-
-
-class Workload(ABC):
-    """Calls for traces with faults. Their outcomes cannot be foreseen, so they are chosen without the spec's state.
-
-    A subclass has its own names for some starting states, and for some moves. Here a move is one kind of call.
-    """
-
-    singles: Sequence[tuple[str, str]]
-    """The pairs of a starting state and a move to test. The first pair is an ordinary write to a subject with data."""
-    cycle: tuple[str, ...]
-    """Moves that set off a compaction, if they are repeated."""
-    storing: tuple[str, ...] = ()
-    """The operations that bring data in."""
-    batch: ClassVar[tuple[str, str] | None] = None
-    """The one of `singles` whose call is committed in several parts."""
-    unraced: ClassVar[tuple[str, ...]] = ()
-    """The moves that a sound store may give up on, if others overlap them."""
-    apart: ClassVar[tuple[str, ...]] = ()
-    """The moves that write to a second subject, which may have a lock of its own and yet share a file."""
-    scenes_per_folder: ClassVar[int] = 3
-
-    def __init__(self, model: AnyModel, reading: Reading) -> None:
-        self.model, self.reading = model, reading
-        self.begin()
-
-    def begin(self) -> None:
-        """A new trace starts, so names and times can be small again."""
-        self.numbers = count(1)
-
-    @abstractmethod
-    def scene(self, start: str, *moves: str) -> Scenario:
-        """The calls that reach this state and make these moves, on a subject that the trace has not used yet."""
-
-    def pairs(self) -> Iterable[tuple[str, str, str]]:
-        """A state, and two moves to overlap there."""
-        start = self.singles[0][0]
-        moves = [move for each, move in self.singles if each == start]
-        return [(start, first, second) for first in moves for second in moves]
-
-    def doubts(self) -> Iterable[tuple[Sequence[Call], str]]:
-        """Traces of two processes whose failure is no violation, each with the text of the caution to give instead."""
-        return ()
-
-    unshared: ClassVar[tuple[str, ...]] = ()
-    """The operations that `doubts` tests. They are kept out of every other trace with several processes."""
-
-
 class SizeProbe(NamedTuple):
     """How to find the size at which a backend begins to refuse a value."""
 
@@ -319,7 +254,6 @@ class Generators(NamedTuple):
     """From a state and the next call to a coverage bucket, which is finer than the call's clause."""
     plain_words: Mapping[int, tuple[str, ...]] = {}
     """What a string in each argument position should shrink to."""
-    workload: type[Workload] | None = None
     long_case: Callable[[AnyModel], Sequence[Call]] | None = None
     """One that only a fast target has time for."""
     size_probes: Callable[[AnyModel], Iterable[SizeProbe]] = lambda model: ()
@@ -330,6 +264,4 @@ def generators_for(contract: AnyContract) -> Generators:
     named = contract.generators or f"{__package__}.derived:generators_from_table"
     given: Any = resolve_name(named) if isinstance(named, str) else named
     found: Generators = given(contract) if callable(given) else given
-    if not contract.terms.sharing:
-        return found._replace(workload=None)
     return found

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from leaseproof_fuzz.faults.kinds import FLAGS
 from leaseproof_fuzz.faults.phases import why_no_faults
 from leaseproof_fuzz.faults.random import random_trace
 from leaseproof_fuzz.faults.running import schedule
+from leaseproof_fuzz.faults.sites import Survey
 from leaseproof_fuzz.generation import AnyWalk
 from leaseproof_fuzz.mutate import mutant
 from leaseproof_fuzz.runner import Runner
@@ -99,12 +101,17 @@ class _SliceRun:
             if time.monotonic() >= self._began + job.seconds or (job.given and not unplayed):
                 return
 
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._runner)
+
     def _search(self) -> None:
         draw, runner = self._draw, self._runner
         generators, model, reading = runner.generators, runner.model, runner.oracle.reading
-        if self._has_faults and not (runner.results.under_faults or why_no_faults(runner)):
+        has_new_failure = runner.results.under_faults or runner.results.has_new_sequential_failure
+        if self._has_faults and not (has_new_failure or why_no_faults(runner)):
             with runner.in_phase("faults"):
-                calls = random_trace(runner, draw)
+                calls = random_trace(self._survey, draw)
             if calls:
                 self._schedule(calls, "faults")
         elif not self._parents or draw.one_in(4):

@@ -34,6 +34,7 @@ _QUICK_TOUR_SECONDS = 5
 
 class Phase(NamedTuple):
     name: str
+    """Empty for one that carries on the work of earlier phases, which then say what was left out."""
     title: str
     """What a report calls it, if it was left out."""
     play: Callable[[Runner, float | None], None]
@@ -47,7 +48,7 @@ class Phase(NamedTuple):
     """It always runs to its end, and the budget starts only when it has."""
 
     def leave_out(self, runner: Runner, gap: Gap) -> None:
-        subjects: list[Clause | str] = [self.title, *self.clauses]
+        subjects: list[Clause | str] = [self.title, *self.clauses] if self.name else []
         for subject in subjects:
             if subject not in runner.results.left_out:
                 runner.results.leave_out(subject, gap._replace(phase=self.name))
@@ -57,7 +58,7 @@ def run_phases(runner: Runner, phases: Sequence[Phase], budget: float | None = N
     """Runs the phases in order. Each that does not run is recorded with the reason, even after an exception."""
     waiting = []
     for phase in phases:
-        if gap := phase.why_not(runner) or runner.options.selection.gap(phase.name):
+        if gap := phase.why_not(runner) or (phase.name and runner.options.selection.gap(phase.name)):
             phase.leave_out(runner, gap)
         else:
             waiting.append(phase)
@@ -98,7 +99,8 @@ def _unit(budget: float | None, spent: float, shares: float) -> float:
 
 
 def _play(runner: Runner, phase: Phase, seconds: float | None) -> None:
-    runner.results.add_phase(phase.name)
+    if phase.name:
+        runner.results.add_phase(phase.name)
     with runner.in_phase(phase.name):
         try:
             phase.play(runner, seconds)

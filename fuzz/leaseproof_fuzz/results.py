@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from leaseproof_fuzz.failure import Failure, Severity
 from leaseproof_fuzz.gaps import Gap
+from leaseproof_fuzz.required import RequiredSet
 from leaseproof_spec.core.calls import Call, Outcome, Raised
 from leaseproof_spec.core.terms import Clause, Point
 
@@ -18,8 +19,8 @@ class Results:
 
     sequential: dict[Clause, Failure] = field(default_factory=dict)
     """The violations in traces that make one call after another."""
-    under_faults: dict[Clause, Failure] = field(default_factory=dict)
-    """The violations in traces with faults or overlapping calls."""
+    under_faults: list[Failure] = field(default_factory=list)
+    """The violations in traces with faults or overlapping calls. A clause has several if their causes differ."""
     cautions: dict[Clause, Failure] = field(default_factory=dict)
     unconfirmed: dict[str, Failure] = field(default_factory=dict)
     """The failures that the set-up may have caused, by their advice."""
@@ -32,6 +33,8 @@ class Results:
     exercised: Counter[Clause] = field(default_factory=Counter)
     faults: Counter[str] = field(default_factory=Counter)
     """The faults that struck, by kind."""
+    required: RequiredSet = field(default_factory=RequiredSet)
+    """Only the process that plans the fault search adds to this."""
 
     failing_traces: list[tuple[Call, ...]] = field(default_factory=list)
     """A sample of the traces that failed, before they were minimised."""
@@ -49,7 +52,7 @@ class Results:
 
     @property
     def violations(self) -> list[Failure]:
-        return [*self.sequential.values(), *self.under_faults.values()]
+        return [*self.sequential.values(), *self.under_faults]
 
     @property
     def failures(self) -> list[Failure]:
@@ -57,7 +60,7 @@ class Results:
 
     @property
     def broken_clauses(self) -> set[Clause]:
-        return {*self.sequential, *self.under_faults}
+        return {failure.clause for failure in self.violations}
 
     @property
     def has_new_sequential_failure(self) -> bool:
@@ -75,21 +78,34 @@ class Results:
         return [failure for failure in failures if not failure.follows_deviation] or failures
 
     def add_failure(self, failure: Failure) -> None:
-        """One is kept for each clause. A new failure replaces a known one, and a simpler trace a longer one."""
+        """One is kept for each clause, or under faults for each cause.
+
+        A new failure replaces a known one, and a simpler trace a longer one.
+        """
         if failure.severity is Severity.UNCONFIRMED:
             self.unconfirmed.setdefault(failure.advice, failure)
         elif failure.diagnosis:
             self.sequential[failure.clause] = _more_useful(self.sequential.get(failure.clause, failure), failure)
+        elif (earlier := self.failure_like(failure)) and (failure.is_known or not earlier.is_known):
+            return
+        elif failure.is_caution:
+            self.cautions[failure.clause] = failure
         else:
-            kept = self.cautions if failure.is_caution else self.under_faults
-            earlier = kept.get(failure.clause)
-            if earlier is None or (earlier.is_known and not failure.is_known):
-                kept[failure.clause] = failure
+            self.under_faults = [*(each for each in self.under_faults if each is not earlier), failure]
+
+    def failure_like(self, failure: Failure) -> Failure | None:
+        """One that has been kept, and probably has the same cause as this failure under faults."""
+        if failure.is_caution:
+            return self.cautions.get(failure.clause)
+        same_clause = (each for each in self.under_faults if each.clause is failure.clause)
+        return next((each for each in same_clause if each.is_known or not each.is_apart_from(failure)), None)
 
     def downgrade(self, violation: Failure, unconfirmed: Failure) -> None:
         """For a violation that the set-up turns out to explain."""
-        kept = self.sequential if violation.diagnosis else self.under_faults
-        del kept[violation.clause]
+        if violation.diagnosis:
+            del self.sequential[violation.clause]
+        else:
+            self.under_faults.remove(violation)
         self.add_failure(unconfirmed)
 
     def add_phase(self, phase: str) -> None:

@@ -130,9 +130,13 @@ def search(
 
 def can_use(workers: Workers, runner: Runner) -> bool:
     """Workers stop at every failure, so they are of no use on a target that is known to fail."""
+    return can_run_copies(workers, runner) and not (runner.results.sequential or runner.known)
+
+
+def can_run_copies(workers: Workers, runner: Runner) -> bool:
     results = runner.results
     copies_disturb = _SEVERAL_CORES in results.left_out or SHARED_STORAGE in results.unconfirmed
-    return not (workers.pool.is_stopping or copies_disturb or runner.done or results.sequential or runner.known)
+    return not (workers.pool.is_stopping or copies_disturb or runner.done)
 
 
 def _screen(runner: Runner, workers: Workers, source: Source[T], items: Sequence[T], deadline: float) -> _Round:

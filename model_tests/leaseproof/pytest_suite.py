@@ -35,7 +35,7 @@ _FAULTS = {
     "durable": ("io", "power", "kills"),
     "crossProcessSafe": ("turns", "races"),
     "overlap": ("overlap",),
-    "connections": ("connections",),
+    "connections": ("connections", "server-errors"),
     "leaks": ("leaks",),
 }
 
@@ -132,7 +132,7 @@ def suite(
         def test_walker(self, leaseproof_runner: Runner) -> None:
             play(leaseproof_runner, phases.READINGS, phases.walker(walks=max(walks, 1)))
 
-        if generators.workload:
+        if given.contract.terms.sharing:
             # A server is not restarted here, since other tests may be using it.
             @pytest.mark.parametrize("flag", _FAULTS)
             def test_processes(self, leaseproof_runner: Runner, flag: str) -> None:

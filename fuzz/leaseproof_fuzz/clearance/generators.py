@@ -1,9 +1,8 @@
-"""Lists the sources of ledger traces: probes, the tour, random walks and the workload for faults."""
+"""Lists the sources of ledger traces: probes, the tour and random walks."""
 
 from leaseproof_fuzz.clearance import cases
 from leaseproof_fuzz.clearance.abstraction import abstraction
 from leaseproof_fuzz.clearance.generator import ClearanceGenerator, observe
-from leaseproof_fuzz.clearance.workload import ClearanceWorkload
 from leaseproof_fuzz.generation import Generators
 
 _TOUR = {group.__name__: group for group in (cases.lifecycle, cases.values, cases.storage)}
@@ -14,5 +13,4 @@ GENERATORS = Generators(
     tour=_TOUR,
     observe=observe,
     abstraction=abstraction,
-    workload=ClearanceWorkload,
 )

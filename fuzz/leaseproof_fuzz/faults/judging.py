@@ -17,7 +17,7 @@ from leaseproof_engines.oracle.histories import (
 from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_engines.oracle.shrinking import smallest
 from leaseproof_fuzz.failure import Failure, Severity
-from leaseproof_fuzz.faults.scheduler import FaultRun, Scheduler, Timeouts
+from leaseproof_fuzz.faults.scheduler import CrashState, FaultRun, Recording, Scheduler, Timeouts
 from leaseproof_spec.core.calls import Call, Fault, Invocation, Raised, Stopped
 from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, clause_of
 from leaseproof_spec.core.model import tell
@@ -26,31 +26,70 @@ from leaseproof_spec.core.terms import Clause, UndefinedUseError
 _JUDGE_SECONDS = 3
 """A burst of writes that show nothing of their order can have too many orders to try. It must still return."""
 _MOST_TRIES, _TRYING_SECONDS = 60, 6
+_WHILE_CONFIRMING = Timeouts(timeout=3, recovery=2, pause_factor=2)
 
 
 class FaultChecker:
-    def __init__(self, oracle: Oracle, scheduler: Scheduler) -> None:
+    def __init__(self, oracle: Oracle, scheduler: Scheduler, *, stops_after_errors: bool = False) -> None:
+        """A store that is known to stop serving after an error is reopened at once, and not waited for each time."""
         assert oracle.model.contract.terms.sharing
         self.oracle, self.scheduler, self.model = oracle, scheduler, oracle.model
         self._sharing = oracle.model.contract.terms.sharing
+        self.timeouts = scheduler.timeouts._replace(reconnect=0) if stops_after_errors else scheduler.timeouts
 
     def play(self, calls: Sequence[Call], timeouts: Timeouts | None = None) -> tuple[FaultRun, list[Failure]]:
         """A violation, or else the cautions. Raises `UndecidedError` or `UndefinedUseError` if there is no verdict."""
-        timeouts = timeouts or self.scheduler.timeouts
-        if self._is_unpromised(calls):  # it can only be a caution, which is not worth a long wait
-            timeouts = timeouts._replace(recovery=min(timeouts.recovery, 2))
+        timeouts = self._timeouts_for(calls, timeouts or self.timeouts)
         run = self.scheduler.run(self.model, calls, timeouts, self._explains)
         failure = (
             self._stuck(calls, run, timeouts) or self._wrong(calls, run) or self._two_parts_in_one_commit(calls, run)
         )
+        return run, self._findings(calls, run, failure)
+
+    def record(self, calls: Sequence[Call], *, power: bool) -> Recording:
+        return self.scheduler.record(self.model, calls, self.timeouts, self._explains, power=power)
+
+    def play_from(
+        self,
+        recording: Recording,
+        state: CrashState,
+        calls: Sequence[Call],
+        ending: Sequence[Call],
+        *,
+        with_points: bool,
+    ) -> tuple[FaultRun, list[Failure]]:
+        """As `play`, but only the ending of the calls is made, on a copy of the state that the others have left."""
+        timeouts = self._timeouts_for(calls, self.timeouts)
+        run = self.scheduler.run_from(
+            self.model, recording, state, ending, timeouts, self._explains, with_points=with_points
+        )
+        return run, self._findings(calls, run, self._stuck(calls, run, timeouts) or self._wrong(calls, run))
+
+    def play_again(self, calls: Sequence[Call], earlier: Failure) -> tuple[FaultRun, list[Failure]]:
+        return self.stuck_again(calls, earlier) or self.play(calls)
+
+    def stuck_again(self, calls: Sequence[Call], earlier: Failure) -> tuple[FaultRun, list[Failure]] | None:
+        """A store that was stuck for the whole recovery bound need not be given that long a second time."""
+        if not (earlier.is_stuck and _how_stuck(earlier)):
+            return None
+        run, found = self.play(calls, shorter(self.timeouts._replace(pause_factor=2), _WHILE_CONFIRMING))
+        if found and found[0].is_stuck and _how_stuck(found[0]) == _how_stuck(earlier):
+            return run, [replace(found[0], note=earlier.note)]
+        return None
+
+    def _timeouts_for(self, calls: Sequence[Call], timeouts: Timeouts) -> Timeouts:
+        """What can only be a caution is not worth a long wait."""
+        return timeouts._replace(recovery=min(timeouts.recovery, 2)) if self._is_unpromised(calls) else timeouts
+
+    def _findings(self, calls: Sequence[Call], run: FaultRun, failure: Failure | None) -> list[Failure]:
         if failure:
             struck = _struck(calls, run)
             if self._is_unpromised(struck):
                 failure = replace(failure, severity=Severity.CAUTION)
             if _recycles_pid(struck):
                 failure = replace(failure, clause=self.model.contract.terms.cautions.recycled_pid)
-            return run, [failure]
-        return run, [
+            return [failure]
+        return [
             Failure(
                 self.model,
                 clause,
@@ -68,17 +107,18 @@ class FaultChecker:
         depends_on_chance = any(map(is_left_to_chance, calls))
         deadline = time.monotonic() + _TRYING_SECONDS
         for pause_factor in islice(cycle((5, 1, 2)), _MOST_TRIES if depends_on_chance else 1):
-            run, found = self.play(calls, self.scheduler.timeouts._replace(pause_factor=pause_factor))
+            run, found = self.play(calls, self.timeouts._replace(pause_factor=pause_factor))
             if found or time.monotonic() > deadline:
                 break
         return run, found
 
-    def exercised(self, calls: Sequence[Call], run: FaultRun) -> set[Clause]:
+    def exercised(self, calls: Sequence[Call], run: FaultRun, *, is_real: bool) -> set[Clause]:
         struck = _struck(calls, run)
         found = {clause_of(self._sharing, struck, is_stuck=is_stuck) for is_stuck in (False, True)}
         found.add(self.model.contract.terms.returns)
-        if self.model.contract.concurrency.commits and self._sharing.survives in found and not self.scheduler.why_blind:
-            found.add(self.model.contract.concurrency.commits.clause)
+        commits = self.model.contract.concurrency.commits
+        if commits and is_real and self._sharing.survives in found and not self.scheduler.why_blind:
+            found.add(commits.clause)
         return set(filter(None, found))
 
     def is_old_alone_at_fault(self, found: Failure) -> bool:
@@ -180,6 +220,17 @@ class FaultChecker:
 
 def is_left_to_chance(call: Call) -> bool:
     return call.overlap is not None or call.op == RESTART or bool(call.fault and call.fault.at == MOMENT)
+
+
+def shorter(first: Timeouts, second: Timeouts) -> Timeouts:
+    return Timeouts(*map(min, first, second))
+
+
+def _how_stuck(failure: Failure) -> str | None:
+    outcome = failure.culprit.outcome
+    if isinstance(outcome, Stopped):
+        return "a hang" if outcome.hung else None
+    return outcome.gist if isinstance(outcome, Raised) else None
 
 
 def _recycles_pid(calls: Sequence[Call]) -> bool:

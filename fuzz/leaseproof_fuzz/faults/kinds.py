@@ -1,55 +1,72 @@
-"""The kinds of fault: what turns each on, which clauses it exercises, and how much of the search it gets."""
+"""The kinds of fault: what turns each on, which clauses it exercises, and what plans its cases."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from leaseproof_fuzz.faults import sweeps
-from leaseproof_fuzz.faults.dry_runs import DryRuns
-from leaseproof_fuzz.runner import Runner
-from leaseproof_spec.core.draw import Draw
+from leaseproof_fuzz.faults.cases import Case
+from leaseproof_fuzz.faults.plans import crashes, errors, lifetime, overlap, races
+from leaseproof_fuzz.faults.sites import Survey
 from leaseproof_spec.core.faults import RESTART
 
 
 class FaultKind(NamedTuple):
     name: str
     title: str
-    plans: Callable[[Runner, DryRuns, Draw], Sequence[sweeps.TracePlan]]
+    cases: Callable[[Survey], Sequence[Case]]
     first_turn_size: int
-    """How many plans its short first turn runs, whatever the budget."""
-    minimum: int
-    """How many plans its sweep runs with the default budget, even on a slow machine."""
-    share: float
-    """Its part of the search time. A kind with none has no sweep, and runs all its plans in its first turn."""
+    """How many cases of the plainest write it runs, whatever the budget."""
     needs: tuple[str, ...] = ()
     """One of these capabilities, if there are any."""
     clauses: tuple[str, ...] = ()
-    """Fields of `Sharing`."""
+    """Fields of `FaultClauses`."""
     strikes: str = ""
-    """What its points must be: "files" or "sockets"."""
+    """What its points must be: "files", "sockets" or "statements"."""
+    why_no_case: str = "it changes nothing"
+    """Why an operation may have none."""
+    is_solitary: bool = False
+    """Its cases cannot be given to a worker."""
 
     @property
-    def sweep_title(self) -> str:
-        return f"the sweep of {self.title}"
-
-    @property
-    def stopped_title(self) -> str:
-        return f"{self.title} after the first failure"
+    def required_title(self) -> str:
+        return f"the required set of {self.title}"
 
 
 _DURABLE, _SHARED, _CONCURRENT = ("durable",), ("crossProcessSafe",), ("asynchronous", "threadSafe")
 _CONNECTION = ("connection_honest", "connection_recovers")
+_COMMUTES = "it commutes with every other call"
 KINDS = (
-    FaultKind("turns", "turns between processes", sweeps.turns, 6, 20, 0.3, _SHARED),
-    FaultKind("overlap", "overlapping calls", sweeps.overlap, 12, 50, 0.6, _CONCURRENT, ("overlap",)),
-    FaultKind("io", "I/O errors", sweeps.io_errors, 14, 70, 1.1, _DURABLE, ("io_honest", "io_recovers"), "files"),
-    FaultKind("connections", "lost connections", sweeps.connections, 5, 30, 0.7, (), _CONNECTION, "sockets"),
-    FaultKind("races", "races", sweeps.races, 13, 125, 1.5, _SHARED, ("linearizable",)),
-    FaultKind("kills", "kills", sweeps.kills, 5, 25, 1.3, _DURABLE, ("survives", "recovers")),
-    FaultKind("power", "power cuts", sweeps.power, 3, 12, 0.7, _DURABLE, ("power",), "files"),
-    FaultKind("upgrade", "an upgrade", sweeps.upgrade, 8, 20, 0.7, _DURABLE, ("upgrade",)),
-    FaultKind("restarts", "server restarts", sweeps.restarts, 1, 3, 0.2, (RESTART,)),
-    FaultKind("leaks", "leaks", sweeps.leaks, 4, 0, 0),
+    FaultKind("turns", "turns between processes", races.turns, 4, _SHARED, why_no_case=_COMMUTES),
+    FaultKind("overlap", "overlapping calls", overlap.overlaps, 12, _CONCURRENT, ("overlap",), why_no_case=_COMMUTES),
+    FaultKind(
+        "io",
+        "I/O errors",
+        errors.io_errors,
+        14,
+        _DURABLE,
+        ("io_honest", "io_recovers"),
+        "files",
+        "it makes no system call on the folder that can fail",
+    ),
+    FaultKind(
+        "connections", "lost connections", errors.lost_connections, 5, (), _CONNECTION, "sockets", "it sends nothing"
+    ),
+    FaultKind("server-errors", "server errors", errors.server_errors, 3, (), (), "statements", "it sends no statement"),
+    FaultKind(
+        "races",
+        "races",
+        races.races,
+        10,
+        _SHARED,
+        ("linearizable",),
+        why_no_case=f"{_COMMUTES}, or has no point to pause at",
+    ),
+    FaultKind("kills", "kills", crashes.kills, 3, _DURABLE, ("survives", "recovers")),
+    FaultKind("power", "power cuts", crashes.power_cuts, 1, _DURABLE, ("power",), "files"),
+    FaultKind("upgrade", "an upgrade", lifetime.upgrades, 2, _DURABLE, ("upgrade",), is_solitary=True),
+    FaultKind("restarts", "server restarts", errors.restarts, 1, (RESTART,), is_solitary=True),
 )
-NAMES = (*(kind.name for kind in KINDS), "faults")
+LEAKS = FaultKind("leaks", "leaks", lifetime.leaks, 8)
+"""Its first turn is all that there is of it."""
+NAMES = (*(kind.name for kind in KINDS), LEAKS.name, "faults")
 FLAGS = (*_CONCURRENT, *_DURABLE, *_SHARED)
 """A target with none of these gets no random faults."""

@@ -1,19 +1,19 @@
 """The minimiser's extra passes for a trace with faults: fewer faults, milder ones, and a pause in place of chance."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from leaseproof_engines.oracle.histories import UndecidedError
 from leaseproof_fuzz.failure import Failure
-from leaseproof_fuzz.faults.judging import FaultChecker, is_left_to_chance
+from leaseproof_fuzz.faults.judging import FaultChecker, is_left_to_chance, shorter
 from leaseproof_fuzz.faults.scheduler import FaultRun, Timeouts
 from leaseproof_fuzz.minimiser import Minimiser
 from leaseproof_fuzz.shrink import SHORT, Calls
 from leaseproof_fuzz.target import TargetError
-from leaseproof_spec.core.calls import Call, Fault, Raised, Stopped
+from leaseproof_spec.core.calls import Call, Fault
 from leaseproof_spec.core.faults import KILL, OLD, PAUSE, POWER_CUTS, groups, is_scheduled
 from leaseproof_spec.core.terms import UndefinedUseError
 
@@ -23,20 +23,16 @@ _TRIES = 2
 """How often a candidate is run if chance decides its race."""
 _MOST_PAUSE_POINTS = 30
 _WHILE_SHRINKING = Timeouts(timeout=0.7, recovery=0.4, pause_factor=2)
-_WHILE_CONFIRMING = Timeouts(timeout=3, recovery=2, pause_factor=2)
 _NO_VERDICT = (UndecidedError, UndefinedUseError, TargetError)
 
 
 def minimise_with_faults(
-    checker: FaultChecker, found: Failure, plain_words: Mapping[int, tuple[str, ...]], parts: Iterable[Sequence[Call]]
+    checker: FaultChecker, found: Failure, plain_words: Mapping[int, tuple[str, ...]]
 ) -> tuple[Failure | None, tuple[Failure, FaultRun] | None]:
-    """The minimised failure, if it repeats, and any violation that turned up while a caution was being minimised.
-
-    `parts` are pieces of the trace that can run alone.
-    """
+    """The minimised failure, if it repeats, and any violation that turned up while a caution was being minimised."""
     replayer = _FaultReplayer(checker, found)
     passes = (
-        partial(_keep_one_part, replayer, [*parts, found.trace[: _steps_to_culprit(found)]]),
+        partial(_end_at_culprit, replayer, found),
         _weaken_faults,
         _delete_calls,
         _weaken_faults,
@@ -51,9 +47,9 @@ class _FaultReplayer:
     def __init__(self, checker: FaultChecker, found: Failure) -> None:
         self._checker, self._found, self._latest = checker, found, found
         self._cautions = found.model.contract.terms.cautions
-        self._timeouts = checker.scheduler.timeouts._replace(pause_factor=2)
+        self._timeouts = checker.timeouts._replace(pause_factor=2)
         if found.is_stuck or found.clause in self._cautions:
-            self._timeouts = _shorter(self._timeouts, _WHILE_SHRINKING)
+            self._timeouts = shorter(self._timeouts, _WHILE_SHRINKING)
         self.tries = _TRIES
         self.other_violation: tuple[Failure, FaultRun] | None = None
 
@@ -86,14 +82,8 @@ class _FaultReplayer:
         return None
 
     def _stuck_in_the_same_way(self, calls: Calls) -> Failure | None:
-        """A store that was stuck for the whole recovery bound need not be given that long a second time."""
-        if not (self._found.is_stuck and _how_stuck(self._found)):
-            return None
-        timeouts = _shorter(self._checker.scheduler.timeouts._replace(pause_factor=2), _WHILE_CONFIRMING)
-        again = self._same_failure(self._checker.play(calls, timeouts)[1])
-        if again and _how_stuck(again) == _how_stuck(self._found):
-            return replace(again, note=self._found.note)
-        return None
+        again = self._checker.stuck_again(calls, self._found)
+        return again and self._same_failure(again[1])
 
     def _same_failure(self, failures: Iterable[Failure]) -> Failure | None:
         """With fewer faults the clause may change. A caution may turn into a violation, but never the reverse."""
@@ -109,12 +99,10 @@ class _FaultReplayer:
 # The passes, in the order in which they run.
 
 
-def _keep_one_part(replayer: _FaultReplayer, parts: Iterable[Sequence[Call]], minimiser: Minimiser) -> None:
-    """This can remove most of the trace at once, so a race gets more tries than usual."""
+def _end_at_culprit(replayer: _FaultReplayer, found: Failure, minimiser: Minimiser) -> None:
+    """This can remove much of the trace at once, so a race gets more tries than usual."""
     replayer.tries = 3 * _TRIES
-    for part in parts:
-        if minimiser.shrinker.keeps_failing(tuple(part)):
-            break
+    minimiser.shrinker.keeps_failing(tuple(found.trace[: _steps_to_culprit(found)]))
     replayer.tries = _TRIES
 
 
@@ -168,17 +156,6 @@ def _weaker_steps(calls: Calls, index: int) -> Iterator[Call]:
             yield call._replace(fault=fault._replace(lasting=False))
     if call.overlap is not None and len(calls) <= SHORT:
         yield call._replace(overlap=None)
-
-
-def _shorter(first: Timeouts, second: Timeouts) -> Timeouts:
-    return Timeouts(*map(min, first, second))
-
-
-def _how_stuck(failure: Failure) -> str | None:
-    outcome = failure.culprit.outcome
-    if isinstance(outcome, Stopped):
-        return "a hang" if outcome.hung else None
-    return outcome.gist if isinstance(outcome, Raised) else None
 
 
 def _steps_to_culprit(failure: Failure) -> int:

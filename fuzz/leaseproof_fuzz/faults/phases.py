@@ -1,41 +1,42 @@
-"""A phase for each kind of fault. Each gets a short first turn, so that a plain bug of any kind shows early."""
+"""The phases of the fault search: a short first turn for each kind, the required set, and whatever time allows."""
 
+import math
 import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import BrokenExecutor, Future
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from leaseproof_engines.pool import is_stop_requested
-from leaseproof_fuzz.faults.kinds import FLAGS, KINDS, FaultKind
+from leaseproof_fuzz.faults.alphabet import storage_operations
+from leaseproof_fuzz.faults.cases import Case, by, by_turns
+from leaseproof_fuzz.faults.endings import READ, WRITE
+from leaseproof_fuzz.faults.kinds import FLAGS, KINDS, LEAKS, FaultKind
+from leaseproof_fuzz.faults.playing import Fate, has_unpromised_loss
 from leaseproof_fuzz.faults.random import random_trace
 from leaseproof_fuzz.faults.running import checker_of, schedule
-from leaseproof_fuzz.faults.sweeper import Sweeper
+from leaseproof_fuzz.faults.sites import FailsWithoutFaultError, Survey
+from leaseproof_fuzz.faults.sweeper import WHY_UNDONE, Sweeper
 from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
-from leaseproof_fuzz.interference import excuse_interference
-from leaseproof_fuzz.phases import LONG_CASE, SEARCH_SECONDS, Phase
+from leaseproof_fuzz.phases import LONG_CASE, NO_TIME, SEARCH_SECONDS, Phase, why_stopped
 from leaseproof_fuzz.runner import Runner
-from leaseproof_fuzz.search import can_use
-from leaseproof_fuzz.shrink import supported
-from leaseproof_fuzz.target import TargetError, add_remark
-from leaseproof_fuzz.workers import JobResult, Workers, job_for, run_batch
-from leaseproof_spec.core.faults import RESTART
+from leaseproof_fuzz.search import can_run_copies
+from leaseproof_fuzz.workers import Workers
+from leaseproof_spec.core.calls import Fault
+from leaseproof_spec.core.draw import Draw
+from leaseproof_spec.core.faults import RESTART, SERVER_ERRORS
 from leaseproof_spec.core.terms import Clause
 
-_RANDOM_SHARE = 0.3
+T = TypeVar("T")
+_REQUIRED_SHARE, _FURTHER_SHARE, _RANDOM_SHARE = 6, 0.4, 0.2
+_MOST_AVOIDED = 12
+_NO_WAY_ROUND = Gap(Reason.ABANDONED, "too many calls fail without any fault; fix those first")
 
 
 def why_no_faults(runner: Runner) -> Gap | None:
-    factory, workload = runner.contract.exports.factory, runner.generators.workload
-    if workload and (left_out := runner.model.unsupported.intersection(workload.storing)):
-        return inapplicable(f"the target leaves out {min(left_out)}")
-    if not (workload and all(map(runner.model.offers, workload.storing))):
-        return inapplicable(f"the target does not declare {factory}")
+    if not (runner.contract.terms.sharing and storage_operations(runner.model)):
+        return inapplicable(f"the target does not declare {runner.contract.exports.factory}")
     if not runner.target.scheduler:
         return inapplicable("this needs a target that is given by its name or path")
-    if runner.results.has_new_sequential_failure:
-        return Gap(Reason.ABANDONED, "another violation would show here too; fix that first")
     return None
 
 
@@ -45,85 +46,58 @@ def _stores_outside(runner: Runner) -> bool:
 
 
 class Faults:
-    """The phases of one runner.
+    """The phases of one runner."""
 
-    With `workers`, one of them takes some of the sweeps, while this process makes the others. With `has_overtime`, a
-    sweep may exceed its budget, to run a minimum number of traces.
-    """
-
-    def __init__(self, runner: Runner, workers: Workers | None = None, *, has_overtime: bool = False) -> None:
-        self._runner, self._workers, self._has_overtime = runner, workers, has_overtime
-        self._sweeper = Sweeper(runner, self._is_over, has_overtime=has_overtime)
-        self._may_delegate = workers is not None
-        self._delegated: dict[FaultKind, float] = {}
-        """The sweeps that were sent to a worker, each with its seconds."""
-        self._job: Future[JobResult[list[FaultKind]]] | None = None
-        self._swept_by_worker: list[FaultKind] = []
-        self._failed_alone: set[Clause] = set()
-        self._stretch = 1.0
-        """Our own sweeps get this many times their seconds, as the worker has freed some."""
-        self._kinds = KINDS if runner.generators.workload else ()
+    def __init__(self, runner: Runner, workers: Workers | None = None) -> None:
+        self._runner, self._workers = runner, workers
+        self._sweeper = Sweeper(runner)
+        self._survey: Survey | None = None
+        self._begun: list[FaultKind] = []
+        """The kinds that apply to this target, and have had their first turn."""
+        self._further: dict[FaultKind, list[Case]] = {}
+        self._spare = 0.0
+        """The seconds that earlier phases did not need."""
 
     def first_turns(self) -> list[Phase]:
-        return [self._phase(kind, partial(self._first_turn, kind), 0) for kind in self._kinds]
+        kinds = (*KINDS, LEAKS) if self._runner.contract.terms.sharing else ()
+        return [self._first_turn_phase(kind) for kind in kinds]
 
-    def sweeps(self) -> list[Phase]:
-        swept = [self._phase(kind, partial(self._sweep, kind), kind.share) for kind in self._swept()]
-        random = Phase("faults", "random faults", self._random, _RANDOM_SHARE, self._why_not_random)
-        return [*swept, random] if swept else []
+    def required_set(self, *, has_budget: bool) -> Phase:
+        """With no budget it runs to its end, however long that takes."""
+        share = _REQUIRED_SHARE if has_budget else 0
+        return Phase("", "", self._required, share, self._why_no_sweep)
 
-    def finish(self) -> None:
-        """Wait for the worker, and make any sweep that it could not."""
-        if not (self._workers and self._delegated):
-            return
-        runner = self._runner
-        if runner.done:
-            self._workers.pool.request_stop()
-        self._collect()
-        excuse_interference(runner, self._workers.open_target, self._failed_alone)
-        for kind, seconds in self._delegated.items():
-            if kind not in self._swept_by_worker and not runner.done:
-                with runner.in_phase(kind.name):
-                    self._sweeper.sweep(kind, seconds)
+    def further_phases(self) -> list[Phase]:
+        if not self._runner.contract.terms.sharing:
+            return []
+        return [
+            Phase("", "", self._beyond_required, _FURTHER_SHARE, self._why_no_sweep),
+            Phase("faults", "random faults", self._random, _RANDOM_SHARE, self._why_not_random),
+        ]
 
     def note_unfinished(self) -> None:
-        """However the run has ended: a kind whose sweep was stopped by a failure has not passed its other clauses."""
+        """However the run has ended: a kind whose required set was stopped by a failure has not passed its clauses."""
         runner = self._runner
-        for kind in self._kinds:
-            has_begun = kind.name in runner.results.traces and kind.title not in runner.results.left_out
-            is_unswept = runner.done and kind in self._delegated
-            if has_begun and (kind.stopped_title in runner.results.left_out or is_unswept):
-                gap = Gap(Reason.ABANDONED, f"the search of {kind.title} stopped at the first failure", kind.name)
+        for kind in self._begun:
+            gap = runner.results.left_out.get(kind.required_title)
+            if gap and gap.reason is Reason.OUT_OF_TIME and runner.done:
+                gap = Gap(Reason.ABANDONED, why_stopped(runner), kind.name)
+                runner.results.leave_out(kind.required_title, gap)
+            if (gap and gap.reason is Reason.ABANDONED) or self._sweeper.has_failed(kind):
+                gap = Gap(Reason.ABANDONED, f"a failure cut the search of {kind.title} short", kind.name)
                 for clause in self._clauses(kind):
                     runner.results.leave_out(clause, gap)
 
-    def _swept(self) -> list[FaultKind]:
-        """The cheap ones first, as they pass their spare time on."""
-        return sorted((kind for kind in self._kinds if kind.share), key=lambda kind: kind.share)
-
-    def _is_over(self) -> bool:
-        if self._job and self._job.done():
-            self._collect()
-        return self._runner.done
-
-    def _collect(self) -> None:
-        job, self._job = self._job, None
-        if not job:
-            return
-        with suppress(BrokenExecutor, TargetError):  # its sweeps are then made here
-            result = job.result()
-            self._runner.merge(result.end)
-            self._swept_by_worker = result.value
-            for remark in result.remarks:
-                add_remark(self._runner.target.remarks, remark)
+    # Which kinds apply.
 
     def _clauses(self, kind: FaultKind) -> tuple[Clause, ...]:
         contract = self._runner.contract
         commits = [contract.concurrency.commits.clause] if contract.concurrency.commits and kind.name == "kills" else []
         return (*(getattr(contract.terms.sharing, name) for name in kind.clauses), *commits)
 
-    def _phase(self, kind: FaultKind, play: Callable[[Runner, float | None], None], share: float) -> Phase:
-        return Phase(kind.name, kind.title, play, share, partial(self._why_not, kind), self._clauses(kind), not share)
+    def _first_turn_phase(self, kind: FaultKind) -> Phase:
+        play, why_not = partial(self._first_turn, kind), partial(self._why_not, kind)
+        return Phase(kind.name, kind.title, play, 0, why_not, self._clauses(kind), is_fixed=True)
 
     def _why_not(self, kind: FaultKind, runner: Runner) -> Gap | None:
         if kind.needs and not any(map(runner.model.has, kind.needs)):
@@ -132,112 +106,202 @@ class Faults:
             return inapplicable(f"the target does not declare {kind.needs[0]}")
         if kind.name == "upgrade" and not (runner.target.scheduler and runner.target.scheduler.has_old):
             return inapplicable("no older version was given with --from")
-        if (
-            kind.strikes == "sockets"
-            and not _stores_outside(runner)
-            and (gap := runner.options.selection.gap(kind.name))
-        ):
+        needs_server = kind.strikes in ("sockets", "statements")
+        if needs_server and not _stores_outside(runner) and (gap := runner.options.selection.gap(kind.name)):
             return inapplicable(gap.why)
-        return runner.results.left_out.get(kind.title) or why_no_faults(runner)
+        return why_no_faults(runner)
+
+    def _why_no_sweep(self, runner: Runner) -> Gap | None:
+        turns = [kind for kind in KINDS if not (self._why_not(kind, runner) or runner.options.selection.gap(kind.name))]
+        waiting = [kind for kind in turns if kind.title not in runner.results.left_out]
+        return None if runner.contract.terms.sharing and waiting else inapplicable("no kind of fault applies")
 
     def _why_not_random(self, runner: Runner) -> Gap | None:
         if not any(map(runner.model.has, FLAGS)):
             return inapplicable("the target does not declare durable")
-        if runner.results.under_faults:
-            return Gap(Reason.REDUCED, "a fault has been found already")
+        if runner.results.under_faults or runner.results.has_new_sequential_failure:
+            return Gap(Reason.REDUCED, "they would mostly show a failure that has been found")
         return why_no_faults(runner)
 
-    def _why_no_points(self, kind: FaultKind) -> Gap | None:
-        """Why a fault that strikes at system calls has nowhere to strike, and whether that fails a promise."""
-        dry_runs, has = self._sweeper.dry_runs, self._runner.model.has
-        has_points = dry_runs.has_files if kind.strikes == "files" else dry_runs.has_sockets
-        if not kind.strikes or has_points:
+    def _why_no_points(self, kind: FaultKind, survey: Survey) -> Gap | None:
+        """Why a fault has nowhere to strike, and whether that fails a promise."""
+        runner = self._runner
+        if not (survey.plainest_write and survey.plainest_write.effect):
+            return _NO_WAY_ROUND if survey.alphabet.avoided else inapplicable("the target has no call that writes")
+        if kind.strikes == "statements":
+            return _why_no_statements(runner, survey)
+        if kind.strikes == "files" and (outside := survey.plain_run.outside):
+            is_promised = kind.name != "power" or runner.model.has("powerSafe")
+            return Gap(Reason.IMPOSSIBLE if is_promised else Reason.INAPPLICABLE, outside)
+        if not kind.strikes or (survey.has_files if kind.strikes == "files" else survey.has_sockets):
             return None
         if kind.name == "power":
-            is_promised = has("powerSafe")
-        elif dry_runs.why_blind:
-            is_promised = _stores_outside(self._runner) and dry_runs.leaves_files == (kind.strikes == "files")
+            is_promised = runner.model.has("powerSafe")
+        elif survey.why_blind:
+            is_promised = _stores_outside(runner) and survey.plain_run.leaves_files == (kind.strikes == "files")
         else:
-            is_promised = kind.strikes == "files" and not dry_runs.has_sockets
-        if dry_runs.why_blind:
-            why = dry_runs.why_blind
+            is_promised = kind.strikes == "files" and not survey.has_sockets
+        if survey.why_blind:
+            why = survey.why_blind
         elif kind.strikes == "files":
             why = "a write touches no file in the case's folder (`dir`)"
         else:
             why = "a write sends nothing on a socket"
         return Gap(Reason.IMPOSSIBLE if is_promised else Reason.INAPPLICABLE, why)
 
+    def _planned(self, plan: Callable[[Survey], T], *, is_brief: bool) -> T | None:
+        """Plans again, without it, whenever a step turns out to fail with no fault. None if too many do."""
+        survey = self._survey = self._survey or Survey(self._runner)
+        while len(survey.alphabet.avoided) <= _MOST_AVOIDED:
+            survey.is_brief = is_brief
+            try:
+                return plan(survey)
+            except FailsWithoutFaultError as error:
+                if error.step in survey.alphabet.avoided:
+                    break
+                survey = self._survey = Survey(self._runner, survey.alphabet.avoided | {error.step})
+        return None
+
+    # The first turns.
+
     def _first_turn(self, kind: FaultKind, runner: Runner, seconds: float | None) -> None:
-        dry_runs = self._sweeper.dry_runs
-        if gap := self._why_no_points(kind):
-            self._phase(kind, self._random, 0).leave_out(runner, gap)
+        def plan(survey: Survey) -> Gap | Sequence[Case]:
+            if gap := self._why_no_points(kind, survey):
+                return gap
+            required = [case for case in kind.cases(survey) if case.is_required]
+            if kind.name == "io" and not required:
+                return inapplicable("a write goes through a memory map, and makes no system call that can fail")
+            return required[: kind.first_turn_size]
+
+        cases = self._planned(plan, is_brief=True)
+        if cases is None or isinstance(cases, Gap):
+            self._first_turn_phase(kind).leave_out(runner, cases or _NO_WAY_ROUND)
             return
-        if dry_runs.why_blind and kind.name in ("kills", "races"):
-            by_time = Gap(Reason.REDUCED, f"{dry_runs.why_blind}, so they went by time")
+        assert self._survey
+        self._note_weaker_form(kind, self._survey)
+        if kind is not LEAKS:
+            self._begun.append(kind)
+            gap = Gap(Reason.OUT_OF_TIME, "only its first turn was run; `check` runs it all, with no --budget")
+            runner.results.leave_out(kind.required_title, gap._replace(phase=kind.name))
+        if kind.name == "turns":
+            _try_local_operations(self._survey)
+        self._sweeper.first_turn(kind, self._survey, cases)
+
+    def _note_weaker_form(self, kind: FaultKind, survey: Survey) -> None:
+        runner = self._runner
+        if survey.why_blind and kind.name in ("kills", "races"):
+            by_time = Gap(Reason.REDUCED, f"{survey.why_blind}, so they went by time")
             runner.results.leave_out(f"{kind.title} at each system call", by_time)
             if runner.contract.concurrency.commits and kind.name == "kills":
                 runner.results.leave_out(runner.contract.concurrency.commits.clause, by_time)
-        if kind.name == "leaks" and not Path("/proc/self/fd").is_dir():
+        if kind is LEAKS and not Path("/proc/self/fd").is_dir():
             runner.results.leave_out("leaked descriptors", Gap(Reason.REDUCED, "this system has no /proc"))
-        if kind.name == "turns":
-            for calls, doubt in dry_runs.workload.doubts():
-                _, failures = checker_of(runner).play(supported(runner.model, calls))
-                if failures:
-                    runner.target.remarks.append(doubt)
-        self._sweeper.first_turn(kind)
 
-    def _sweep(self, kind: FaultKind, runner: Runner, seconds: float | None) -> None:
-        if not seconds:
-            return
-        if self._may_delegate and kind.name != "restarts":  # a restart, which comes first, would strike the worker too
-            self._may_delegate = False
-            self._delegate(seconds / kind.share)
-        if kind not in self._delegated:
-            self._sweeper.sweep(kind, seconds * self._stretch)
+    # The required set.
 
-    def _delegate(self, unit: float) -> None:
-        runner, workers = self._runner, self._workers
-        if not (workers and can_use(workers, runner)):
+    def _required(self, runner: Runner, seconds: float | None) -> None:
+        if seconds == 0:
             return
-        kinds = [kind for kind in self._swept() if kind.name != "restarts" and not self._why_not(kind, runner)]
-        kinds = [kind for kind in kinds if not runner.options.selection.gap(kind.name)]
-        # A server survives the death of its client with ease, so there the races get this process to themselves.
-        own = ("races", "upgrade", "kills") if self._sweeper.dry_runs.has_files else ("races", "upgrade")
-        handed = [kind for kind in kinds if kind.name not in own and kind not in self._sweeper.ended]
-        theirs, both = sum(kind.share for kind in handed), sum(kind.share for kind in kinds)
-        if 0 < theirs < both:
-            self._delegated = {kind: kind.share * unit * both / theirs for kind in handed}
-            self._failed_alone = runner.results.broken_clauses
-            work = partial(_sweep_in_worker, self._delegated, self._has_overtime)
-            with suppress(BrokenExecutor):
-                self._job = workers.pool.submit(run_batch, job_for(runner, workers.open_target, work))
-            self._stretch = both / (both - theirs)
+        deadline = math.inf if seconds is None else time.monotonic() + seconds
+
+        def plan(survey: Survey) -> dict[FaultKind, Sequence[Case]]:
+            return {kind: kind.cases(survey) if survey.plainest_write else () for kind in self._begun}
+
+        with runner.in_phase("dry runs"):
+            cases = self._planned(plan, is_brief=False)
+        if cases is None:
+            for kind in self._begun:
+                runner.results.leave_out(kind.required_title, _NO_WAY_ROUND._replace(phase=kind.name))
+            return
+        assert self._survey
+        required = {kind: by_turns(case for case in listed if case.is_required) for kind, listed in cases.items()}
+        self._further = {kind: [case for case in listed if not case.is_required] for kind, listed in cases.items()}
+        left = self._sweeper.sweep(required, self._survey, deadline, self._usable_workers(), are_required=True)
+        for kind in self._begun:
+            self._conclude(kind, self._survey, is_out_of_time=bool(left[kind]))
+        self._spare = 0 if seconds is None else max(0, deadline - time.monotonic())
+
+    def _usable_workers(self) -> Workers | None:
+        return self._workers if self._workers and can_run_copies(self._workers, self._runner) else None
+
+    def _conclude(self, kind: FaultKind, survey: Survey, *, is_out_of_time: bool) -> None:
+        """Says why each operation that has no case has none, and what the kind's undone cases mean for the verdict."""
+        results = self._runner.results
+        counts = results.required.counts[kind.name]
+        for operation in storage_operations(survey.model):
+            if not counts[operation.name].required:
+                counts[operation.name].why_not = _why_no_case(kind, survey, operation.name)
+        for count in counts.values():
+            if count.done < count.required and not count.why_not:
+                count.why_not = why_stopped(self._runner) if self._runner.done else NO_TIME
+        if missed := self._sweeper.dropped[kind, Fate.MISSED]:
+            gap = inapplicable("the store did not make that system call again, in three tries")
+            results.leave_out(f"{missed:,} more cases of {kind.title}", gap)
+        if undecided := self._sweeper.dropped[kind, Fate.UNJUDGED]:
+            gap = inapplicable("they returned, but allow too many orders to judge")
+            results.leave_out(f"the answers in {undecided:,} bursts of {kind.title}", gap)
+        for op, clause in sorted(survey.alphabet.avoided, key=lambda step: step[1].name):
+            results.leave_out(f"faults in {op} under {clause.name}", Gap(Reason.REDUCED, WHY_UNDONE[Fate.BLOCKED]))
+        total, reasons = results.required.total(kind.name), {count.why_not for count in counts.values()}
+        ran = f"{total.done:,} of {total.required:,} cases were run"
+        if total.done == total.required:
+            results.make_up_for(kind.required_title)
+            return
+        if kind.name == "power" and has_unpromised_loss(self._runner):
+            gap = inapplicable("the target does not declare powerSafe, so one loss was enough")
+        elif is_out_of_time:
+            gap = Gap(Reason.OUT_OF_TIME, f"{ran} before {NO_TIME}; without --budget, all are")
+        elif WHY_UNDONE[Fate.UNJUDGED] in reasons:
+            gap = Gap(Reason.IMPOSSIBLE, f"{ran}; in the rest, {WHY_UNDONE[Fate.UNJUDGED]}")
+        else:
+            gap = Gap(Reason.REDUCED, f"{ran}; the rest would mostly show a failure that has been found")
+        results.leave_out(kind.required_title, gap._replace(phase=kind.name))
+
+    # Spare time.
+
+    def _beyond_required(self, runner: Runner, seconds: float | None) -> None:
+        deadline = time.monotonic() + (seconds or 0) + self._spare
+        if self._survey and self._further:
+            self._sweeper.sweep(self._further, self._survey, deadline, self._usable_workers(), are_required=False)
+        self._spare = max(0, deadline - time.monotonic())
 
     def _random(self, runner: Runner, seconds: float | None) -> None:
         """Spare time comes here only from a budget above the default."""
         seconds = seconds or 0
-        spare = self._sweeper.spare if seconds > _RANDOM_SHARE * SEARCH_SECONDS else 0
-        deadline = time.monotonic() + seconds + spare
-        while time.monotonic() < deadline and not (
-            self._is_over() or runner.results.under_faults or runner.results.has_new_sequential_failure
-        ):
-            if calls := random_trace(runner, self._sweeper.draw):
+        deadline = time.monotonic() + seconds + (self._spare if seconds > _RANDOM_SHARE * SEARCH_SECONDS else 0)
+        survey, draw = self._survey or Survey(runner), Draw.seeded(f"faults {runner.options.seed}")
+        while time.monotonic() < deadline and not (runner.done or self._why_not_random(runner)):
+            if calls := random_trace(survey, draw):
                 schedule(runner, calls)
 
 
-def _sweep_in_worker(seconds_by_kind: Mapping[FaultKind, float], has_overtime: bool, runner: Runner) -> list[FaultKind]:
-    """Gives the kinds that it has swept."""
-    sweeper, swept = Sweeper(runner, is_stop_requested, has_overtime=has_overtime), []
-    # After an error, what was found still counts. The main process makes the other sweeps, and reports its own error.
-    with suppress(TargetError):
-        for kind, seconds in seconds_by_kind.items():
-            if runner.done or is_stop_requested():
-                break
-            runner.results.add_phase(kind.name)
-            with runner.in_phase(kind.name):
-                sweeper.sweep(kind, seconds)
-            swept.append(kind)
-    return swept
+def _why_no_statements(runner: Runner, survey: Survey) -> Gap | None:
+    assert runner.target.scheduler
+    if not any(point.server_errors for point in survey.plain.points):
+        return inapplicable(survey.why_blind or "a write sends no statement to PostgreSQL, or only over TLS")
+    why = runner.target.scheduler.why_unfit([survey.plain.call._replace(fault=Fault(SERVER_ERRORS[0], "send"))])
+    return Gap(Reason.REDUCED, why) if why else None
+
+
+def _why_no_case(kind: FaultKind, survey: Survey, op: str) -> str:
+    if why := survey.model.contract.concurrency.not_struck.get(op):
+        return why
+    if any(avoided == op for avoided, _ in survey.alphabet.avoided):
+        return WHY_UNDONE[Fate.BLOCKED]
+    if all(each.call.op != op for each in survey.transitions):
+        return "no short trace with the table's values reaches a call of it that the contract defines"
+    return kind.why_no_case
+
+
+def _try_local_operations(survey: Survey) -> None:
+    """The contract lets one process miss what another did with these. That gets a caution, and is no violation."""
+    model = survey.model
+    for op, caution in model.contract.concurrency.may_be_local.items():
+        if model.offers(op):
+            before = survey.endings.fill([READ, WRITE]) or []
+            calls = [*before[:-1], *by("Q", survey.alphabet.calls_of(model.contract.operations[op])[0]), *before[-1:]]
+            if checker_of(survey.runner).play(calls)[1]:
+                survey.runner.target.remarks.append(caution)
 
 
 def leave_to_check(runner: Runner) -> None:

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
+from enum import Enum, auto
+from typing import NamedTuple
 
 from leaseproof_engines.oracle.histories import UndecidedError
 from leaseproof_fuzz.checks import advice_after
 from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.faults.judging import FaultChecker
 from leaseproof_fuzz.faults.passes import minimise_with_faults
-from leaseproof_fuzz.faults.scheduler import FaultPoint, FaultRun
+from leaseproof_fuzz.faults.scheduler import FaultRun
 from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
 from leaseproof_fuzz.known import WHOLE_CLAUSE
 from leaseproof_fuzz.runner import Runner
-from leaseproof_fuzz.shrink import joined, supported, without
+from leaseproof_fuzz.shrink import without
 from leaseproof_fuzz.target import CloseHungError, TargetError
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.faults import (
@@ -21,8 +22,6 @@ from leaseproof_spec.core.faults import (
     CUTS,
     ERRORS,
     KILL,
-    MOMENT,
-    MOMENTS,
     PAUSE,
     POWER_CUTS,
     SERVER_ERRORS,
@@ -51,7 +50,8 @@ _REUSED_PROCESS = (
 
 def checker_of(runner: Runner) -> FaultChecker:
     assert runner.target.scheduler
-    return FaultChecker(runner.oracle, runner.target.scheduler)
+    stops_after_errors = runner.contract.terms.cautions.fail_stop in runner.results.cautions
+    return FaultChecker(runner.oracle, runner.target.scheduler, stops_after_errors=stops_after_errors)
 
 
 def replay_scheduled(runner: Runner, calls: Sequence[Call], name: str = "a saved trace") -> list[Failure]:
@@ -67,28 +67,60 @@ def replay_scheduled(runner: Runner, calls: Sequence[Call], name: str = "a saved
     return found
 
 
-def schedule(runner: Runner, calls: Sequence[Call], scenes: Sequence[Sequence[Call]] = ()) -> FaultRun | None:
-    """Play and judge a trace with faults. None if it failed. `scenes` are the parts that it was joined from."""
-    checker = checker_of(runner)
-    if not calls or _phases_of(calls).intersection(runner.options.selection.skipped):
+class Ending(Enum):
+    PASSED = auto()
+    """It may have drawn a caution."""
+    FAILED = auto()
+    KNOWN = auto()
+    """It failed in a known way, and another cause may lie behind that."""
+    SEQUENTIAL = auto()
+    """It fails without its faults too, so it says nothing about them."""
+    UNJUDGED = auto()
+
+
+class Played(NamedTuple):
+    run: FaultRun
+    ending: Ending
+
+
+def schedule(runner: Runner, calls: Sequence[Call]) -> FaultRun | None:
+    """Play and judge a trace with faults. None if it failed."""
+    if not calls or phases_of(calls).intersection(runner.options.selection.skipped):
         return FaultRun()
-    try:
-        run, found = checker.play(calls)
-    except (UndecidedError, UndefinedUseError):
-        runner.results.leave_out(
-            "some traces with faults", Gap(Reason.REDUCED, "their histories were undefined, or took too long to judge")
-        )
-        return FaultRun()
-    runner.count_trace(len(run.history))
-    runner.results.add_exercised(checker.exercised(calls, run))
-    runner.results.add_faults(run.tally(calls))
-    failures = [failure for failure in found if _confirm_and_keep(runner, failure, run, scenes)]
-    failures = [each for each in failures if each.clause not in runner.contract.terms.cautions]
-    if not failures:
+    run, ending = play_and_keep(runner, calls)
+    if ending is Ending.PASSED:
         return run
-    if all(_is_worth_searching_past(runner, each) for each in failures):
-        return FaultRun()
-    return None
+    return None if ending in (Ending.FAILED, Ending.SEQUENTIAL) else FaultRun()
+
+
+def play_and_keep(
+    runner: Runner, calls: Sequence[Call], traits: frozenset[str] = frozenset(), suspect: Failure | None = None
+) -> Played:
+    """Plays a trace in real processes, and keeps its failure. `suspect` is what a copy of its crash state has shown."""
+    checker = checker_of(runner)
+    try:
+        run, found = checker.play_again(calls, suspect) if suspect else checker.play(calls)
+    except (UndecidedError, UndefinedUseError):
+        return Played(FaultRun(), Ending.UNJUDGED)
+    count_run(runner, calls, run)
+    return Played(run, keep_findings(runner, run, [replace(each, traits=traits) for each in found]))
+
+
+def keep_findings(runner: Runner, run: FaultRun, found: Sequence[Failure]) -> Ending:
+    """`found` has the run's violation, or else its cautions."""
+    new = [each for each in found if not (each.is_caution and runner.results.failure_like(each))]
+    if new and _fails_without_faults(runner, new[0]):
+        return Ending.SEQUENTIAL
+    kept = [each for each in new if _confirm_and_keep(runner, each, run)]
+    if all(each.is_caution for each in kept):
+        return Ending.PASSED
+    return Ending.KNOWN if _is_worth_searching_past(runner, kept[0]) else Ending.FAILED
+
+
+def count_run(runner: Runner, calls: Sequence[Call], run: FaultRun, *, is_real: bool = True) -> None:
+    runner.count_trace(len(run.history))
+    runner.results.add_exercised(checker_of(runner).exercised(calls, run, is_real=is_real))
+    runner.results.add_faults(run.tally(calls))
 
 
 def _is_worth_searching_past(runner: Runner, failure: Failure) -> bool:
@@ -97,7 +129,7 @@ def _is_worth_searching_past(runner: Runner, failure: Failure) -> bool:
     return runner.known.tolerates(failure) and not (is_whole_clause_known or failure.is_stuck)
 
 
-def _phases_of(calls: Sequence[Call]) -> set[str]:
+def phases_of(calls: Sequence[Call]) -> set[str]:
     """The kinds of fault in a trace, by their phases. One that the user skips must not come back in another phase."""
     found = {_PHASE_OF_FAULT[call.fault.kind] for call in calls if call.fault}
     for group in groups(calls):
@@ -109,15 +141,6 @@ def _phases_of(calls: Sequence[Call]) -> set[str]:
     return found
 
 
-def points_of(runner: Runner, calls: Sequence[Call]) -> dict[int, list[FaultPoint]]:
-    """Where a fault can strike in each step, as a clean run shows."""
-    steps = [step for step, call in enumerate(calls) if call.op not in runner.model.unsupported]
-    if checker_of(runner).scheduler.why_blind:
-        return {step: [FaultPoint(MOMENT, nth) for nth in range(1, MOMENTS)] for step in steps}
-    run = schedule(runner, supported(runner.model, calls))
-    return {step: run.points[at] for at, step in enumerate(steps) if run and at in run.points}
-
-
 def blame_hung_close(runner: Runner, error: CloseHungError) -> None:
     """With `close` as a step of its own, the hang has a trace. Any later trace could hang too, so none runs."""
     lone = {at for at, call in enumerate(error.calls) if call.op in runner.contract.concurrency.unscheduled}
@@ -127,28 +150,25 @@ def blame_hung_close(runner: Runner, error: CloseHungError) -> None:
     runner.results.end_early("closing an instance hangs")
 
 
-def _confirm_and_keep(runner: Runner, found: Failure, run: FaultRun, scenes: Sequence[Sequence[Call]]) -> bool:
+def _confirm_and_keep(runner: Runner, found: Failure, run: FaultRun) -> bool:
     """Minimise a failure and add it to the results. False if it turns out to say nothing about this target."""
     checker = checker_of(runner)
-    kept = runner.results.under_faults.get(found.clause) or runner.results.cautions.get(found.clause)
+    kept = runner.results.failure_like(found)
     if kept and (kept.is_caution or not kept.is_known or runner.known.tolerates(found)):
-        return True
-    if not found.is_caution and _fails_unscheduled(runner, found.trace):
         return True
     if checker.is_old_alone_at_fault(found):
         runner.keep(replace(checker.as_history(found, run), note="").unconfirmed(_OLD_VERSION_FAILS))
         return False
     try:
-        plain_words = runner.generators.plain_words
-        minimal, other_violation = minimise_with_faults(checker, found, plain_words, _own_scenes(found, scenes))
+        minimal, other_violation = minimise_with_faults(checker, found, runner.generators.plain_words)
     except (KeyboardInterrupt, TargetError) as error:
         if not found.is_caution:
             runner.keep(replace(checker.as_history(found, run), note="").unconfirmed(advice_after(error)))
         raise
     if other_violation:
-        _confirm_and_keep(runner, *other_violation, ())
+        _confirm_and_keep(runner, *other_violation)
     if minimal:
-        runner.keep(minimal)
+        runner.keep(replace(minimal, traits=found.traits))
     elif found.clause in runner.contract.terms.cautions:  # a leak, say: the oracle has rejected nothing
         runner.results.leave_out(
             f"a caution of {found.clause.name}", inapplicable("it did not repeat in fresh processes")
@@ -157,19 +177,23 @@ def _confirm_and_keep(runner: Runner, found: Failure, run: FaultRun, scenes: Seq
     elif found.is_stuck and run.is_tainted and not found.is_caution:
         runner.keep(checker.as_history(found, run).unconfirmed(_REUSED_PROCESS))
     else:
-        runner.keep(checker.as_history(found, run))
+        runner.keep(replace(checker.as_history(found, run), traits=found.traits))
     return True
 
 
-def _own_scenes(found: Failure, scenes: Sequence[Sequence[Call]]) -> list[Sequence[Call]]:
-    """The one with the culprit. An earlier one may have been needed too, say to fill a pool with connections."""
-    if len(scenes) < 2:
-        return []
-    ends = accumulate(map(len, scenes))
-    own = next((scene for scene, end in zip(scenes, ends, strict=True) if (found.culprit.step or 0) < end), None)
-    if own is None:
-        return []
-    return [own, *(joined([first, own]) for first in (own, *scenes[:2]))]
+def _fails_without_faults(runner: Runner, found: Failure) -> bool:
+    """Then it is an ordinary failure.
+
+    Once a store is known to have one, the other ways in which the trace could have gone are tried too: with the
+    calls that were struck left out, and with overlapping calls in the reverse order.
+    """
+    calls = found.trace
+    if not runner.results.sequential:
+        return not found.is_caution and _fails_unscheduled(runner, calls)
+    struck = {step for step, call in enumerate(calls) if call.fault and call.fault.kind != PAUSE}
+    reversed_groups = [calls[step] for group in groups(calls) for step in reversed(group)]
+    traces = dict.fromkeys([tuple(calls), without(calls, struck), tuple(reversed_groups)])
+    return any(_fails_unscheduled(runner, each) for each in traces)
 
 
 def _fails_unscheduled(runner: Runner, calls: Sequence[Call]) -> bool:

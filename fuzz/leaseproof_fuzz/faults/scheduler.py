@@ -38,6 +38,8 @@ class FaultPoint(NamedTuple):
     """How many bytes are being written to a file."""
     server_errors: tuple[str, ...] = ()
     """The kinds of error with which a server could answer what is being sent."""
+    is_tentative: bool = False
+    """What is being sent begins a transaction or is inside one, and does not end it. So it commits nothing."""
 
     @property
     def kind(self) -> tuple[str, str]:
@@ -60,6 +62,8 @@ class Timeouts(NamedTuple):
     """After a fault, a store may wait or throw for this long."""
     pause_factor: float = 1
     """A pause ends when the others seem blocked. This stretches how long they must seem so."""
+    reconnect: float = 1.5
+    """An instance that has met an error gets this long to serve again, before it is reopened."""
 
 
 @dataclass

@@ -1,93 +1,236 @@
-"""Plays the plans of each kind of fault on one runner, for as long as there is time."""
+"""Runs lists of cases in order, here or on the workers, and steers round each failure that it finds."""
 
 import math
 import time
-from collections import deque
-from collections.abc import Callable
-from functools import cached_property
-from itertools import islice, takewhile
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
-from leaseproof_fuzz.faults.dry_runs import DryRuns
+from leaseproof_fuzz.domain import with_rising_clock
+from leaseproof_fuzz.faults.cases import Case
+from leaseproof_fuzz.faults.joining import can_join
 from leaseproof_fuzz.faults.kinds import FaultKind
-from leaseproof_fuzz.faults.running import schedule
-from leaseproof_fuzz.faults.sweeps import TracePlan
-from leaseproof_fuzz.gaps import Gap, Reason
-from leaseproof_fuzz.phases import NO_TIME
+from leaseproof_fuzz.faults.playing import Fate, Order, Report, has_unpromised_loss, play_orders
+from leaseproof_fuzz.faults.running import phases_of
+from leaseproof_fuzz.faults.sites import Survey
+from leaseproof_fuzz.interference import excuse_interference
+from leaseproof_fuzz.required import Count
 from leaseproof_fuzz.runner import Runner
-from leaseproof_fuzz.shrink import joined
-from leaseproof_spec.core.draw import Draw
+from leaseproof_fuzz.target import TargetError, add_remark
+from leaseproof_fuzz.workers import JobResult, Workers, close_kept_target, job_for, kept_open, run_batch
+from leaseproof_spec.core.calls import Call, Fault
+from leaseproof_spec.core.faults import KILL
 
-_EAGER_FOLLOW_UPS = 4
-_FIRST_TURN_SECONDS = 3
-_OVERTIME = 3
-"""A sweep may take this many times its budget, to run its minimum number of traces."""
+_BATCH_SIZE = 12
+"""In points. A batch has one kind of fault, since a process that has met an error is not used for other kinds."""
+_BATCHES_AHEAD = 2
+_MOST_FAILURES_OF_A_KIND = 3
+WHY_UNDONE = {
+    Fate.UNJUDGED: "the contract does not define what happened, or its history was too hard to judge",
+    Fate.BLOCKED: "it fails without the fault too",
+}
+AFTER_FAILURE = "it would most likely show the same failure again"
+
+
+class _Batch(NamedTuple):
+    kind: FaultKind
+    cases: list[Case]
+    orders: list[Order]
 
 
 class Sweeper:
-    def __init__(self, runner: Runner, is_over: Callable[[], bool], *, has_overtime: bool) -> None:
-        self._runner, self._is_over, self._has_overtime = runner, is_over, has_overtime
-        self.draw = Draw.seeded(f"faults {runner.options.seed}")
-        self.ended: set[FaultKind] = set()
-        """A sweep ends at its first failure, since the rest of it would mostly show the same."""
-        self.spare = 0.0
-        """The seconds that earlier sweeps did not need."""
-        self._played: set[int] = set()
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._fates: dict[Hashable, Fate] = {}
+        """What became of the cases of the first turns, so that they need not be run again."""
+        self._failed: dict[FaultKind, list[frozenset[str]]] = {}
+        """The traits of each case that has failed."""
+        self.dropped: Counter[tuple[FaultKind, Fate]] = Counter()
+        """Cases that turned out not to exist: their point does not come each time, or no verdict on them can be had."""
+        self._queues: dict[FaultKind, deque[Case]] = {}
+        self._is_counting = False
+        self._began = 0.0
 
-    @cached_property
-    def dry_runs(self) -> DryRuns:
-        return DryRuns(self._runner)
+    def has_failed(self, kind: FaultKind) -> bool:
+        return kind in self._failed
 
-    def first_turn(self, kind: FaultKind) -> None:
-        """A kind with no share has no sweep, so it gets all its plans now."""
-        queue = deque(kind.plans(self._runner, self.dry_runs, self.draw))
-        if kind.share:
-            self._play(kind, queue, kind.first_turn_size, time.monotonic() + _FIRST_TURN_SECONDS)
-            self._runner.results.leave_out(
-                kind.sweep_title,
-                Gap(Reason.OUT_OF_TIME, "only its first turn was run; `check` does the rest, given time"),
-            )
-        else:
-            self._play(kind, queue, math.inf, math.inf)
+    def first_turn(self, kind: FaultKind, survey: Survey, cases: Sequence[Case]) -> None:
+        self._queues = {kind: deque(cases)}
+        self._play_here(survey, math.inf, lambda case, fate: self._fates.update({_identity(kind, case): fate}))
 
-    def sweep(self, kind: FaultKind, seconds: float) -> None:
-        runner, began = self._runner, time.monotonic()
-        deadline = began + seconds + self.spare
-        self.dry_runs.is_brief = False
-        runner.results.make_up_for(kind.sweep_title)
-        if kind not in self.ended:
-            queue = deque(kind.plans(runner, self.dry_runs, self.draw))
-            end = max(deadline, time.monotonic() + seconds / 2)  # the dry runs may have taken it all
-            overtime = (_OVERTIME - 1) * seconds if self._has_overtime else 0
-            self._play(kind, queue, kind.minimum, end + overtime)
-            self._play(kind, queue, math.inf, end)
-            if queue and not runner.done:
-                left = f"{len(queue):,} more traces of {kind.title}"
-                runner.results.leave_out(left, Gap(Reason.OUT_OF_TIME, f"{NO_TIME}; a larger --budget runs them"))
-        self.spare = max(0, deadline - time.monotonic())
+    def sweep(
+        self,
+        cases: Mapping[FaultKind, Sequence[Case]],
+        survey: Survey,
+        deadline: float,
+        workers: Workers | None,
+        *,
+        are_required: bool,
+    ) -> dict[FaultKind, int]:
+        """The kinds take turns. Gives how many cases of each there was no time for."""
+        self._is_counting, self._began = are_required, time.monotonic()
+        self._queues = {kind: deque() for kind in cases}
+        for kind, listed in cases.items():
+            self._enqueue(kind, listed)
+        try:
+            if workers:
+                self._play_on_workers(workers, survey, deadline)
+            self._play_here(survey, deadline)
+        finally:
+            self._is_counting = False
+            self._runner.results.required.seconds_left = None
+        return {kind: len(queue) for kind, queue in self._queues.items()}
 
-    def _play(self, kind: FaultKind, queue: deque[TracePlan], most: float, deadline: float) -> None:
-        runner, follow_ups = self._runner, 0
-        while queue and most > 0 and time.monotonic() < deadline and not (self._is_over() or runner.done):
-            plans = self._next(queue, most)
-            most -= len(plans)
-            self.dry_runs.workload.begin()
-            scenes = list(runner.suitable(plan.make() for plan in plans))
-            scenes = [calls for calls in scenes if hash(repr(calls)) not in self._played]
-            self._played.update(hash(repr(calls)) for calls in scenes if not plans[0].follow and kind.strikes)
-            run = schedule(runner, joined(scenes), scenes) if scenes else None
-            if scenes and not run:
-                runner.results.leave_out(kind.stopped_title, Gap(Reason.REDUCED, "they would mostly show it again"))
-                self.ended.add(kind)
-                queue.clear()
-            elif run and plans[0].follow:
-                further = [each._replace(is_alone=True) for each in plans[0].follow(scenes[0], run)]
-                # A store that recovers in many ways must not starve the rest of the sweep.
-                for place, plan in enumerate(further):
-                    queue.insert(place * (1 + follow_ups // _EAGER_FOLLOW_UPS) + follow_ups, plan)
-                follow_ups += len(further)
+    def _enqueue(self, kind: FaultKind, cases: Sequence[Case]) -> None:
+        for case in cases:
+            self._count(kind, case).required += case.size
+            # A case that may lead to others is run again, as the first turn does not follow them all up.
+            fate = None if case.follow else self._fates.pop(_identity(kind, case), None)
+            if fate in (Fate.PASSED, Fate.FAILED, Fate.TOLERATED):
+                self._count(kind, case).done += case.size
+            else:
+                self._queues[kind].append(case)
 
-    def _next(self, queue: deque[TracePlan], most: float) -> list[TracePlan]:
-        """Making a schema on a server is slow, so there several plans share one. On files each gets a folder."""
-        size = 1 if self.dry_runs.has_files else self.dry_runs.workload.scenes_per_folder
-        shared = list(takewhile(lambda plan: not plan.is_alone, islice(queue, int(min(size, most)))))
-        return [queue.popleft() for _ in range(len(shared) or 1)]
+    def _count(self, kind: FaultKind, case: Case) -> Count:
+        return self._runner.results.required.counts[kind.name][case.op] if self._is_counting else Count()
+
+    # Making batches.
+
+    def _batches(self, survey: Survey, deadline: float, may_take: Callable[[FaultKind], bool]) -> Iterator[_Batch]:
+        while kinds := [kind for kind, queue in self._queues.items() if queue and may_take(kind)]:
+            for kind in kinds:
+                if self._runner.done or time.monotonic() >= deadline:
+                    return
+                if (batch := self._next_batch(kind, survey)).cases:
+                    yield batch
+
+    def _next_batch(self, kind: FaultKind, survey: Survey) -> _Batch:
+        batch, queue = _Batch(kind, [], []), self._queues[kind]
+        while queue and sum(min(case.size, 3) for case in batch.cases) < _BATCH_SIZE:
+            case = queue.popleft()
+            if self._is_like_a_failure(kind, case):
+                self._count(kind, case).why_not = AFTER_FAILURE
+            elif order := self._order(kind, case, survey):
+                batch.cases.append(case)
+                batch.orders.append(order)
+            else:
+                self._count(kind, case).required -= case.size
+        return batch
+
+    def _is_like_a_failure(self, kind: FaultKind, case: Case) -> bool:
+        if kind.name == "power" and has_unpromised_loss(self._runner):
+            return True
+        failed = self._failed.get(kind, [])
+        if len(failed) >= _MOST_FAILURES_OF_A_KIND:
+            return True
+        return any(not (traits and case.traits) or traits & case.traits for traits in failed)
+
+    def _order(self, kind: FaultKind, case: Case, survey: Survey) -> Order | None:
+        """None if there is no such case after all: the contract does not define it, or it needs a skipped phase."""
+        runner = self._runner
+        calls = survey.endings.fill(case.plan)
+        if not calls or phases_of(calls).intersection(runner.options.selection.skipped):
+            return None
+        filled: list[Sequence[Call]] = []
+        for ending in case.endings:
+            whole = survey.endings.fill([*calls[:-1], calls[-1]._replace(fault=Fault(KILL)), *ending])
+            if whole:
+                filled.append(with_rising_clock(runner.contract, whole)[len(calls) :])
+        calls = list(with_rising_clock(runner.contract, calls))
+        if len(filled) < len(case.endings) or runner.why_unfit([*calls, *(filled[0] if filled else ())]):
+            return None
+        traits = frozenset(f"{kind.name} {trait}" for trait in case.traits)
+        is_on_server = survey.has_sockets and not survey.has_files
+        may_join = is_on_server and not (case.follow or case.may_be_undecided) and can_join(runner.contract, calls)
+        return Order(calls, filled, traits, bool(case.follow), case.point, may_join)
+
+    # Playing them.
+
+    def _play_here(
+        self, survey: Survey, deadline: float, note: Callable[[Case, Fate], None] = lambda case, fate: None
+    ) -> None:
+        for batch in self._batches(survey, deadline, lambda kind: True):
+            with self._runner.in_phase(batch.kind.name):
+                reports = play_orders(batch.orders, deadline, self._runner)
+            for case, report in zip(batch.cases, reports, strict=False):
+                note(case, report.fate)
+            self._take(batch, reports)
+
+    def _play_on_workers(self, workers: Workers, survey: Survey, deadline: float) -> None:
+        """Results are taken in the order of their batches. Whatever a worker could not do is left in the queues."""
+        runner, pool = self._runner, workers.pool
+        failed_alone = runner.results.broken_clauses
+        pending: deque[tuple[_Batch, Future[JobResult[list[Report]]]]] = deque()
+        is_working = True
+        batches: Iterator[_Batch] = iter(())
+        while True:
+            while is_working and len(pending) < _BATCHES_AHEAD * pool.size:
+                if (batch := next(batches, None)) is None:
+                    # A result may have refilled a queue.
+                    batches = self._batches(survey, deadline, lambda kind: not kind.is_solitary)
+                    if (batch := next(batches, None)) is None:
+                        break
+                with runner.in_phase(batch.kind.name):
+                    work = partial(play_orders, batch.orders, deadline)
+                    job = job_for(runner, partial(kept_open, workers.open_target), work)
+                try:
+                    pending.append((batch, pool.submit(run_batch, job)))
+                except BrokenExecutor:
+                    self._take(batch, [])
+                    is_working = False
+            if not pending:
+                break
+            is_working &= self._collect(*pending.popleft())
+            if runner.done and runner.options.fail_fast:
+                pool.request_stop()
+        with suppress(BrokenExecutor):
+            pool.run_on_each_worker(close_kept_target)  # an idle copy could disturb what this process does next
+        excuse_interference(runner, workers.open_target, failed_alone)
+
+    def _collect(self, batch: _Batch, future: Future[JobResult[list[Report]]]) -> bool:
+        """False if the worker met trouble. This process then plays the batch, and reports its own error."""
+        try:
+            result = future.result()
+        except (BrokenExecutor, TargetError):
+            self._take(batch, [])
+            return False
+        self._runner.merge(result.end)
+        for remark in result.remarks:
+            add_remark(self._runner.target.remarks, remark)
+        self._take(batch, result.value)
+        return True
+
+    def _take(self, batch: _Batch, reports: Sequence[Report]) -> None:
+        kind = batch.kind
+        self._queues[kind].extendleft(reversed(batch.cases[len(reports) :]))
+        for case, (fate, sightings) in zip(batch.cases, reports, strict=False):
+            count = self._count(kind, case)
+            if fate is Fate.MISSED or (fate is Fate.UNJUDGED and case.may_be_undecided):
+                count.required -= case.size
+                self.dropped[kind, fate] += self._is_counting
+            elif fate in WHY_UNDONE:
+                count.why_not = WHY_UNDONE[fate]
+            else:
+                count.done += case.size
+            if fate is Fate.FAILED and not self._is_like_a_failure(kind, case):
+                self._failed.setdefault(kind, []).append(case.traits)
+            for sighting in sightings if case.follow else ():
+                further = list(case.follow(sighting)) if case.follow else []
+                for each in further:
+                    self._count(kind, each).required += each.size
+                self._queues[kind].extendleft(reversed(further))
+        self._estimate()
+
+    def _estimate(self) -> None:
+        required = self._runner.results.required
+        total = required.total()
+        left = sum(case.size for queue in self._queues.values() for case in queue)
+        if self._is_counting and total.done:
+            required.seconds_left = (time.monotonic() - self._began) * left / total.done
+
+
+def _identity(kind: FaultKind, case: Case) -> Hashable:
+    return kind.name, case.plan, case.endings

@@ -1,4 +1,4 @@
-"""Lists the sources of mailbox traces: probes, the tour, random walks and the workload for faults."""
+"""Lists the sources of mailbox traces: probes, the tour and random walks."""
 
 from leaseproof_fuzz.generation import Generators
 from leaseproof_fuzz.mailbox import tour
@@ -7,7 +7,6 @@ from leaseproof_fuzz.mailbox.generator import MailboxGenerator, observe
 from leaseproof_fuzz.mailbox.probes import probes
 from leaseproof_fuzz.mailbox.script import MailboxTrace
 from leaseproof_fuzz.mailbox.sizes import size_probes
-from leaseproof_fuzz.mailbox.workload import MailboxWorkload
 
 _GROUPS = (
     tour.leases,
@@ -29,7 +28,6 @@ GENERATORS = Generators(
     observe=observe,
     abstraction=abstraction,
     plain_words={0: ("s", "t"), 1: ("h", "g"), 2: ("A", "B", "C")},
-    workload=MailboxWorkload,
     size_probes=size_probes,
     # This many messages exceed the limits on arguments and bound variables in Lua and in SQL drivers.
     long_case=lambda model: MailboxTrace(model).send(10_001).claim("A").ack("A", 10_000),

@@ -1,5 +1,6 @@
 """The commands that judge a backend."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -70,18 +71,32 @@ class Start(StrEnum):
     unknown = "unknown"
 
 
+_PROGRESS_SECONDS = 20
+"""How often progress is printed where it cannot be shown in place, as in a CI log."""
+
+
 @contextmanager
 def _progress() -> Iterator[Callable[[Runner], None]]:
-    with status("loading the target") as show:
+    with status("loading the target", every=_PROGRESS_SECONDS) as show:
         shown = 0.0
 
         def update(runner: Runner) -> None:
             nonlocal shown
             if (now := time.monotonic()) > shown + 0.1:
-                shown, found = now, plural(len(runner.results.sequential), "violation")
-                show(f"{runner.contract.name}, {runner.phase}: {plural(runner.results.calls, 'call')}, {found}")
+                shown = now
+                show(_progress_line(runner))
 
         yield update
+
+
+def _progress_line(runner: Runner) -> str:
+    results = runner.results
+    found = plural(len(results.violations), "violation")
+    if results.required.seconds_left is None:
+        return f"{runner.contract.name}, {runner.phase or 'faults'}: {plural(results.calls, 'call')}, {found}"
+    total = results.required.total()
+    left = f"about {math.ceil(results.required.seconds_left):,} s left"
+    return f"{runner.contract.name}, required faults: {total.done:,} of {total.required:,}, {left}, {found}"
 
 
 def _require_workers(workers: int | None) -> None:

@@ -76,16 +76,18 @@ def _hypothesis(workers: Workers | None, runner: Runner, seconds: float | None) 
     search(runner, machine.run_examples, ENDLESS, seconds, workers)
 
 
-def _phases(runner: Runner, faults: Faults, first: Phase, workers: Workers | None) -> list[Phase]:
+def _phases(runner: Runner, faults: Faults, first: Phase, options: CheckOptions) -> list[Phase]:
+    workers = options.workers
     return [
         first,
         FIXED,
         *faults.first_turns(),  # a few cases of each kind of fault
         tour(workers=workers),
         *([LONG_CASE] if runner.generators.long_case else []),
+        faults.required_set(has_budget=options.budget is not None),
         walker(workers=workers),
         Phase("hypothesis", "the state machine", partial(_hypothesis, workers), share=0.25),
-        *faults.sweeps(),  # the rest of them
+        *faults.further_phases(),
     ]
 
 
@@ -101,12 +103,9 @@ def check(report: Report, target: Target, contracts: Sequence[AnyContract], opti
         target.timeout = timeout  # a hang in the previous contract's check may have lowered it
         is_complete = False
         runner = report.runner(each, target, fail_fast=options.fail_fast, on_progress=options.progress)
-        # A worker may run fault sweeps while other phases run here. With --phase, everything runs here.
-        background = None if report.selection.only else options.workers
-        faults = Faults(runner, background, has_overtime=budget is None)
+        faults = Faults(runner, options.workers)
         try:
-            run_phases(runner, _phases(runner, faults, saved(failures, report.known_traces), options.workers), budget)
-            faults.finish()
+            run_phases(runner, _phases(runner, faults, saved(failures, report.known_traces), options), budget)
             # Only a complete run may report a known failure as fixed. That is never said of a failure under faults,
             # so leaving out a fault phase does not make the run incomplete.
             is_complete = not any(report.selection.gap(name) for name in PHASES if name not in FAULT_PHASES)

@@ -135,7 +135,7 @@ class _FuzzRun:
         current = {
             (each.clause, *each.trace): Trace(runner.contract.name, each.trace, each.clause.name)
             for runner in self._runners
-            for each in (*runner.results.sequential_failures(), *runner.results.under_faults.values())
+            for each in (*runner.results.sequential_failures(), *runner.results.under_faults)
             if each.trace
         }
         with _writing(self._options.folder):

@@ -59,6 +59,8 @@ def _serious_cautions(report: Report) -> Iterator[str]:
         terms = caution.model.contract.terms
         if caution.clause is terms.cautions.fail_stop:
             yield f"caution: an instance stops serving after an error ({caution.clause.name})"
+        elif caution.clause is terms.cautions.recycled_pid:
+            yield f"caution: it does not recover if a dead process's id is in use again ({caution.clause.name})"
         elif caution.clause in terms.clauses:
             harm = "leaves the store unusable" if caution.is_stuck else "loses data"
             yield f"caution: a power cut {harm} ({caution.clause.name})"

@@ -8,6 +8,7 @@ from leaseproof_fuzz.faults.kinds import NAMES as FAULT_PHASES
 from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
 from leaseproof_fuzz.limits import describe_limit
 from leaseproof_fuzz.phases import FIXED
+from leaseproof_fuzz.required import Count
 from leaseproof_fuzz.runner import MOST_STOPS, Runner
 from leaseproof_spec.core.terms import Clause, Point
 
@@ -31,6 +32,8 @@ class Coverage:
     cautions: list[str]
     processes: dict[str, int] = field(default_factory=dict)
     """How many kills, pauses, overlapping calls and the like were tried."""
+    faults: Mapping[str, Mapping[str, Count]] = field(default_factory=dict)
+    """The required set, by the phase of each kind of fault and then by operation."""
     campaign: dict[str, int] = field(default_factory=dict)
     """The statistics of `fuzz`: what it reached, and how the corpus changed."""
     unsupported: Sequence[str] = ()
@@ -64,6 +67,7 @@ class Coverage:
             abandoned=_abandoned(runner),
             cautions=_cautions(runner, shown),
             processes=dict(sorted(runner.results.faults.items())),
+            faults={phase: dict(counts) for phase, counts in runner.results.required.counts.items()},
             unsupported=unsupported,
             unsupported_clauses=unsupported_clauses,
         )
@@ -85,6 +89,13 @@ class Coverage:
             "calls": self.calls,
             "traces": self.traces,
             "processes": self.processes,
+            "faults": {
+                phase: {
+                    op: {"done": count.done, "required": count.required, "why": count.why_not or None}
+                    for op, count in counts.items()
+                }
+                for phase, counts in self.faults.items()
+            },
             "campaign": self.campaign,
             "readings": {point.name: option for point, option in self.readings.items()},
             "limits": [point.name for point in self.limits],
@@ -136,7 +147,7 @@ def _abandoned(runner: Runner) -> dict[Clause, str]:
             found |= dict.fromkeys([clause for clause in terms.clauses if clause not in terms.scheduled], gap.why)
     failed = {
         *runner.results.sequential,
-        *(each.clause for each in (*runner.results.under_faults.values(), *runner.results.cautions.values())),
+        *(each.clause for each in (*runner.results.under_faults, *runner.results.cautions.values())),
     }
     return {clause: why for clause, why in found.items() if runner.results.exercised[clause] and clause not in failed}
 

@@ -62,10 +62,12 @@ class DataRow:
 
 
 class Layout(Enum):
-    """How a table fits into a terminal, where it has no header and no details."""
+    """How a table fits into a terminal, where it has no details."""
 
     ALIGNED = auto()
     """A line for each row, with the cells in columns."""
+    GRID = auto()
+    """The same, under a line with the titles of the columns."""
     WRAPPED = auto()
     """A paragraph for each row."""
     GROUPED = auto()

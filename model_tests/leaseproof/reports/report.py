@@ -217,7 +217,7 @@ class Report(BaseReport):
         # A known failure is not stale if it failed again, or if this run may have missed it. A search with kills or
         # races can always miss one.
         exempt = {clause.name for clause in (*runner.results.sequential, *runner.contract.terms.scheduled)}
-        exempt |= {each.clause.name for each in runner.results.under_faults.values()}
+        exempt |= {each.clause.name for each in runner.results.under_faults}
         exempt |= {point.name for point in runner.contract.terms.points if not self.strict}
         exempt |= {clause.name for clause in runner.contract.terms.clauses if not runner.results.exercised[clause]}
         exempt |= runner.results.masked
@@ -235,7 +235,7 @@ class Report(BaseReport):
             if failure in distinct or (failure.is_known and failure.clause.name in self.known):
                 self.add(failure)
         for failure in (
-            *runner.results.under_faults.values(),
+            *runner.results.under_faults,
             *runner.results.cautions.values(),
             *runner.results.unconfirmed.values(),
         ):

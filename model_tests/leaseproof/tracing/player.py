@@ -52,8 +52,6 @@ from leaseproof_spec.core.faults import (
 )
 from leaseproof_spec.core.model import AnyModel
 
-_RECONNECT_SECONDS = 1.5
-"""An instance that has met an error gets this long to reconnect, before it is reopened."""
 _NOTICING_SECONDS = 0.05
 """How long a store gets to notice that its idle connections were cut."""
 _EINTR = re.compile(r"EINTR|interrupted", re.IGNORECASE)
@@ -262,7 +260,7 @@ class TracePlayer:
             if call.by not in self._processes:
                 continue  # its process has ended, so the next attempt gets a new one
             if self._processes[call.by].instance_met_fault and waited > min(
-                _RECONNECT_SECONDS, self._timeouts.recovery / 2
+                self._timeouts.reconnect, self._timeouts.recovery / 2
             ):
                 failed_call = self._run.history[-1]._replace(note="it threw again and again, until it was reopened")
                 self._give_up_unless_durable(failed_call)
@@ -285,7 +283,7 @@ class TracePlayer:
 
     def _attempt(self, calls: dict[int, Call], *, is_implied: bool = False) -> bool:
         """Make these calls together, once, and record them. Return False if a call should be made again."""
-        timeout, recovery, pause_factor = self._timeouts
+        timeout, recovery, pause_factor, _ = self._timeouts
         # After a fault, a call may wait out the recovery time, for example for a stale lock. A very short recovery time
         # still leaves it 2 s, so that a busy machine is not taken for a hang.
         seconds = max(recovery, min(timeout, 2)) if self._has_fault_struck or _injects(calls) else timeout

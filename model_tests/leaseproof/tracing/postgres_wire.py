@@ -16,6 +16,7 @@ _ERRORS = {
 _PROTOCOL_3 = b"\x00\x03"
 _BEGINS = re.compile(r"\s*(BEGIN|START\s+TRANSACTION)\b[^;]*;?", re.IGNORECASE)
 _COMMITS = re.compile(r"\s*(COMMIT|END)\b", re.IGNORECASE)
+_HAS_COMMIT = re.compile(r"(^|;)\s*(COMMIT|END)\b", re.IGNORECASE)
 _TAKES_LOCKS = re.compile(
     r"[\s(]*(SELECT|WITH|INSERT|UPDATE|DELETE|MERGE|LOCK|CALL|DO|CREATE|ALTER|DROP|TRUNCATE)\b", re.IGNORECASE
 )
@@ -73,6 +74,8 @@ class Session:
     def __init__(self) -> None:
         self._prepared: dict[bytes, str] = {}
         self._bound = ""
+        self.has_just_committed = False
+        """Whether any statement of the latest send was a commit."""
 
     def read(self, data: bytes) -> Request | None:
         """The first statement in a send that could fail, or else its first. None if it runs no statement."""
@@ -88,6 +91,7 @@ class Session:
                 # After an error, the server skips all up to the next Sync. It answers that as it ends a simple query.
                 syncs = [at for at in range(index, len(messages)) if messages[at].type == b"S"]
                 requests.append(_request(self._bound, messages, index, last=syncs[0] if syncs else None))
+        self.has_just_committed = any(_HAS_COMMIT.search(each.statement) for each in requests)
         return next((each for each in requests if each.errors), next(iter(requests), None))
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import select
 import socket
 from contextlib import suppress
@@ -15,6 +16,8 @@ from leaseproof_fuzz.faults.scheduler import FaultPoint
 _OPENING_SENDS = 4
 """Logging in takes at most this many requests in the usual protocols. It may run on after the call that connected."""
 _MOST_REQUEST_BYTES = 1 << 20
+_BEGINS_TRANSACTION = re.compile(r"(BEGIN|START TRANSACTION|MULTI)\b", re.IGNORECASE)
+_MAY_END_TRANSACTION = re.compile(r"^(END|ABORT)\b|\b(COMMIT|ROLLBACK|EXEC|DISCARD)\b(?! TO)", re.IGNORECASE)
 
 
 @dataclass
@@ -26,6 +29,7 @@ class _Connection:
     request: postgres_wire.Request | None = None
     """What its latest send asks of PostgreSQL."""
     request_size: int = 0
+    is_in_transaction: bool = False
     is_used: bool = False
     """Whether the present trace has used it."""
     is_cut: bool = False
@@ -64,8 +68,17 @@ class Sockets:
         return connection.is_cut or (is_read and connection.is_losing_reply)
 
     def follow_send(self, call: Notification, name: str, during: object) -> FaultPoint:
-        """The point that a send is, still unnumbered. It shows nothing of a connection's opening."""
+        """The point that a send is, still unnumbered."""
         connection = self._connections[name]
+        point = self._read_send(call, connection, during)
+        if _MAY_END_TRANSACTION.search(point.text) or (connection.postgres and connection.postgres.has_just_committed):
+            connection.is_in_transaction = False
+        elif _BEGINS_TRANSACTION.match(point.text):
+            connection.is_in_transaction = True
+        return point._replace(is_tentative=connection.is_in_transaction and bool(point.text or connection.postgres))
+
+    def _read_send(self, call: Notification, connection: _Connection, during: object) -> FaultPoint:
+        """This shows nothing of a connection's opening."""
         connection.is_used = True
         connection.sends += 1
         connection.request = None

@@ -29,7 +29,10 @@ clearance.exports = Exports(
 )
 clearance.scope = Scope(_admit)
 clearance.concurrency = Concurrency(
-    unscheduled=("copyFolder", "damageFile", table.READ_SPOILED), lock_free={table.READ: spec.LOCK_FREE}
+    unscheduled=("copyFolder", "damageFile", table.READ_SPOILED),
+    lock_free={table.READ: spec.LOCK_FREE},
+    not_struck={table.MARK_AND_READ: f"it is {table.MARK} with a read inside"},
+    arguments=lambda capabilities: table.UNDER_FAULTS,
 )
 clearance.blame = Blame(blame.symptom, blame.culprit, bookkeeping=("cargo",))
 clearance.generators = "leaseproof_fuzz.clearance.generators:GENERATORS"

@@ -108,8 +108,16 @@ _A_ROW = {"entryId": "e", "requestId": "r", "reason": "why", "scope": "s", "slug
 _ROW = (
     record(**_ROW_FIELDS)
     .decoded(lambda row: Row(row["clearanceId"], row["entryId"], row))
+    .carrying("entryText")
     .trying(*[{"clearanceId": name, **_A_ROW, "at": 1, "entryText": "text"} for name in "cd"])
 )
+UNDER_FAULTS = {
+    OPEN: [
+        ({"clearanceId": name, **_A_ROW, "entryId": entry, "at": 1, "entryText": "text"},)
+        for name, entry in zip("cdvwxyz", "eevwxyz", strict=True)
+    ]
+}
+"""After a fault there must be a write that succeeds in any state, so there are rows for further entries too."""
 _MARKING = (
     record(clearanceId=SAID, now=whole(0))
     .decoded(lambda given: Marking(given["clearanceId"], given["now"]))
@@ -126,6 +134,7 @@ _SETTLEMENT = (
         keepPending=optional(FLAG),
     )
     .decoded(_settlement)
+    .carrying("detail", "eventId")
     .trying(
         *[
             {

@@ -96,6 +96,12 @@ class Concurrency(NamedTuple):
     """The operations that may return normally and do nothing, where a fault would excuse an error."""
     commits: Commits | None = None
     splitting: Splitting[Any] | None = None
+    not_struck: Mapping[str, str] = {}
+    """The operations that the fault search leaves out, each with the reason."""
+    may_be_local: Mapping[str, str] = {}
+    """The operations whose effect other processes need not see, each with the caution to give if they do not."""
+    arguments: Callable[[Capabilities], Mapping[str, Iterable[Sequence[object]]]] = lambda capabilities: {}
+    """By operation, the arguments after the key that the fault search tries, in place of its shapes' few values."""
 
 
 # Explaining a verdict.

@@ -57,10 +57,19 @@ class Shape(NamedTuple):
     """A trace holds the list of its answers, and the backend gets a function that gives them."""
     decode: Callable[[Any], Any] = _without_undefined
     """From the value in a trace to the step's argument."""
+    payload: tuple[str, ...] | None = None
+    """The fields that hold text which is only stored and given back. With no fields, the value itself is such text."""
 
     def trying(self, *values: object) -> Shape:
         """The same shape, with these as the values that a search tries. With none, a search leaves the call out."""
         return self._replace(values=tuple(map(freeze, values)))
+
+    def carrying(self, *fields: str) -> Shape:
+        """The same shape, for a payload. Under faults each call gets a text of its own, so that a loss shows.
+
+        The text of the first field is also tried at a length of many kilobytes.
+        """
+        return self._replace(payload=fields)
 
     def decoded(self, decode: Callable[[Any], Any]) -> Shape:
         """The same shape, for a step that takes `decode(value)`. An argument that was left out is None."""

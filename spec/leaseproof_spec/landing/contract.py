@@ -54,7 +54,12 @@ landing.exports = Exports(
     drivers=("leaseproof.drivers.landing:LandingDriver", "landing.mjs"),
 )
 landing.scope = Scope(_admit, _unchecked, real_times=lambda calls: {call.args[0] for call in calls if call.op == WAIT})
-landing.concurrency = Concurrency(unscheduled=(WAIT,), commits=Commits(spec.ONE_AT_A_TIME, table.landed))
+landing.concurrency = Concurrency(
+    unscheduled=(WAIT,),
+    commits=Commits(spec.ONE_AT_A_TIME, table.landed),
+    not_struck={"applyPatches": "commitPatches calls it, without the listing that would follow"},
+    arguments=lambda capabilities: table.UNDER_FAULTS,
+)
 landing.blame = Blame(blame.symptom, blame.culprit, blame.expectation, blame.tell)
 landing.generators = "leaseproof_fuzz.landing.generators:GENERATORS"
 landing.design = design

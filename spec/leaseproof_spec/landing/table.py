@@ -73,7 +73,12 @@ _ADD_N = _ADD_M | {"id": "n"}
 _RENAME_M = _ADD_M | {"op": "update", "slug": "b", "text": "renamed"}
 _STALE_EDIT = _ADD_M | {"op": "update", "text": "edited", "baseRev": "stale"}
 _DELETE_M = {"op": "delete", "id": "m", "scope": "s", "slug": "a"}
-_PATCHES = list_of(_PATCH).decoded(_patches).trying([_ADD_M], [_ADD_M, _ADD_N], [_RENAME_M], [_STALE_EDIT], [_DELETE_M])
+_PATCHES = (
+    list_of(_PATCH)
+    .decoded(_patches)
+    .carrying("text")
+    .trying([_ADD_M], [_ADD_M, _ADD_N], [_RENAME_M], [_STALE_EDIT], [_DELETE_M])
+)
 _SCRIPT = (
     options(admit=one_of(FALSE), rejects=whole(1), rivals=list_of(either(one_of("none", "takes-the-name"), _PATCH)))
     .decoded(_script)
@@ -188,6 +193,17 @@ def list_notes(store: Store, listed: Notes) -> Step[Store, Value]:
 @landing.operation(Binding(reach="script", needs="durable"))
 def reopen(store: Store) -> Step[Store, None]:
     return Step(store, None, spec.REOPEN_KEEPS)
+
+
+def _commits_under_faults() -> list[tuple[object, ...]]:
+    """A lone patch goes without `admit`, since a store may give up on a name that concurrent calls keep taking."""
+    edit = _ADD_M | {"op": "update", "text": "edited"}
+    others = [_ADD_M | {"id": name, "slug": name} for name in "wxyz"]
+    patches = [_ADD_M, _ADD_N, edit | {"baseRev": "current"}, edit, _STALE_EDIT, _RENAME_M, _DELETE_M, *others[:2]]
+    return [*(([patch], {"admit": False}) for patch in patches), (others[2:],), ([edit, others[2]],)]
+
+
+UNDER_FAULTS = {"commitPatches": _commits_under_faults()}
 
 
 def landed(call: Call, later: Sequence[Invocation]) -> int:

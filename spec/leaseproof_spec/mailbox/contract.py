@@ -75,6 +75,22 @@ def _real_times(calls: Sequence[Call]) -> set[int]:
     return {call.args[0] for call in calls if call.op == WAIT} | {min(ttl, LONGEST_TRACE_MS) for ttl in ttls}
 
 
+def _arguments_under_faults(capabilities: Capabilities) -> dict[str, list[tuple[object, ...]]]:
+    """Under faults a call can take seconds. So these times mean the same by the caller's clock and by the store's."""
+    past, today, future = LONG_AGO // 2, (LONG_AGO + FAR_AHEAD) // 2, 2 * FAR_AHEAD
+    ttl, short_ttl = 2 * LONGEST_TRACE_MS, 100
+    old, fresh = {"content": "m", "sentAt": past}, {"content": "m", "sentAt": future}
+    found: dict[str, list[tuple[object, ...]]] = {
+        "append": [(old,), (fresh,), (fresh | {"peerMeta": "malformed"},)],
+        "claimLease": [(owner, ttl, now) for now in (future, future + ttl + 1) for owner in "AB"],
+        "reap": [("s", today, {"maxAgeMs": 1_000})],
+    }
+    if capabilities.has("ownClock"):
+        found["claimLease"] = [("A", ttl), ("B", ttl), ("A", short_ttl)]
+        found[WAIT] = [(short_ttl + margin_ms(capabilities) + 1,)]
+    return found
+
+
 mailbox.limits = _limits
 mailbox.exports = Exports(
     "createMailboxStore",
@@ -89,6 +105,13 @@ mailbox.concurrency = Concurrency(
     unscheduled=("crossProcessSafe",),
     best_effort=spec.BEST_EFFORT,
     splitting=Splitting(history.by_box, history.unchecked, takes_midlife=True),
+    not_struck={"tombstoneRecipient": "it is the host's hook, and no call of the store"},
+    may_be_local={
+        "tombstoneRecipient": (
+            "A tombstone is not seen by another process, which goes on accepting mail for that recipient."
+        )
+    },
+    arguments=_arguments_under_faults,
 )
 mailbox.blame = Blame(blame.symptom, blame.culprit, blame.expectation, bookkeeping=("clocks", "cargo"))
 mailbox.generators = "leaseproof_fuzz.mailbox.generators:GENERATORS"

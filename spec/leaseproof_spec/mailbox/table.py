@@ -43,7 +43,7 @@ _MOST_STEPS = 64
 
 _T = 5_000_000_000_000
 SCOPE, HANDLE, OWNER = text("s", "t"), text("h", "g"), text("A", "B")
-_MESSAGE = messages.DRAFT.trying({"content": "m", "sentAt": _T}, {"content": "m", "sentAt": _T + 3})
+_MESSAGE = messages.DRAFT.carrying("content").trying(*[{"content": "m", "sentAt": time} for time in (_T, _T + 3)])
 _TTL = whole(1).trying(2)
 _NOW = optional(whole(0)).trying(_T, _T + 2, _T + 3)
 _SEQ = either(whole(0), such_that("an earlier result", lambda v: type(v) is Ref, 1)).trying(1, 2)

@@ -1,10 +1,12 @@
 """The blocks that say what a run learnt about one contract: its readings, its limits and its clauses."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from leaseproof.reports.coverage import Coverage
 from leaseproof.reports.document import Block, Column, DataRow, DataTable, Details, Layout, Paragraph, Tone
 from leaseproof.reports.lines import plural
+from leaseproof_fuzz.required import Count
 
 _RESULT_TONES = {"kept": Tone.PLAIN, "violated": Tone.BAD, "no longer fails": Tone.BAD}
 
@@ -19,6 +21,9 @@ def coverage_blocks(coverage: Coverage, results: Mapping[str, str], *, in_full: 
     counts = coverage.processes | coverage.campaign
     if counts:
         yield Paragraph(", ".join(f"{what}: {count:,}" for what, count in counts.items()))
+
+    if coverage.faults:
+        yield from _required_faults(coverage)
 
     if coverage.readings:
         readings = _readings(coverage, in_full)
@@ -37,6 +42,29 @@ def coverage_blocks(coverage: Coverage, results: Mapping[str, str], *, in_full: 
         yield from as_usual
     else:
         yield Details(as_usual)
+
+
+def _required_faults(coverage: Coverage) -> Iterator[Block]:
+    """A row for each operation and a column for each kind of fault, and then the reason for each hole."""
+    phases, rows = coverage.faults, []
+    holes: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for op in sorted({op for counts in phases.values() for op in counts}, key=lambda op: (op.startswith("("), op)):
+        counts = [phases[phase].get(op, Count()) for phase in phases]
+        cells = [f"{count.done:,}/{count.required:,}" if count.required else "-" for count in counts]
+        is_done = all(count.done == count.required for count in counts)
+        rows.append(DataRow([op, *cells], Tone.PLAIN if is_done else Tone.WARNING))
+        for phase, count in zip(phases, counts, strict=True):
+            if count.why_not:
+                holes[count.why_not][op].append(phase)
+    columns = [Column("Operation", is_code=True), *map(Column, phases)]
+    yield DataTable("Required faults: done/required", columns, rows, Layout.GRID)
+    reasons = [
+        DataRow([op if len(named) == len(phases) else f"{op} ({', '.join(named)})", why])
+        for why, operations in holes.items()
+        for op, named in operations.items()
+    ]
+    if reasons:
+        yield DataTable("Faults not tried", [Column("Operation", is_code=True), Column("Why")], reasons, Layout.GROUPED)
 
 
 def _readings(coverage: Coverage, in_full: bool) -> DataTable:

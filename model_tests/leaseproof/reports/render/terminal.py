@@ -99,6 +99,8 @@ def _table(table: DataTable, indent: str) -> Iterator[Text]:
     match table.layout:
         case Layout.ALIGNED:
             yield from _aligned(rows)
+        case Layout.GRID:
+            yield from _aligned([DataRow([column.title for column in table.columns if not column.is_detail]), *rows])
         case Layout.WRAPPED:
             for row in rows:
                 yield wrapped(": ".join(row.cells), _ROW_INDENT)
