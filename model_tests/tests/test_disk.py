@@ -271,7 +271,7 @@ def test_a_variant_is_saved_and_keeps_its_meaning(disk):
     call = script("put('f', b'a'); mkdir('d')", Fault(REORDERING, variant=8))
     run = disk.run(call_from_json(call_to_json(call)), LOOK)
     assert folder_in(run) == {"f": "0", "d": "folder"}
-    assert "the bytes of the write to bytes 0 to 1 of f are lost" in run.history[1].note
+    assert "the data of the write at offset 0 of f is lost" in run.history[1].note
     assert "variant" in misfit([script("", Fault("kill", variant=1))], lambda capability: True)
 
 

@@ -12,19 +12,17 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from leaseproof.targets.process_tree import living_processes
-from leaseproof.tracing import procfs
 from leaseproof.tracing.batches import Answer, CallBatch
 from leaseproof.tracing.case_folder import CaseFolder, backdate
 from leaseproof.tracing.dispatcher import Dispatcher
 from leaseproof.tracing.leaks import LeakDetector
+from leaseproof.tracing.participants import Participants
 from leaseproof.tracing.postgres_wire import FAILED_TRANSACTION
 from leaseproof.tracing.processes import ProcessPool, StartError, TargetProcess
 from leaseproof.tracing.recording import Crashed, Recorder
 from leaseproof.tracing.tracer import CallWatch
-from leaseproof.tracing.wording import TRACER_ADVICE, describe
+from leaseproof.tracing.wording import describe
 from leaseproof_fuzz.faults.scheduler import FaultRun, Timeouts
-from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import (
     WAIT,
     Call,
@@ -86,7 +84,9 @@ class TracePlayer:
         """`explains` says whether the spec permits a run. A `recorder` gets the crash states of the last step."""
         self._recorder = recorder
         self._first_step = 0
+        """The steps before this one were recorded, and are not made again."""
         self._resources = resources
+        self._log = resources.log
         self._model = model
         self._calls = calls
         self._folder = folder
@@ -94,10 +94,8 @@ class TracePlayer:
         self._explains = explains
         self._cautions = model.contract.terms.cautions
         self._run = FaultRun()
-        self._processes: dict[str, TargetProcess] = {}
-        """The live processes, by their names in the trace."""
-        self._participants: set[TargetProcess] = set()
-        """Every process of this trace, even one that has ended: a daemon that it started may still use the folder."""
+        self.participants = Participants(resources.new, resources.old)
+        self._processes = self.participants.live
         self._watches: list[CallWatch] = []
         self.before_faults: list[Invocation] = []
         """The part of the history that no fault but a pause can have touched."""
@@ -140,7 +138,7 @@ class TracePlayer:
                     self._play_together(calls)
             for name in list(self._processes):
                 self._close(len(self._calls), name)
-        self._raise_if_a_tracer_failed()
+        self.participants.raise_if_a_tracer_failed()
         self._run.outside = self._run.outside or self._folder.link_to_data_outside()
         self._run.maps_files |= self._folder.is_mapped
         if self._recorder:
@@ -149,39 +147,19 @@ class TracePlayer:
         return self._run
 
     @property
-    def participants(self) -> set[TargetProcess]:
-        return self._participants
-
-    @property
     def was_interrupted(self) -> bool:
         return any(watch.was_interrupted for watch in self._watches)
-
-    def release(self) -> None:
-        """Give the processes back. Call this however `play` ends."""
-        for process in self._participants:
-            process.watch(None)
-        for name in list(self._processes):
-            self._pool(name).give_back(self._processes.pop(name))
 
     def _watch(self, fault: Fault | None = None) -> CallWatch:
         self._watches.append(CallWatch(self._folder, fault, self._recycled_pids))
         return self._watches[-1]
 
-    def _raise_if_a_tracer_failed(self) -> None:
-        for process in self._participants:
-            process.raise_if_tracer_failed()
-
     def _resolved(self, step: int) -> Call:
         return self._calls[step]._replace(args=resolve(self._calls[step], self._seen).args)
 
-    def _pool(self, name: str) -> ProcessPool:
-        return self._resources.old if name == OLD and self._resources.old else self._resources.new
-
     def _process(self, name: str) -> TargetProcess:
         if name not in self._processes:
-            process = self._pool(name).take(self._timeouts.timeout)
-            self._processes[name] = process
-            self._participants.add(process)
+            process = self.participants.take(name, self._timeouts.timeout)
             self._run.is_tainted |= process.has_met_fault
             if self._leaks:
                 self._leaks.before_opening(process)
@@ -190,15 +168,12 @@ class TracePlayer:
     def _ms(self, moment: float) -> float:
         return round((moment - self._began) * 1000, 4)
 
-    def _log(self, text: str) -> None:
-        if self._resources.log:
-            self._resources.log(text)
-
     # Steps.
 
     def _play_step(self, step: int, call: Call) -> None:
         if call.op in (WAIT, RESTART):
-            self._log(f"{step + 1:3}  {show_call(call)}")
+            if self._log:
+                self._log(f"{step + 1:3}  {show_call(call)}")
             start = self._ms(time.monotonic())
             if call.op == WAIT:
                 time.sleep(call.args[0] / 1000)
@@ -237,7 +212,7 @@ class TracePlayer:
         if process := self._processes.get(name):
             if is_asked and self._leaks:
                 self._leaks.after_closing(process, self._run)
-            self._pool(name).give_back(self._processes.pop(name))
+            self.participants.give_back(name)
 
     def _call_until_served(self, step: int, call: Call, *, is_implied: bool = False) -> None:
         """Make a call. If it throws after a fault, make it again until it is served or the store counts as stuck.
@@ -288,8 +263,9 @@ class TracePlayer:
         # still leaves it 2 s, so that a busy machine is not taken for a hang.
         seconds = max(recovery, min(timeout, 2)) if self._has_fault_struck or _injects(calls) else timeout
         batches = []
-        for step, call in calls.items():
-            self._log(f"{'' if is_implied else step + 1:>3}  {call.by}: {show_call(call)}")
+        if self._log:
+            for step, call in calls.items():
+                self._log(f"{'' if is_implied else step + 1:>3}  {call.by}: {show_call(call)}")
         for name in dict.fromkeys(call.by for call in calls.values()):
             own = {step: call for step, call in calls.items() if call.by == name}
             watch = self._watch(next(iter(own.values())).fault)
@@ -298,7 +274,7 @@ class TracePlayer:
                 watch.capture = partial(self._recorder.capture, self._folder)
             batches.append(CallBatch(self._process(name), self._model.contract.name, own, watch, seconds))
         self._resources.dispatcher.run(batches, pause_factor, self._model.contract.concurrency.lock_free)
-        self._raise_if_a_tracer_failed()
+        self.participants.raise_if_a_tracer_failed()
         first = len(self._run.history)
         is_served = True
         has_struck = any(batch.watch.struck and _injects(batch.calls) for batch in batches)
@@ -373,20 +349,8 @@ class TracePlayer:
     def _crash(self, name: str, fault: Fault) -> None:
         """A kill ends the named process. A power cut ends them all, with the daemons that earlier ones left."""
         self._has_fault_struck = True
-        if fault.kind == KILL:
-            victims = [self._processes.pop(name)]
-            earlier = []
-        else:
-            victims = list(self._processes.values())
-            self._processes.clear()
-            earlier = [each for each in self._participants if each not in victims and each.peer.tree.daemons()]
-        try:
-            for process in (*victims, *earlier):
-                process.kill()
-        finally:
-            for process in victims:
-                process.peer.close()
-        if any(process.peer.tree.has_killed_a_daemon for process in (*victims, *earlier)):
+        has_killed_a_daemon = self.participants.kill(name) if fault.kind == KILL else self.participants.kill_all()
+        if has_killed_a_daemon:
             self.needs_fresh_processes = True
             self._lose_server()
             self._resources.new.drop_all()
@@ -395,22 +359,11 @@ class TracePlayer:
             # The kill is followed by the recovery time, in which Linux writes dirty pages back by itself.
             self._disk.flush_all()
         elif self._disk:
-            self._require_no_untraced_user()
+            self.participants.require_no_other_user_of(self._folder.path)
             self._power_cut_detail = self._disk.cut(fault)
         if not any(process.is_open or process.peer.pending_replies for process in self._processes.values()):
             backdate(self._folder.paths(), self._timeouts.recovery)
         self._resources.new.prepare(2)
-
-    def _require_no_untraced_user(self) -> None:
-        """A daemon from before this trace is not watched, so the model of the disk has missed its flushes."""
-        watched = {process.peer.pid for process in self._participants}
-        for pid, group in living_processes().items():
-            paths = () if group in watched else procfs.descriptors(pid).values()
-            if any(path.startswith(f"{self._folder.path}/") and not path.endswith(" (deleted)") for path in paths):
-                raise TargetError(
-                    f"a power cut cannot be simulated, because the store's files are open in process {pid}, "
-                    f"which the target started before this trace. {TRACER_ADVICE}"
-                )
 
     # Outcomes.
 
@@ -428,7 +381,8 @@ class TracePlayer:
             detail = self._power_cut_detail if call.fault.kind in POWER_CUTS else ""
             note = describe(call.fault, batch.watch.struck, step in run.struck, detail)
         op = Invocation(lane, call.plain, outcome, self._ms(batch.start), self._ms(answer.time), step, note)
-        self._log(f"     {lane} -> {show_outcome(outcome)}" + (f" ({note})" if note else ""))
+        if self._log:
+            self._log(f"     {lane} -> {show_outcome(outcome)}" + (f" ({note})" if note else ""))
         if batch.watch.was_interrupted and isinstance(outcome, Raised) and _EINTR.search(outcome.message):
             # Tracing caused this error, so the call is made again, as it is after an injected one.
             run.history.append(op._replace(end=math.inf))

@@ -240,13 +240,13 @@ class ProcessScheduler:
                 self._scratch.disk_space.require([Raised(None, str(error))])
                 return Playback(FaultRun(), [], player.was_interrupted, error)
             finally:
-                player.release()
+                player.participants.release()
                 if player.needs_fresh_processes:
                     self.restart()
                     self._target.restart()
                 self._destroy(new, model.contract.name, folder.path)
                 if trace.recorder:
-                    self._recorded_trees |= {process.peer.tree for process in player.participants}
+                    self._recorded_trees |= {process.peer.tree for process in player.participants.all}
 
     @contextmanager
     def _folder(self, trace: _Trace, *, needs_disk: bool) -> Iterator[CaseFolder]:

@@ -273,7 +273,7 @@ class Tracer:
         watch.counts[name] += 1
         point = unnumbered._replace(nth=watch.counts[name])
         fault = watch.fault
-        if not watch.points:
+        if not watch.points and not os.path.exists(f"/proc/{self.pid}/task/{call.thread}"):
             self.pid = procfs.process_of(call.thread)
         if len(watch.points) < _MOST_POINTS:
             watch.points.append(point)

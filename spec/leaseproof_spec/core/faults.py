@@ -27,7 +27,9 @@ MOMENTS = 12
 POINTS = (*CHANGES, "open", "read", "list", "stat", "sync", "lock", *SOCKET_POINTS)
 
 PAUSE, KILL = "pause", "kill"
-KEEPING_NAMES, TEARING, REORDERING = "power-cut-keeping-names", "power-cut-tearing", "power-cut-reordering"
+KEEPING_NAMES = "power-cut-keeping-names"
+TEARING = "power-cut-tearing"
+REORDERING = "power-cut-reordering"
 POWER_CUTS = ("power-cut", KEEPING_NAMES, TEARING, REORDERING)
 """From the simplest. `docs/disk.md` says what each keeps."""
 DROPPING = "EIO-dropping"

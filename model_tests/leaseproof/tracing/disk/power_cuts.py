@@ -36,7 +36,7 @@ class Mishap(IntEnum):
 _WORDING = {
     Mishap.LOST: "{} is lost, and the other unflushed changes are kept",
     Mishap.ALONE: "{} is kept, and the other unflushed changes are lost",
-    Mishap.SIZE_ONLY: "the bytes of {} are lost, and the file's size and the other unflushed changes are kept",
+    Mishap.SIZE_ONLY: "the data of {} is lost, while the file's size and all else are kept",
     Mishap.FIRST_SECTOR_LOST: "the first sector of {} is lost, and all else is kept",
     Mishap.MIDDLE_SECTOR_LOST: "the middle sector of {} is lost, and all else is kept",
     Mishap.LAST_SECTOR_LOST: "the last sector of {} is lost, and all else is kept",
@@ -168,7 +168,7 @@ class Snapshot:
     def _describe_change(self, change: Change) -> str:
         path = self._paths.get(change.inode) or "."
         if isinstance(change, Write):
-            return f"the write to bytes {change.start} to {change.stop} of {path}"
+            return f"the write at offset {change.start} of {path}"
         if isinstance(change, Resize):
             return f"the resizing of {path} to {change.size} bytes"
         if not isinstance(change, NameChange):
