@@ -121,6 +121,13 @@ def test_a_store_that_a_copy_of_its_folder_would_break_is_not_screened(player, c
     assert reason in player(counter(code)).record([send("a")]).why_unusable
 
 
+def test_a_recording_that_would_be_too_large_is_given_up(player, counter, monkeypatch):
+    monkeypatch.setattr("leaseproof.tracing.recording._MOST_ENTRIES", 100)
+    recording = player(counter("[os.mkdir(f'{dir}/{n}') for n in range(20)]")).record([send("a")])
+    assert (recording.states, len(recording.run.points[0]) > 20) == ([], True)
+    assert "too many" in recording.why_unusable
+
+
 def test_a_restart_ends_the_recorded_process_and_its_daemon(player, counter):
     code = (
         "    print(os.getpid(), subprocess.Popen(['sleep', '60'], start_new_session=True).pid, file=open('pids', 'w'))"

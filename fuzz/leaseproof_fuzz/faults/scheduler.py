@@ -145,7 +145,7 @@ class Recording:
     states: list[CrashState]
     """In the order of their points. Any two differ in their content, or in whether the call had returned."""
     why_unusable: str | None = None
-    """Why the states cannot be opened in another folder. Their faults can still be played with `Scheduler.run`."""
+    """Why the states cannot be opened in another folder. There may then be none, and faults need `Scheduler.run`."""
 
 
 class Scheduler(Protocol):

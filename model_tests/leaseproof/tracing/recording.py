@@ -24,6 +24,8 @@ _MOST_NEW_ELSEWHERE = 3
 _USUAL_STATES = 40
 """If a call has more states than this, its least telling reorderings are left out."""
 _LEAST_REORDERINGS_AT_A_FLUSH = 6
+_MOST_ENTRIES = 500_000
+"""In all the images together. A call that creates thousands of files has as many states, each with as many entries."""
 
 
 class Crashed(NamedTuple):
@@ -84,6 +86,7 @@ class Recorder:
         self._details: dict[Fault, str] = {}
         self._why_unusable: str | None = None
         self._began = 0.0
+        self._entries = 0
 
     def restart(self) -> None:
         """The last step is about to be made, perhaps for a second time."""
@@ -93,6 +96,8 @@ class Recorder:
     def capture(self, folder: CaseFolder, point: FaultPoint | None) -> None:
         """The store waits before this point. With None, its call has just returned."""
         assert folder.disk
+        if self._entries > _MOST_ENTRIES:
+            return
         at, nth = (point.name, point.nth) if point else (None, 1)
         with folder.disk.snapshot(is_idle=point is None) as snapshot:
             self._add(snapshot, Fault(KILL, at, nth))
@@ -112,7 +117,9 @@ class Recorder:
                 self._add(snapshot, fault)
 
     def _add(self, snapshot: Snapshot, fault: Fault) -> None:
-        self._faults.setdefault((snapshot.image(fault), fault.at is None), []).append(fault)
+        image = snapshot.image(fault)
+        self._entries += len(image)
+        self._faults.setdefault((image, fault.at is None), []).append(fault)
         self._details[fault] = snapshot.describe(fault)
 
     def finish(self, folder: CaseFolder, points: Sequence[FaultPoint], began: float) -> None:
@@ -135,6 +142,8 @@ class Recorder:
         return None
 
     def recording(self, calls: Sequence[Call], run: FaultRun) -> TraceRecording:
+        if self._entries > _MOST_ENTRIES:
+            return TraceRecording(run, [], "the call has too many points and files to keep a copy of each state")
         if run.stuck or not self._faults:
             return TraceRecording(run, [], "the trace did not get to its end")
         states = [
