@@ -15,7 +15,7 @@ from leaseproof_fuzz.faults.playing import Fate, has_unpromised_loss
 from leaseproof_fuzz.faults.random import random_trace
 from leaseproof_fuzz.faults.running import checker_of, schedule
 from leaseproof_fuzz.faults.sites import FailsWithoutFaultError, Survey
-from leaseproof_fuzz.faults.sweeper import WHY_UNDONE, Sweeper
+from leaseproof_fuzz.faults.sweeper import NO_SUCH_CASE, WHY_UNDONE, Sweeper
 from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
 from leaseproof_fuzz.phases import LONG_CASE, NO_TIME, SEARCH_SECONDS, Phase, why_stopped
 from leaseproof_fuzz.runner import Runner
@@ -229,9 +229,11 @@ class Faults:
         results = self._runner.results
         counts = results.required.counts[kind.name]
         for operation in storage_operations(survey.model):
-            if not counts[operation.name].required:
+            if not (counts[operation.name].required or counts[operation.name].why_not):
                 counts[operation.name].why_not = _why_no_case(kind, survey, operation.name)
         for count in counts.values():
+            if count.required and count.why_not == NO_SUCH_CASE:
+                count.why_not = ""
             if count.done < count.required and not count.why_not:
                 count.why_not = why_stopped(self._runner) if self._runner.done else NO_TIME
         if missed := self._sweeper.dropped[kind, Fate.MISSED]:

@@ -32,6 +32,7 @@ WHY_UNDONE = {
     Fate.UNJUDGED: "the contract does not define what happened, or its history was too hard to judge",
     Fate.BLOCKED: "it fails without the fault too",
 }
+NO_SUCH_CASE = "the contract does not define such a trace, or it needs a phase that is skipped"
 AFTER_FAILURE = "it would most likely show the same failure again"
 
 
@@ -116,8 +117,11 @@ class Sweeper:
             elif order := self._order(kind, case, survey):
                 batch.cases.append(case)
                 batch.orders.append(order)
+            elif survey.alphabet.avoided:
+                self._count(kind, case).why_not = WHY_UNDONE[Fate.BLOCKED]
             else:
                 self._count(kind, case).required -= case.size
+                self._count(kind, case).why_not = self._count(kind, case).why_not or NO_SUCH_CASE
         return batch
 
     def _is_like_a_failure(self, kind: FaultKind, case: Case) -> bool:
@@ -134,14 +138,12 @@ class Sweeper:
         calls = survey.endings.fill(case.plan)
         if not calls or phases_of(calls).intersection(runner.options.selection.skipped):
             return None
-        filled: list[Sequence[Call]] = []
-        for ending in case.endings:
-            whole = survey.endings.fill([*calls[:-1], calls[-1]._replace(fault=Fault(KILL)), *ending])
-            if whole:
-                filled.append(with_rising_clock(runner.contract, whole)[len(calls) :])
         calls = list(with_rising_clock(runner.contract, calls))
-        if len(filled) < len(case.endings) or runner.why_unfit([*calls, *(filled[0] if filled else ())]):
+        killed = [*calls[:-1], calls[-1]._replace(fault=Fault(KILL))]
+        wholes = [survey.endings.fill([*killed, *ending]) for ending in case.endings]
+        if any(not whole or runner.why_unfit(whole) for whole in wholes or [calls]):
             return None
+        filled = [with_rising_clock(runner.contract, whole)[len(calls) :] for whole in wholes if whole]
         traits = frozenset(f"{kind.name} {trait}" for trait in case.traits)
         is_on_server = survey.has_sockets and not survey.has_files
         may_join = is_on_server and not (case.follow or case.may_be_undecided) and can_join(runner.contract, calls)
