@@ -37,10 +37,13 @@ class FaultChecker:
         self._sharing = oracle.model.contract.terms.sharing
         self.timeouts = scheduler.timeouts._replace(reconnect=0) if stops_after_errors else scheduler.timeouts
 
-    def play(self, calls: Sequence[Call], timeouts: Timeouts | None = None) -> tuple[FaultRun, list[Failure]]:
+    def play(
+        self, calls: Sequence[Call], timeouts: Timeouts | None = None, *, is_watched: bool = True
+    ) -> tuple[FaultRun, list[Failure]]:
         """A violation, or else the cautions. Raises `UndecidedError` or `UndefinedUseError` if there is no verdict."""
         timeouts = self._timeouts_for(calls, timeouts or self.timeouts)
-        run = self.scheduler.run(self.model, calls, timeouts, self._explains)
+        play = self.scheduler.run if is_watched else self.scheduler.run_unwatched
+        run = play(self.model, calls, timeouts, self._explains)
         failure = (
             self._stuck(calls, run, timeouts) or self._wrong(calls, run) or self._two_parts_in_one_commit(calls, run)
         )

@@ -14,7 +14,7 @@ from leaseproof_fuzz.faults.kinds import FLAGS, KINDS, LEAKS, FaultKind
 from leaseproof_fuzz.faults.playing import Fate, has_unpromised_loss
 from leaseproof_fuzz.faults.random import random_trace
 from leaseproof_fuzz.faults.running import checker_of, schedule
-from leaseproof_fuzz.faults.sites import FailsWithoutFaultError, Survey
+from leaseproof_fuzz.faults.sites import DRY_RUNS, FailsWithoutFaultError, Survey
 from leaseproof_fuzz.faults.sweeper import NO_SUCH_CASE, WHY_UNDONE, Sweeper
 from leaseproof_fuzz.gaps import Gap, Reason, inapplicable
 from leaseproof_fuzz.phases import LONG_CASE, NO_TIME, SEARCH_SECONDS, Phase, why_stopped
@@ -207,7 +207,7 @@ class Faults:
         def plan(survey: Survey) -> dict[FaultKind, Sequence[Case]]:
             return {kind: kind.cases(survey) if survey.plainest_write else () for kind in self._begun}
 
-        with runner.in_phase("dry runs"):
+        with runner.in_phase(DRY_RUNS):
             cases = self._planned(plan, is_brief=False)
         if cases is None:
             for kind in self._begun:

@@ -11,7 +11,7 @@ from leaseproof_engines.pool import is_stop_requested
 from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.faults.cases import Sighting
 from leaseproof_fuzz.faults.joining import in_one_trace
-from leaseproof_fuzz.faults.running import Ending, checker_of, count_run, keep_findings, play_and_keep
+from leaseproof_fuzz.faults.running import Ending, checker_of, count_run, keep_findings, needs_tracer, play_and_keep
 from leaseproof_fuzz.faults.scheduler import CrashState, FaultPoint, FaultRun, Recording
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.core.calls import Call, Fault
@@ -63,7 +63,9 @@ def play_orders(orders: Sequence[Order], deadline: float, runner: Runner) -> lis
         return runner.done or is_stop_requested() or time.monotonic() >= deadline
 
     reports: list[Report] = []
-    recordings = _record(runner, [order for order in orders if order.endings])
+    # All are recorded first. The process that did so then has to end, since it may own a lock in their states.
+    power = runner.phase == "power"
+    recordings = [checker_of(runner).record(order.calls, power=power) for order in orders if order.endings]
     passed, doubt = _play_joined(
         runner, {index: order for index, order in enumerate(orders) if order.can_join}, is_over
     )
@@ -94,7 +96,7 @@ def _play_joined(
     if not calls or is_over() or not runner.model.admits(calls):
         return set(), None
     try:
-        run, found = checker_of(runner).play(calls)
+        run, found = checker_of(runner).play(calls, is_watched=needs_tracer(runner))
     except (UndecidedError, UndefinedUseError):
         return set(), None
     if any(not (each.is_caution and runner.results.failure_like(each)) for each in found):
@@ -137,14 +139,6 @@ def _sighting(fault: Fault | None, run: FaultRun) -> Sighting:
 
 
 # Crash states. One run is recorded, and each state that a crash could leave is opened in a process that is running.
-
-
-def _record(runner: Runner, orders: Sequence[Order]) -> list[Recording]:
-    checker = checker_of(runner)
-    recordings = [checker.record(order.calls, power=runner.phase == "power") for order in orders]
-    if recordings:
-        checker.scheduler.restart()  # whoever holds a lock in those states must be dead
-    return recordings
 
 
 def _open_crash_states(

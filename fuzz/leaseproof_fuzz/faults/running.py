@@ -99,11 +99,18 @@ def play_and_keep(
     """Plays a trace in real processes, and keeps its failure. `suspect` is what a copy of its crash state has shown."""
     checker = checker_of(runner)
     try:
-        run, found = checker.play_again(calls, suspect) if suspect else checker.play(calls)
+        run, found = (
+            checker.play_again(calls, suspect) if suspect else checker.play(calls, is_watched=needs_tracer(runner))
+        )
     except (UndecidedError, UndefinedUseError):
         return Played(FaultRun(), Ending.UNJUDGED)
     count_run(runner, calls, run)
     return Played(run, keep_findings(runner, run, [replace(each, traits=traits) for each in found]))
+
+
+def needs_tracer(runner: Runner) -> bool:
+    """Two kinds of fault strike at no system call, and their traces take half the time without it."""
+    return runner.phase not in ("turns", "overlap")
 
 
 def keep_findings(runner: Runner, run: FaultRun, found: Sequence[Failure]) -> Ending:
@@ -203,7 +210,8 @@ def _fails_unscheduled(runner: Runner, calls: Sequence[Call]) -> bool:
         return False
     try:
         if runner.oracle.breach(plain, seen := runner.run(plain)):
-            runner.judge(runner.walk(plain, observe=False), seen)
+            if not runner.results.has_new_sequential_failure:  # or it would only be that one again, under another name
+                runner.judge(runner.walk(plain, observe=False), seen)
             return True
     except CloseHungError:
         pass

@@ -165,6 +165,11 @@ class Scheduler(Protocol):
     ) -> FaultRun:
         """`explains` tells a rightful refusal from a store that has yet to recover."""
 
+    def run_unwatched(
+        self, model: AnyModel, calls: Sequence[Call], timeouts: Timeouts, explains: Callable[[FaultRun], bool]
+    ) -> FaultRun:
+        """For a trace in which calls only overlap or take turns. It is quicker than `run`, and lists no points."""
+
     def record(
         self,
         model: AnyModel,

@@ -18,6 +18,8 @@ from leaseproof_spec.core.faults import MOMENT, MOMENTS, REOPEN
 from leaseproof_spec.core.terms import Clause
 
 REOPENING = Call(REOPEN)
+DRY_RUNS = "dry runs"
+"""What the report counts their traces under."""
 _LARGE, _CHURNING = 40_000, 1_500
 """How many characters a payload is padded with."""
 _BLOCK = 4_096
@@ -247,7 +249,8 @@ class Survey:
 
     def _dry_run(self, calls: tuple[Call, ...]) -> FaultRun:
         if calls not in self._dry_runs:
-            run = FaultRun() if self.runner.done else schedule(self.runner, calls)
+            with self.runner.in_phase(DRY_RUNS):
+                run = FaultRun() if self.runner.done else schedule(self.runner, calls)
             if not (run and run.history) and self.runner.results.sequential:
                 self._require_sound(calls)
             self._dry_runs[calls] = run or FaultRun()

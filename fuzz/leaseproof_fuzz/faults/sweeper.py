@@ -21,7 +21,7 @@ from leaseproof_fuzz.required import Count
 from leaseproof_fuzz.runner import Runner
 from leaseproof_fuzz.target import TargetError, add_remark
 from leaseproof_fuzz.workers import JobResult, Workers, close_kept_target, job_for, kept_open, run_batch
-from leaseproof_spec.core.calls import Call, Fault
+from leaseproof_spec.core.calls import Fault
 from leaseproof_spec.core.faults import KILL
 
 _BATCH_SIZE = 12

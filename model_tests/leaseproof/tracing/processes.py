@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from leaseproof.targets.peer import Peer, Spawn
 from leaseproof.targets.process_tree import ProcessTree, kill_trees
-from leaseproof.tracing import seccomp
+from leaseproof.tracing import procfs, seccomp
 from leaseproof.tracing.tracer import CallWatch, Tracer
 from leaseproof_fuzz.target import TargetError
 
@@ -18,8 +18,10 @@ class StartError(TargetError):
 class TargetProcess:
     """One process of the target, with its tracer if it has one."""
 
-    def __init__(self, spawn: Spawn, on_pause: Callable[[], None], *, is_traced: bool) -> None:
-        self.tracer = Tracer(on_pause) if is_traced and not seccomp.why_unavailable() else None
+    def __init__(self, spawn: Spawn, on_pause: Callable[[], None], *, is_traced: bool, wakeup: int | None) -> None:
+        self.wakeup = wakeup
+        """The descriptor that its tracer takes for Node's eventfd, and does not watch."""
+        self.tracer = Tracer(on_pause, wakeup) if is_traced and not seccomp.why_unavailable() else None
         try:
             self.peer: Peer = spawn(before_exec=self.tracer.install if self.tracer else None)
         finally:
@@ -41,6 +43,13 @@ class TargetProcess:
     @property
     def pid(self) -> int:
         return self.tracer.pid if self.tracer else self.peer.pid
+
+    def find_wakeup(self) -> int | None:
+        """In a Node process that has loaded, the eventfd of the main loop, which is made last."""
+        if not (self.tracer and procfs.is_node(self.peer.pid)):
+            return None
+        descriptors = procfs.descriptors(self.peer.pid).items()
+        return max((number for number, name in descriptors if name == "anon_inode:[eventfd]"), default=None)
 
     def note_fault(self) -> None:
         self.instance_met_fault = True
@@ -70,11 +79,18 @@ class ProcessPool:
         self._is_traced = is_traced
         self._idle: list[TargetProcess] = []
         self._trees: list[ProcessTree] = []
+        self._wakeups: set[int | None] = set()
+        """What `find_wakeup` has given. It is used only for as long as all the processes agree."""
+
+    @property
+    def _wakeup(self) -> int | None:
+        return next(iter(self._wakeups)) if len(self._wakeups) == 1 else None
 
     def prepare(self, count: int) -> None:
         """Start processes until this many are idle. They load the target while other work goes on."""
         while len(self._idle) < count:
-            self._idle.append(TargetProcess(self._spawn, self._on_pause, is_traced=self._is_traced))
+            process = TargetProcess(self._spawn, self._on_pause, is_traced=self._is_traced, wakeup=self._wakeup)
+            self._idle.append(process)
             self._trees.append(self._idle[-1].peer.tree)
 
     def take(self, timeout: float) -> TargetProcess:
@@ -89,6 +105,11 @@ class ProcessPool:
             self._drop(lambda each: each is process)
             process.raise_if_tracer_failed()
             raise StartError(str(error)) from error
+        if not process.is_used:
+            self._wakeups.add(process.find_wakeup())
+            if process.wakeup != self._wakeup:
+                self._drop(lambda each: not each.is_used and each.wakeup != self._wakeup)
+                return self.take(timeout)
         process.is_used = True
         return self._idle.pop(0)
 

@@ -217,6 +217,12 @@ def descriptors(pid: int) -> dict[int, str]:
     return found
 
 
+def is_node(pid: int) -> bool:
+    with suppress(*_ENDED):
+        return Path(f"/proc/{pid}/exe").readlink().name in ("node", "nodejs")
+    return False
+
+
 def process_of(thread: int) -> int:
     return int(Path(f"/proc/{thread}/status").read_text().partition("\nTgid:")[2].split()[0])
 

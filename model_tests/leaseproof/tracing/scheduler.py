@@ -84,7 +84,7 @@ class ProcessScheduler:
         self._traced = self._pools(old, is_traced=True)
         self._untraced = self._pools(old, is_traced=False)
         self._screening = _Pools(ProcessPool(self._spawn_without_flushes, self._dispatcher.wake, is_traced=False), None)
-        """These open crash states."""
+        """These open crash states, and play the traces that need no points."""
         self._recorded_trees: set[ProcessTree] = set()
         """The processes that may own a lock in a recorded state."""
         self._controls = Controls()
@@ -125,6 +125,12 @@ class ProcessScheduler:
     ) -> FaultRun:
         return self._run(_Trace(model, calls, timeouts, explains))
 
+    def run_unwatched(
+        self, model: AnyModel, calls: Sequence[Call], timeouts: Timeouts, explains: Callable[[FaultRun], bool]
+    ) -> FaultRun:
+        trace = _Trace(model, calls, timeouts, explains)
+        return self._run(trace) if self.why_blind else self._run_untraced(trace)
+
     def record(
         self,
         model: AnyModel,
@@ -157,12 +163,16 @@ class ProcessScheduler:
             raise UnfitTraceError(f"its crash states cannot be opened: {recording.why_unusable}")
         assert isinstance(recording, TraceRecording)
         if self._recorded_trees:
-            self.restart()
+            self._traced.new.restart()
+            self._end_recorded_processes()
         *earlier, last = recording.calls
         calls = [*earlier, last._replace(fault=state.faults[0]), *ending]
         trace = _Trace(model, calls, timeouts, explains, start=(recording, state))
         if with_points or is_scheduled(ending):
             return self._run(trace)
+        return self._run_untraced(trace)
+
+    def _run_untraced(self, trace: _Trace) -> FaultRun:
         played = self._play(trace, self._screening, self._log)
         if played.start_error:
             raise played.start_error
@@ -313,6 +323,9 @@ class ProcessScheduler:
     def restart(self) -> None:
         for processes in self._all_pools():
             processes.restart()
+        self._end_recorded_processes()
+
+    def _end_recorded_processes(self) -> None:
         recorded, self._recorded_trees = self._recorded_trees, set()
         for tree in recorded:
             tree.kill()

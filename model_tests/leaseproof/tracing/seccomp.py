@@ -72,6 +72,8 @@ _SET_MODE_FILTER = 1  # SECCOMP_SET_MODE_FILTER
 _NEW_LISTENER = 8  # SECCOMP_FILTER_FLAG_NEW_LISTENER
 _WAIT_KILLABLE = 32  # SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, since Linux 5.19
 _AT_EMPTY_PATH = 0x1000
+_WAKEUP_SIZES = {"write": 8, "read": 1024}
+"""How libuv uses its eventfd. A child process inherits the filter, and may have a file under the same descriptor."""
 _HANDOVER = socket.MSG_DONTROUTE
 """Marks the one `sendmsg` that must not wait for us, since it brings us the listener."""
 
@@ -108,7 +110,7 @@ class _Filter(NamedTuple):
 
 
 @cache
-def _filter() -> _Filter:
+def _filter(wakeup: int | None = None) -> _Filter:
     import pyseccomp as seccomp
 
     def number(name: str) -> int:
@@ -130,6 +132,9 @@ def _filter() -> _Filter:
         ],
         "sendmsg": [[seccomp.Arg(2, seccomp.MASKED_EQ, _HANDOVER, 0)]],
     }
+    if wakeup is not None:
+        for name, size in _WAKEUP_SIZES.items():
+            conditions[name] = [[seccomp.Arg(0, seccomp.NE, wakeup)], [seccomp.Arg(2, seccomp.NE, size)]]
     names = {number(name): name for name in SYSCALLS if number(name) >= 0}
     rules = seccomp.SyscallFilter(seccomp.ALLOW)
     rules.set_attr(seccomp.Attr.ACT_BADARCH, seccomp.ALLOW)
@@ -148,12 +153,13 @@ def _libc() -> ctypes.CDLL:
     return ctypes.CDLL(None, use_errno=True)
 
 
-def installer(handover: socket.socket) -> Callable[[], None]:
+def installer(handover: socket.socket, wakeup: int | None = None) -> Callable[[], None]:
     """Return the function that a child runs between fork and exec, to install the filter and send us its listener.
 
-    That function must import nothing, since nobody answers its system calls yet.
+    That function must import nothing, since nobody answers its system calls yet. `wakeup` is the eventfd through
+    which Node's threads wake its event loop. That makes two thirds of its system calls, so they go unwatched.
     """
-    compiled = _filter()
+    compiled = _filter(wakeup)
     libc = _libc()
     code = ctypes.create_string_buffer(compiled.program)
     program = struct.pack("HP", len(compiled.program) // 8, ctypes.addressof(code))

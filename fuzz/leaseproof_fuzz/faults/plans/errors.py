@@ -8,14 +8,13 @@ from leaseproof_fuzz.faults.endings import LOOK, READ, WRITE
 from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_fuzz.faults.sites import REOPENING, Site, Survey
 from leaseproof_spec.core.calls import Call, Fault
-from leaseproof_spec.core.faults import CHANGES, CUTS, ERRORS, RESTART, STRIKES
+from leaseproof_spec.core.faults import CHANGES, CUTS, DROPPING, ERRORS, KEEPING_NAMES, RESTART, STRIKES
 
 _Candidates: TypeAlias = Iterator[tuple[Sequence[Hashable], Case]]
 _GOING_ON = (WRITE, READ, REOPENING, LOOK)
 """The instance that met the error writes again, on top of whatever that left in its memory and in its files."""
 _REOPENING = (REOPENING, LOOK)
 """The next write could put right what a call only claimed to have stored."""
-_DROPPING = "EIO-dropping"
 
 
 class _Way(NamedTuple):
@@ -52,7 +51,7 @@ def _io_errors(survey: Survey) -> _Candidates:
 
 
 def _ways_to_fail(survey: Survey, point: FaultPoint) -> list[_Way]:
-    errors = [kind for kind in reversed(ERRORS) if point.name in ERRORS[kind] and kind != _DROPPING]
+    errors = [kind for kind in reversed(ERRORS) if point.name in ERRORS[kind] and kind != DROPPING]
     if not errors:
         return []
     ways = [_Way(error, is_lasting, _GOING_ON) for is_lasting in (False, True) for error in errors]
@@ -60,10 +59,10 @@ def _ways_to_fail(survey: Survey, point: FaultPoint) -> list[_Way]:
         ways[1:1] = [_Way(errors[-1], True, _REOPENING), _Way(errors[0], False, _REOPENING)]
     if point.name == "sync" and survey.model.has("powerSafe"):
         # Names are spared, since sound stores ignore an error in flushing a folder.
-        cut = Fault("power-cut-keeping-names")
+        cut = Fault(KEEPING_NAMES)
         ways[1:1] = [
-            _Way(_DROPPING, False, (READ._replace(fault=cut), LOOK)),
-            _Way(_DROPPING, False, (WRITE._replace(fault=cut), LOOK)),
+            _Way(DROPPING, False, (READ._replace(fault=cut), LOOK)),
+            _Way(DROPPING, False, (WRITE._replace(fault=cut), LOOK)),
         ]
     return ways
 

@@ -66,5 +66,6 @@ def _staggered(survey: Survey, all_pairs: Sequence[Pair]) -> Iterator[list[Case]
 def _turns_of(survey: Survey, site: Site) -> int:
     """A call's turns are counted only while it has company, so another is set to start long after it."""
     calls = survey.endings.fill([*site.setup, site.call, READ._replace(overlap=_MOST_TURNS)]) or ()
-    run = schedule(survey.runner, calls) if survey.model.admits(calls) else None
+    with survey.runner.in_phase("overlap"):
+        run = schedule(survey.runner, calls) if survey.model.admits(calls) else None
     return min(*run.turns.values(), _MOST_TURNS) if run and run.turns else 12
