@@ -24,6 +24,8 @@ SEARCH_SECONDS = 7.0
 """With no budget, the most time that a phase gets for each unit of its `share`."""
 _USUAL_SECONDS = 54
 """With no budget, the shares shrink so that the check of one contract takes about this long."""
+_LEAST_SECONDS = 8
+"""What the random searches get between them, if the phases that run to their end have taken longer than that."""
 NO_TIME = "the budget ran out"
 ENDED_EARLY = "the run ended early"
 
@@ -92,9 +94,9 @@ def run_phases(runner: Runner, phases: Sequence[Phase], budget: float | None = N
 
 
 def _unit(budget: float | None, spent: float, shares: float) -> float:
-    """The seconds for a share of 1. However long the earlier phases took, a third or a quarter of the time is kept."""
+    """The seconds for a share of 1. However long the earlier phases took, some time is kept."""
     if budget is None:
-        return min(SEARCH_SECONDS, max(_USUAL_SECONDS - spent, _USUAL_SECONDS / 3) / shares)
+        return min(SEARCH_SECONDS, max(_USUAL_SECONDS - spent, _LEAST_SECONDS) / shares)
     return max(budget - spent, budget / 4) / shares
 
 

@@ -50,7 +50,7 @@ def test_a_fault_is_caught_and_its_trace_fails_until_the_store_is_mended(
     target = faulty(module, fault)
     [violation] = leaseproof("check", target, "--phase", phase, *SOON).json["violations"]
     assert violation["clause"] == clause
-    assert json.loads(Path(violation["trace"]).read_text())["format"] in (2, 3)
+    assert json.loads(Path(violation["trace"]).read_text())["format"] == 2
     assert leaseproof("replay", violation["trace"], "--target", target).clauses == [clause]
     monkeypatch.delenv("FAULT")
     assert leaseproof("replay", violation["trace"], "--target", target).status == 0

@@ -82,12 +82,12 @@ class FaultChecker:
 
     def _timeouts_for(self, calls: Sequence[Call], timeouts: Timeouts) -> Timeouts:
         """What can only be a caution is not worth a long wait."""
-        return timeouts._replace(recovery=min(timeouts.recovery, 2)) if self._is_unpromised(calls) else timeouts
+        return timeouts._replace(recovery=min(timeouts.recovery, 2)) if self.is_unpromised(calls) else timeouts
 
     def _findings(self, calls: Sequence[Call], run: FaultRun, failure: Failure | None) -> list[Failure]:
         if failure:
             struck = _struck(calls, run)
-            if self._is_unpromised(struck):
+            if self.is_unpromised(struck):
                 failure = replace(failure, severity=Severity.CAUTION)
             if _recycles_pid(struck):
                 failure = replace(failure, clause=self.model.contract.terms.cautions.recycled_pid)
@@ -148,10 +148,14 @@ class FaultChecker:
         deadline = time.monotonic() + seconds
         return judge_history(self.model, history, oracle.reading, deadline, strict=oracle.strict)
 
-    def _is_unpromised(self, calls: Sequence[Call]) -> bool:
-        """Whether the trace has a fault that the target has not promised to survive."""
-        cuts_power = any(call.fault and call.fault.kind in POWER_CUTS for call in calls)
-        return _recycles_pid(calls) or (cuts_power and not self.model.has("powerSafe"))
+    def is_unpromised(self, calls: Sequence[Call]) -> bool:
+        """Whether the trace has a fault that the target has not promised to survive.
+
+        `powerSafe` is about what has returned. While a new store is first opened nothing has, so nothing can be lost.
+        """
+        cuts = [step for step, call in enumerate(calls) if call.fault and call.fault.kind in POWER_CUTS]
+        is_while_creating = cuts == [0] and calls[0].op == REOPEN and calls[0].fault is not None and calls[0].fault.at
+        return _recycles_pid(calls) or bool(cuts and (is_while_creating or not self.model.has("powerSafe")))
 
     def _explains(self, run: FaultRun) -> bool:
         with suppress(UndecidedError, UndefinedUseError):
@@ -172,7 +176,7 @@ class FaultChecker:
             expected, notes = "", [op.outcome.detail]
         has_waited = not (isinstance(op.outcome, Raised) and op.note)  # a note says why it was wrong at once
         if has_waited and any(call.fault and call.fault.kind != PAUSE for call in _struck(calls, run)):
-            why = "cautions use a 2 s limit, not --recovery" if self._is_unpromised(calls) else "--recovery sets that"
+            why = "cautions use a 2 s limit, not --recovery" if self.is_unpromised(calls) else "--recovery sets that"
             notes.append(f"It was given {timeouts.recovery:g} s from the fault; {why}.")
         if op.step == len(calls):  # every trace ends by closing, and this one must say so
             calls = [*calls, Call(CLOSE, by=str(op.process))]

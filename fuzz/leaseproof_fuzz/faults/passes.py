@@ -151,7 +151,8 @@ def _weaker_steps(calls: Calls, index: int) -> Iterator[Call]:
         if not (fault.kind == PAUSE and next_overlaps):  # such a pause is what makes its race repeat
             yield call._replace(fault=None)
         if fault.kind in POWER_CUTS:
-            yield call._replace(fault=fault._replace(kind=KILL))
+            for kind in (KILL, *POWER_CUTS[: POWER_CUTS.index(fault.kind)]):
+                yield call._replace(fault=Fault(kind, fault.at, fault.nth))
         if fault.lasting:
             yield call._replace(fault=fault._replace(lasting=False))
     if call.overlap is not None and len(calls) <= SHORT:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from leaseproof_engines.oracle.histories import UndecidedError
 from leaseproof_engines.pool import is_stop_requested
 from leaseproof_fuzz.failure import Failure
-from leaseproof_fuzz.faults.cases import Sighting
+from leaseproof_fuzz.faults.cases import Sighting, fault_at
 from leaseproof_fuzz.faults.joining import in_one_trace
 from leaseproof_fuzz.faults.running import Ending, checker_of, count_run, keep_findings, needs_tracer, play_and_keep
 from leaseproof_fuzz.faults.scheduler import CrashState, FaultPoint, FaultRun, Recording
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.core.calls import Call, Fault
-from leaseproof_spec.core.faults import CHANGES, KILL, MOMENT, POWER_CUTS
+from leaseproof_spec.core.faults import CHANGES, KILL, MOMENT, POWER_CUTS, REORDERING
 from leaseproof_spec.core.terms import UndefinedUseError
 
 _TRIES = 3
@@ -145,20 +145,17 @@ def _open_crash_states(
     runner: Runner, order: Order, recording: Recording, is_over: Callable[[], bool]
 ) -> Report | None:
     """None if the time ran out."""
-    if not recording.states:
-        fate = _play(runner, order.calls, order.traits).fate  # the clean run must have gone wrong
-        return Report(Fate.MISSED if fate is Fate.PASSED else fate)
     kinds = POWER_CUTS if runner.phase == "power" else (KILL,)
-    fates, sightings, can_screen = set(), [], recording.why_unusable is None
+    fates, sightings, can_screen = set(), [], bool(recording.states) and not recording.why_unusable
     # Most is at stake just after the answer, so the last state goes first.
-    for state in reversed(recording.states):
+    for state in reversed(recording.states or _unrecorded_states(order, recording.run, kinds)):
         fault = next((each for each in state.faults if each.kind in kinds), None)
         for ending in order.endings if fault else ():
             if is_over():
                 return None
-            if runner.phase == "power" and has_unpromised_loss(runner):
-                return Report(Fate.PASSED)
             calls = [*order.calls[:-1], order.calls[-1]._replace(fault=fault), *ending]
+            if has_power_caution(runner) and checker_of(runner).is_unpromised(calls):
+                continue
             if can_screen and fault:
                 wants_points = order.wants_points and ending is order.endings[-1]
                 run, suspect = _screen(runner, recording, state._replace(faults=(fault,)), calls, wants_points)
@@ -180,10 +177,21 @@ def _open_crash_states(
     return Report(worst, sightings[::-1])
 
 
-def has_unpromised_loss(runner: Runner) -> bool:
-    """Whether a store that does not promise to survive a power cut has been seen not to. One caution is enough."""
+def _unrecorded_states(order: Order, run: FaultRun, kinds: Sequence[str]) -> list[CrashState]:
+    """For a folder that was too large to record, or a run that went wrong: a plain crash at each point."""
+    points = [point for point in run.points.get(len(order.calls) - 1, ()) if point.name in (*CHANGES, "sync")]
+    plain = [kind for kind in kinds if kind != REORDERING]
+    return [CrashState((fault_at(kind, point),), None) for point in (*points, None) for kind in plain]
+
+
+def has_power_caution(runner: Runner) -> bool:
     sharing = runner.contract.terms.sharing
     return sharing is not None and sharing.power in runner.results.cautions
+
+
+def has_unpromised_loss(runner: Runner) -> bool:
+    """Whether a store that does not promise to survive a power cut has been seen not to. One caution is enough."""
+    return has_power_caution(runner) and not runner.model.has("powerSafe")
 
 
 def _screen(

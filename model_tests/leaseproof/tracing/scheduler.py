@@ -82,6 +82,10 @@ class ProcessScheduler:
         self._log = log
         self._dispatcher = Dispatcher()
         self._traced = self._pools(old, is_traced=True)
+        self._erring = self._pools(old, is_traced=True)
+        """For the traces with errors. A process that has met one may be damaged, so no other trace gets it."""
+        self._recording = self._pools(old, is_traced=True)
+        """These are ended after each few traces."""
         self._untraced = self._pools(old, is_traced=False)
         self._screening = _Pools(ProcessPool(self._spawn_without_flushes, self._dispatcher.wake, is_traced=False), None)
         """These open crash states, and play the traces that need no points."""
@@ -101,7 +105,9 @@ class ProcessScheduler:
         return self._spawn(before_exec=seccomp.flush_skipper())
 
     def _all_pools(self) -> list[ProcessPool]:
-        return [pool for pool in (*self._traced, *self._untraced, *self._screening) if pool]
+        return [
+            pool for pool in (*self._traced, *self._erring, *self._recording, *self._untraced, *self._screening) if pool
+        ]
 
     @property
     def why_blind(self) -> str | None:
@@ -163,7 +169,8 @@ class ProcessScheduler:
             raise UnfitTraceError(f"its crash states cannot be opened: {recording.why_unusable}")
         assert isinstance(recording, TraceRecording)
         if self._recorded_trees:
-            self._traced.new.restart()
+            self._recording.new.restart()
+            self._recording.new.prepare(1)
             self._end_recorded_processes()
         *earlier, last = recording.calls
         calls = [*earlier, last._replace(fault=state.faults[0]), *ending]
@@ -201,7 +208,7 @@ class ProcessScheduler:
         """
         deadline = time.monotonic() + _TRYING_SECONDS
         for tries in range(1, _MOST_TRIES + 1):
-            played = self._play(trace, self._traced, self._log)
+            played = self._play(trace, self._pools_for(trace), self._log)
             if not played.was_interrupted or not played.has_failed(trace.explains):
                 return played
             self.restart()
@@ -214,6 +221,11 @@ class ProcessScheduler:
             + TRACER_ADVICE
         )
 
+    def _pools_for(self, trace: _Trace) -> _Pools:
+        if trace.recorder:
+            return self._recording
+        return self._erring if _has_errors(trace.calls) else self._traced
+
     def _play(self, trace: _Trace, pools: _Pools, log: Callable[[str], None] | None) -> Playback:
         new, old = pools
         model = trace.model
@@ -224,7 +236,7 @@ class ProcessScheduler:
             crashed = recording.crashed_by(state.faults[0])
             calls = calls[len(recording.calls) :]
         faults = [call.fault for call in calls if call.fault]
-        if not any(each.kind in (*ERRORS, *CUTS, *SERVER_ERRORS) for each in faults):
+        if not _has_errors(calls):
             new.drop_those_that_met_faults()
         if any(call.op == RESTART for call in calls):
             self._start_restarter()
@@ -311,7 +323,8 @@ class ProcessScheduler:
             problem = self._restarter.ask({RESTART: True}, _RESTART_SECONDS).get("error")
         except NoAnswerError as error:
             problem = str(error)
-        self._traced.new.restart()
+        for processes in self._all_pools():
+            processes.restart()
         if problem:
             raise TargetError(f"{RESTART} failed: {problem}")
 
@@ -342,3 +355,7 @@ class ProcessScheduler:
             stack.callback(self._close_restarter)
             for processes in self._all_pools():
                 stack.callback(processes.close)
+
+
+def _has_errors(calls: Sequence[Call]) -> bool:
+    return any(call.fault and call.fault.kind in (*ERRORS, *CUTS, *SERVER_ERRORS) for call in calls)
