@@ -193,10 +193,19 @@ class _Belief:
         wrong += self._earlier[-6:]
         doubts: list[_Doubt | None] = [_Doubt(state) for state in dict.fromkeys([*self._states, *wrong])]
         pairs = [pair for pair in combinations(range(len(doubts)), 2) if pair[0] < count]
+        useless: set[int] = set()  # a call that exposes nothing seldom does later, and trying it is most of the cost
         while pairs and len(self.trace) - start < _LONGEST_LOOK:
             needed = {index for pair in pairs for index in pair}
-            options = [self._trial(call, doubts, needed, pairs) for call in self._candidates()]
-            options = sorted((each for each in options if each.exposed), key=lambda each: each.merit, reverse=True)
+            trials = {
+                number: self._trial(call, doubts, needed, pairs)
+                for number, call in enumerate(self._candidates())
+                if number not in useless
+            }
+            if len(self.trace) > start:
+                useless |= {number for number, each in trials.items() if not each.exposed}
+            options = sorted(
+                (each for each in trials.values() if each.exposed), key=lambda each: each.merit, reverse=True
+            )
             best = next((each for each in options if self._is_possible(each.call)), None)
             if best is None:
                 break

@@ -28,6 +28,8 @@ from leaseproof_spec.core.terms import Clause
 
 T = TypeVar("T")
 _REQUIRED_SHARE, _FURTHER_SHARE, _RANDOM_SHARE = 6, 0.4, 0.2
+_WORTH_STARTING = 2.5
+"""With fewer seconds than this, starting the processes for further cases would take most of them."""
 _MOST_AVOIDED = 12
 _NO_WAY_ROUND = Gap(Reason.ABANDONED, "too many calls fail without any fault; fix those first")
 
@@ -263,7 +265,7 @@ class Faults:
 
     def _beyond_required(self, runner: Runner, seconds: float | None) -> None:
         deadline = time.monotonic() + (seconds or 0) + self._spare
-        if self._survey and self._further:
+        if self._survey and self._further and deadline > time.monotonic() + _WORTH_STARTING:
             self._sweeper.sweep(self._further, self._survey, deadline, self._usable_workers(), are_required=False)
         self._spare = max(0, deadline - time.monotonic())
 

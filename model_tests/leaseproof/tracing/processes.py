@@ -18,10 +18,10 @@ class StartError(TargetError):
 class TargetProcess:
     """One process of the target, with its tracer if it has one."""
 
-    def __init__(self, spawn: Spawn, on_pause: Callable[[], None], *, is_traced: bool, wakeup: int | None) -> None:
-        self.wakeup = wakeup
-        """The descriptor that its tracer takes for Node's eventfd, and does not watch."""
-        self.tracer = Tracer(on_pause, wakeup) if is_traced and not seccomp.why_unavailable() else None
+    def __init__(self, spawn: Spawn, on_pause: Callable[[], None], *, is_traced: bool, wakeups: range) -> None:
+        self.wakeups = wakeups
+        """The descriptors that its tracer takes for those of Node's event loop."""
+        self.tracer = Tracer(on_pause, wakeups) if is_traced and not seccomp.why_unavailable() else None
         try:
             self.peer: Peer = spawn(before_exec=self.tracer.install if self.tracer else None)
         finally:
@@ -44,12 +44,22 @@ class TargetProcess:
     def pid(self) -> int:
         return self.tracer.pid if self.tracer else self.peer.pid
 
-    def find_wakeup(self) -> int | None:
-        """In a Node process that has loaded, the eventfd of the main loop, which is made last."""
+    def find_wakeups(self) -> range:
+        """In a Node process that has loaded, the descriptors among which its main loop's eventfd is.
+
+        That is made last, but two threads make their loops at once, so its number varies a little.
+        """
         if not (self.tracer and procfs.is_node(self.peer.pid)):
-            return None
+            return range(0)
         descriptors = procfs.descriptors(self.peer.pid).items()
-        return max((number for number, name in descriptors if name == "anon_inode:[eventfd]"), default=None)
+        last = max((number for number, name in descriptors if name == "anon_inode:[eventfd]"), default=0)
+        return range(last - 1, last + 1) if last else range(0)
+
+    def has_unwatched_file(self) -> bool:
+        descriptors = procfs.descriptors(self.peer.pid) if self.wakeups else {}
+        return not all(
+            descriptors.get(number, "").startswith(("anon_inode:", "pipe:", os.devnull)) for number in self.wakeups
+        )
 
     def note_fault(self) -> None:
         self.instance_met_fault = True
@@ -79,17 +89,15 @@ class ProcessPool:
         self._is_traced = is_traced
         self._idle: list[TargetProcess] = []
         self._trees: list[ProcessTree] = []
-        self._wakeups: set[int | None] = set()
-        """What `find_wakeup` has given. It is used only for as long as all the processes agree."""
-
-    @property
-    def _wakeup(self) -> int | None:
-        return next(iter(self._wakeups)) if len(self._wakeups) == 1 else None
+        self._wakeups: range | None = None
+        """What the first process has shown of Node's descriptors."""
 
     def prepare(self, count: int) -> None:
         """Start processes until this many are idle. They load the target while other work goes on."""
         while len(self._idle) < count:
-            process = TargetProcess(self._spawn, self._on_pause, is_traced=self._is_traced, wakeup=self._wakeup)
+            process = TargetProcess(
+                self._spawn, self._on_pause, is_traced=self._is_traced, wakeups=self._wakeups or range(0)
+            )
             self._idle.append(process)
             self._trees.append(self._idle[-1].peer.tree)
 
@@ -105,11 +113,10 @@ class ProcessPool:
             self._drop(lambda each: each is process)
             process.raise_if_tracer_failed()
             raise StartError(str(error)) from error
-        if not process.is_used:
-            self._wakeups.add(process.find_wakeup())
-            if process.wakeup != self._wakeup:
-                self._drop(lambda each: not each.is_used and each.wakeup != self._wakeup)
-                return self.take(timeout)
+        if not process.is_used and (self._wakeups is None or process.has_unwatched_file()):
+            self._wakeups = process.find_wakeups() if self._wakeups is None else range(0)
+            self._drop(lambda each: not each.is_used and each.wakeups != self._wakeups)
+            return self.take(timeout)
         process.is_used = True
         return self._idle.pop(0)
 

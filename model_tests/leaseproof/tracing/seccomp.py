@@ -110,7 +110,7 @@ class _Filter(NamedTuple):
 
 
 @cache
-def _filter(wakeup: int | None = None) -> _Filter:
+def _filter(wakeups: range = range(0)) -> _Filter:
     import pyseccomp as seccomp
 
     def number(name: str) -> int:
@@ -132,9 +132,10 @@ def _filter(wakeup: int | None = None) -> _Filter:
         ],
         "sendmsg": [[seccomp.Arg(2, seccomp.MASKED_EQ, _HANDOVER, 0)]],
     }
-    if wakeup is not None:
+    if wakeups:
+        elsewhere = [[seccomp.Arg(0, seccomp.LT, wakeups.start)], [seccomp.Arg(0, seccomp.GE, wakeups.stop)]]
         for name, size in _WAKEUP_SIZES.items():
-            conditions[name] = [[seccomp.Arg(0, seccomp.NE, wakeup)], [seccomp.Arg(2, seccomp.NE, size)]]
+            conditions[name] = [*elsewhere, [seccomp.Arg(2, seccomp.NE, size)]]
     names = {number(name): name for name in SYSCALLS if number(name) >= 0}
     rules = seccomp.SyscallFilter(seccomp.ALLOW)
     rules.set_attr(seccomp.Attr.ACT_BADARCH, seccomp.ALLOW)
@@ -153,13 +154,13 @@ def _libc() -> ctypes.CDLL:
     return ctypes.CDLL(None, use_errno=True)
 
 
-def installer(handover: socket.socket, wakeup: int | None = None) -> Callable[[], None]:
+def installer(handover: socket.socket, wakeups: range = range(0)) -> Callable[[], None]:
     """Return the function that a child runs between fork and exec, to install the filter and send us its listener.
 
-    That function must import nothing, since nobody answers its system calls yet. `wakeup` is the eventfd through
-    which Node's threads wake its event loop. That makes two thirds of its system calls, so they go unwatched.
+    That function must import nothing, since nobody answers its system calls yet. Among `wakeups` is the eventfd
+    through which Node's threads wake its event loop. That makes half of its system calls, so those go unwatched.
     """
-    compiled = _filter(wakeup)
+    compiled = _filter(wakeups)
     libc = _libc()
     code = ctypes.create_string_buffer(compiled.program)
     program = struct.pack("HP", len(compiled.program) // 8, ctypes.addressof(code))

@@ -81,7 +81,7 @@ class CallWatch:
 
 
 class Tracer:
-    def __init__(self, on_pause: Callable[[], None], wakeup: int | None = None) -> None:
+    def __init__(self, on_pause: Callable[[], None], wakeups: range = range(0)) -> None:
         self.watch: CallWatch | None = None
         self.kill: Callable[[], None] = lambda: None
         """Ends the process and all that it has started."""
@@ -91,7 +91,7 @@ class Tracer:
         """The name in /proc of the pipe on which the process answers us."""
         self._on_pause = on_pause
         self._handover, self._theirs = socket.socketpair()
-        self.install = seccomp.installer(self._theirs, wakeup)
+        self.install = seccomp.installer(self._theirs, wakeups)
         """The child must run this between fork and exec."""
         self._sockets = Sockets()
         self._short_write: ShortWrite | None = None

@@ -27,16 +27,17 @@ def _recorded(site: Site) -> Case:
 
 
 def _sites(survey: Survey) -> list[Site]:
-    """A read counts if it takes a lock or tidies up. Crash states are cheap, so every history of a write is kept."""
-    found = []
-    for site in survey.all_sites:
-        if site.writes or (site.is_distinct and any(point.name in CHANGES for point in site.points)):
-            found.append(site)
-    return found
+    """A read counts if it takes a lock or tidies up."""
+    is_first = Firsts()
+    return [
+        site
+        for site in survey.sites
+        if site.writes or (any(point.name in CHANGES for point in site.points) and is_first(site.op, site.signature))
+    ]
 
 
 def power_cuts(survey: Survey) -> list[Case]:
-    return novel_first(((site.signature,), _recorded(site)) for site in _sites(survey) if site.is_distinct)
+    return novel_first(((site.signature,), _recorded(site)) for site in _sites(survey))
 
 
 def kills(survey: Survey) -> list[Case]:
