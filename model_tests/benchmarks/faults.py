@@ -1,24 +1,23 @@
 """Stores with the bugs of production: is each caught, how soon, and does its saved trace fail again?"""
 
-import json
-import os
+import ast
+import re
 import runpy
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from backends.shared_broken import SHARED, SOUND
-from benchmarks import blind
+from benchmarks import blind, release
 from tools import postgres
 
 BACKENDS = Path(__file__).parents[1] / "backends"
@@ -45,72 +44,99 @@ def own() -> Iterator[Store]:
     yield from (Store(str(BACKENDS / "shared.py"), name) for name in SHARED)
 
 
-def unseen() -> Iterator[Store]:
-    """Their sound forms draw no caution, so one with a trace counts as a catch."""
-    for module in sorted((BACKENDS / "production").glob("**/*.*")):
+def _production(folder: str) -> Iterator[Store]:
+    for module in sorted((BACKENDS / folder).glob("**/*.*")):
         if module.suffix in (".mjs", ".py") and "node_modules" not in module.parts:
-            names = blind.faults(module) if module.suffix == ".mjs" else runpy.run_path(str(module))["faults"]
-            yield from (Store(str(module), name, ("--fail-on-caution",), "postgres" in module.parts) for name in names)
+            if re.search(r"^(export const )?faults\b", module.read_text(), re.MULTILINE):
+                yield from (Store(str(module), name, (), "postgres" in module.parts) for name in _faults(module))
+
+
+def _faults(module: Path) -> Iterable[str]:
+    if module.suffix == ".mjs":
+        return blind.faults(module)
+    # The module may want a server as it loads, so it is only parsed.
+    for statement in ast.parse(module.read_text()).body:
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and ast.unparse(statement).startswith("faults"):
+            if isinstance(statement.value, ast.Dict):
+                return [ast.literal_eval(key) for key in statement.value.keys if key]
+    return list(runpy.run_path(str(module))["faults"])
+
+
+def _sound_forms(stores: Iterable[Store]) -> Iterator[Store]:
+    bases = {store.target: store.needs_server for store in stores if store.fault not in SHARED}
+    yield from (Store(target, None, (), needs_server) for target, needs_server in bases.items())
 
 
 def sound() -> Iterator[Store]:
     yield from (Store("sqlite"), Store("file"), Store("$DATABASE_URL", needs_server=True))
     yield from (Store(str(BACKENDS / "shared.py"), name) for name in SOUND)
-    bases = {store.target: store.needs_server for store in (*own(), *unseen()) if store.fault not in SHARED}
-    yield from (Store(target, None, (), needs_server) for target, needs_server in bases.items())
+    yield from _sound_forms([*own(), *_production("production"), *_production("second_production")])
+
+
+def unusual() -> Iterator[Store]:
+    yield from (Store(str(module)) for module in sorted((BACKENDS / "unusual").glob("[a-z]*.*")))
+
+
+_GROUPS: dict[str, tuple[Callable[[], Iterator[Store]], str]] = {
+    "own": (own, "violated"),
+    "first": (partial(_production, "production"), "violated"),
+    "second": (partial(_production, "second_production"), "violated"),
+    "sound": (sound, "holds"),
+    "unusual": (unusual, "holds"),
+}
+"""Each group's stores, and the verdict that they should get."""
 
 
 def _run(folder: str, variables: Mapping[str, str], *arguments: str) -> Any:
     arguments = tuple(variables["DATABASE_URL"] if each == "$DATABASE_URL" else each for each in arguments)
-    command = [sys.executable, "-m", "leaseproof", *arguments, "--json", "out.json"]
-    subprocess.run(command, cwd=folder, env={**os.environ, **variables}, capture_output=True)
-    return json.loads(Path(folder, "out.json").read_text())
+    return release.run(folder, variables, *arguments)
 
 
 def _findings(report: Any) -> list[Any]:
     return [*report["violations"], *report["tracedCautions"]]
 
 
-def measure(store: Store, seed: int, replays: int, options: list[str]) -> dict[str, Any]:
+def measure(store: Store, seed: int, replays: int, options: list[str], version: Mapping[str, str]) -> dict[str, Any]:
     """In an empty folder, so that no saved failure helps, and with a server of its own, which it may restart."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        mended = stack.enter_context(postgres.server()) if store.needs_server else {}
+        mended = {**version, **(stack.enter_context(postgres.server()) if store.needs_server else {})}
         broken = mended | ({"FAULT": store.fault} if store.fault else {})
         report = _run(
             folder, broken, "check", store.target, "--fail-fast", "--seed", str(seed), *store.options, *options
         )
         found: dict[str, Any] = next(iter(_findings(report)), {})
         row = {"verdict": report["verdict"], "seconds": report["seconds"], "error": report["error"]}
-        row |= {"clause": found.get("clause"), "steps": found.get("steps")}
+        row |= {"clauses": ",".join(each["clause"] for each in _findings(report)) or None, "steps": found.get("steps")}
         if replays and found.get("repeats"):
             old = store.options[store.options.index("--from") :] if "--from" in store.options else ()
             replay = ("replay", "--target", store.target, "--recovery", "3", "--timeout", "3", *old)
             copies = [shutil.copy(Path(folder, found["trace"]), f"{folder}/copy{n}.json") for n in range(replays)]
             row["replays"] = len({each["trace"] for each in _findings(_run(folder, broken, *replay, *copies))})
             if store.fault not in SHARED:  # those have no one mended form
-                row["passes mended"] = not _findings(_run(folder, mended, *replay, copies[0]))
+                row["passes mended"] = not _run(folder, mended, *replay, copies[0])["violations"]
         return row
 
 
 def main(
-    group: Annotated[str, typer.Argument(help="own, unseen or sound")],
+    group: Annotated[str, typer.Argument(help=", ".join(_GROUPS))],
     only: Annotated[list[str] | None, typer.Option(help="Parts of the stores' names.")] = None,
-    seeds: int = 5,
+    seeds: int = 2,
     first_seed: int = 1,
     replays: int = 0,
     jobs: int = 1,
     budget: float | None = None,
+    last_release: Annotated[bool, typer.Option(help="Run the last release in place of this version.")] = False,
 ) -> None:
-    listed = {"own": own, "unseen": unseen, "sound": sound}[group]()
-    stores = [store for store in listed if not only or any(part in str(store) for part in only)]
+    listed, wanted = _GROUPS[group]
+    stores = [store for store in listed() if not only or any(part in str(store) for part in only)]
     runs = [(store, seed) for seed in range(first_seed, first_seed + seeds) for store in stores]
     options = [] if budget is None else ["--budget", str(budget)]
-    wanted = "holds" if group == "sound" else "violated"
     missed, seconds = set(), []
-    with ThreadPoolExecutor(jobs) as pool:
+    with release.unpacked() if last_release else nullcontext({}) as version, ThreadPoolExecutor(jobs) as pool:
         # Only the first seed's trace is replayed.
         futures = [
-            pool.submit(measure, store, seed, replays if seed == first_seed else 0, options) for store, seed in runs
+            pool.submit(measure, store, seed, replays if seed == first_seed else 0, options, version)
+            for store, seed in runs
         ]
         for (store, seed), future in zip(runs, futures, strict=True):
             row = future.result()

@@ -1,4 +1,4 @@
-"""Whole commands, beside the same ones of the first release. It needs a checkout with that commit."""
+"""The last release, so that a benchmark can run it beside this version. It needs a checkout with that commit."""
 
 import json
 import os
@@ -6,33 +6,52 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import typer
 
-RELEASE = "dd769f5"
+RELEASE = "fb22a65"
 _REPOSITORY = Path(__file__).parents[2]
 _ROOTS = ("spec", "reference", "fuzz", "model_tests")
 
 
-def _run(tree: Path, *arguments: str) -> tuple[float, int]:
-    """Seconds, and the calls or the states that it got through."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(str(tree / root) for root in _ROOTS)}
-    with tempfile.TemporaryDirectory() as folder:
-        command, began = [sys.executable, "-m", "leaseproof", *arguments, "--json", "out.json"], time.monotonic()
-        subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
-        seconds, report = time.monotonic() - began, json.loads(Path(folder, "out.json").read_text())
-    return seconds, report.get("states") or sum(each["calls"] for each in report["contracts"].values())
-
-
-def main(rounds: int = 3) -> None:
+@contextmanager
+def unpacked() -> Iterator[dict[str, str]]:
+    """Gives the variables with which `run` runs the release."""
     with tempfile.TemporaryDirectory() as old:
         archive = subprocess.run(["git", "archive", RELEASE], cwd=_REPOSITORY, check=True, capture_output=True).stdout
         subprocess.run(["tar", "-x"], cwd=old, input=archive, check=True)
         subprocess.run([sys.executable, "-m", "compileall", "-q", old], check=True)
+        yield {"PYTHONPATH": os.pathsep.join(str(Path(old, root)) for root in _ROOTS)}
+
+
+def run(folder: str, variables: Mapping[str, str], *arguments: str) -> Any:
+    """The command's JSON report. Its "seconds" are those of the whole command, with start-up."""
+    command, began = [sys.executable, "-m", "leaseproof", *arguments, "--json", "out.json"], time.monotonic()
+    subprocess.run(command, cwd=folder, env={**os.environ, **variables}, capture_output=True)
+    return json.loads(Path(folder, "out.json").read_text()) | {"seconds": round(time.monotonic() - began, 1)}
+
+
+def run_afresh(variables: Mapping[str, str], *arguments: str) -> Any:
+    """In an empty folder, so that no saved failure helps."""
+    with tempfile.TemporaryDirectory() as folder:
+        return run(folder, variables, *arguments)
+
+
+def _work(variables: Mapping[str, str], *arguments: str) -> tuple[float, int]:
+    """Seconds, and the calls or the states that it got through."""
+    report = run_afresh(variables, *arguments)
+    return report["seconds"], report.get("states") or sum(each["calls"] for each in report["contracts"].values())
+
+
+def main(rounds: int = 3) -> None:
+    with unpacked() as old:
         for command in (("check", "memory", "--seed", "1"), ("explore", "holds")):
-            turns = [(*_run(Path(old), *command), *_run(_REPOSITORY, *command)) for _ in range(rounds)]
+            turns = [(*_work(old, *command), *_work({}, *command)) for _ in range(rounds)]
             old_seconds, old_work, new_seconds, new_work = map(median, zip(*turns, strict=True))
             print(" ".join(command))
             print(f"  {new_seconds / old_seconds:.2f} of the time ({new_seconds:.1f} s against {old_seconds:.1f})")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 
 from leaseproof_engines.oracle.histories import (
     HistoryOracle,
@@ -19,13 +19,26 @@ from leaseproof_engines.oracle.shrinking import smallest
 from leaseproof_fuzz.failure import Failure, Severity
 from leaseproof_fuzz.faults.scheduler import CrashState, FaultRun, Recording, Scheduler, Timeouts
 from leaseproof_spec.core.calls import Call, Fault, Invocation, Raised, Stopped
-from leaseproof_spec.core.faults import CHANGES, CLOSE, KILL, MOMENT, OLD, PAUSE, POWER_CUTS, REOPEN, RESTART, clause_of
+from leaseproof_spec.core.faults import (
+    CHANGES,
+    CLOSE,
+    KILL,
+    MOMENT,
+    OLD,
+    PAUSE,
+    POWER_CUTS,
+    REOPEN,
+    RESTART,
+    clause_of,
+    groups,
+)
 from leaseproof_spec.core.model import tell
 from leaseproof_spec.core.terms import Clause, UndefinedUseError
 
 _JUDGE_SECONDS = 3
 """A burst of writes that show nothing of their order can have too many orders to try. It must still return."""
 _MOST_TRIES, _TRYING_SECONDS = 60, 6
+_PAUSE_FACTORS = (5, 1)
 _WHILE_CONFIRMING = Timeouts(timeout=3, recovery=2, pause_factor=2)
 
 
@@ -107,9 +120,12 @@ class FaultChecker:
 
     def repeat(self, calls: Sequence[Call]) -> tuple[FaultRun, list[Failure]]:
         """Until it fails. What a pause does not pin down, such as a race inside a server, is left to chance."""
-        depends_on_chance = any(map(is_left_to_chance, calls))
+        if not any(map(is_left_to_chance, calls)):
+            tries = 1
+        else:
+            tries = len(_PAUSE_FACTORS) if _is_pinned(calls) else _MOST_TRIES
         deadline = time.monotonic() + _TRYING_SECONDS
-        for pause_factor in islice(cycle((5, 1, 2)), _MOST_TRIES if depends_on_chance else 1):
+        for pause_factor in islice(cycle(_PAUSE_FACTORS), tries):
             run, found = self.play(calls, self.timeouts._replace(pause_factor=pause_factor))
             if found or time.monotonic() > deadline:
                 break
@@ -227,6 +243,19 @@ class FaultChecker:
 
 def is_left_to_chance(call: Call) -> bool:
     return call.overlap is not None or call.op == RESTART or bool(call.fault and call.fault.at == MOMENT)
+
+
+def _is_pinned(calls: Sequence[Call]) -> bool:
+    """Whether pauses settle the order of every race, so that playing it again would show nothing new."""
+    if any(call.op == RESTART or (call.fault and call.fault.at == MOMENT) for call in calls):
+        return False
+    for group in groups(calls):
+        for first, second in pairwise(calls[step] for step in group):
+            if not (
+                (first.fault and first.fault.kind == PAUSE) or (second.overlap == "return" and first.by != second.by)
+            ):
+                return False
+    return True
 
 
 def shorter(first: Timeouts, second: Timeouts) -> Timeouts:

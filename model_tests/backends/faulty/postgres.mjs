@@ -7,6 +7,7 @@ import { exec } from "node:child_process";
 import { basename } from "node:path";
 import { promisify } from "node:util";
 import pg from "pg";
+import { newestSentAt } from "../../../docs/examples/mailbox.mjs";
 import { accept, chosen, difference, emptyBox, enqueue, Mailbox, pack, unpack } from "./rules.mjs";
 
 const { DATABASE_URL: url, RESTART_COMMAND: restartCommand } = process.env;
@@ -187,6 +188,75 @@ const FAULTS = {
     async lockScope(db, scope) {
       await db.query(`SELECT FROM ${this.schema}.messages WHERE scope = $1 FOR UPDATE`, [json(scope)]);
       await super.lockScope(db, scope);
+    }
+  },
+
+  "reap-lists-then-clears": class extends PostgresMailbox {
+    // Each box is cleared in a transaction of its own, with no second look at its age.
+    async reap(scope, now, { maxAgeMs } = {}) {
+      const { rows } = await this.pool.query(`SELECT handle FROM ${this.schema}.boxes WHERE scope = $1`, [json(scope)]);
+      const isOld = ({ messages }) => now - (newestSentAt(messages) ?? Infinity) > maxAgeMs;
+      const clear = (box) => Object.assign(box, { messages: [], lease: null });
+      const handles = rows.map((row) => JSON.parse(row.handle)).sort();
+      const old = [];
+      for (const handle of handles) if (await this.editBox(scope, handle, isOld)) old.push(handle);
+      if (old.length === 0) return 0;
+      // The first is looked at again, so only a second old box shows the bug.
+      const first = await this.editBox(scope, old[0], (box) => isOld(box) && Boolean(clear(box)));
+      for (const handle of old.slice(1)) await this.editBox(scope, handle, clear);
+      return Number(first) + old.length - 1;
+    }
+  },
+
+  // Kills.
+
+  "takeover-in-two-steps": class extends PostgresMailbox {
+    // It takes the expired batch out, and puts it back in a second transaction.
+    crossProcessSafe = false;
+
+    async claimLease(scope, handle, owner, ttlMs, now = Date.now()) {
+      const taken = await this.editBox(scope, handle, (box) => {
+        const isTakeover = box.lease && box.lease.owner !== owner && now >= box.lease.expiresAt;
+        if (!isTakeover) return [];
+        const { messages } = box;
+        box.messages = [];
+        return messages;
+      });
+      if (taken.length > 0) await this.editBox(scope, handle, (box) => (box.messages = [...box.messages, ...taken]));
+      return super.claimLease(scope, handle, owner, ttlMs, now);
+    }
+  },
+
+  // Errors from the server.
+
+  "pooled-inside-a-failed-transaction": class extends PostgresMailbox {
+    async transactionOn(db, work) {
+      let isLost = false;
+      try {
+        await this.begin(db);
+        const result = await work(db);
+        await this.commit(db);
+        return result;
+      } catch (error) {
+        isLost = !(error instanceof pg.DatabaseError);
+        throw error;
+      } finally {
+        db.release(isLost);
+      }
+    }
+  },
+
+  "deadlock-retries-one-statement": class extends PostgresMailbox {
+    // The error has undone the whole transaction, and a COMMIT after it only rolls back.
+    save(db, key, before, after) {
+      const again = () => super.save(db, key, before, after).catch(ignore);
+      return super.save(db, key, before, after).catch((error) => (error.code === "40P01" ? again() : Promise.reject(error)));
+    }
+  },
+
+  "lock-timeout-taken-for-a-rival": class extends PostgresMailbox {
+    claimLease(...args) {
+      return super.claimLease(...args).catch((error) => (error.code === "55P03" ? null : Promise.reject(error)));
     }
   },
 
