@@ -9,7 +9,7 @@ import tempfile
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -46,9 +46,9 @@ def own() -> Iterator[Store]:
 
 def _production(folder: str) -> Iterator[Store]:
     for module in sorted((BACKENDS / folder).glob("**/*.*")):
-        if module.suffix in (".mjs", ".py") and "node_modules" not in module.parts:
-            if re.search(r"^(export const )?faults\b", module.read_text(), re.MULTILINE):
-                yield from (Store(str(module), name, (), "postgres" in module.parts) for name in _faults(module))
+        is_source = module.suffix in (".mjs", ".py") and "node_modules" not in module.parts
+        if is_source and re.search(r"^(export const )?faults\b", module.read_text(), re.MULTILINE):
+            yield from (Store(str(module), name, (), "postgres" in module.parts) for name in _faults(module))
 
 
 def _faults(module: Path) -> Iterable[str]:
@@ -56,9 +56,9 @@ def _faults(module: Path) -> Iterable[str]:
         return blind.faults(module)
     # The module may want a server as it loads, so it is only parsed.
     for statement in ast.parse(module.read_text()).body:
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and ast.unparse(statement).startswith("faults"):
-            if isinstance(statement.value, ast.Dict):
-                return [ast.literal_eval(key) for key in statement.value.keys if key]
+        value = getattr(statement, "value", None)
+        if isinstance(value, ast.Dict) and ast.unparse(statement).startswith("faults"):
+            return [ast.literal_eval(key) for key in value.keys if key]
     return list(runpy.run_path(str(module))["faults"])
 
 
@@ -132,7 +132,9 @@ def main(
     runs = [(store, seed) for seed in range(first_seed, first_seed + seeds) for store in stores]
     options = [] if budget is None else ["--budget", str(budget)]
     missed, seconds = set(), []
-    with release.unpacked() if last_release else nullcontext({}) as version, ThreadPoolExecutor(jobs) as pool:
+    with ExitStack() as stack:
+        version = stack.enter_context(release.unpacked()) if last_release else {}
+        pool = stack.enter_context(ThreadPoolExecutor(jobs))
         # Only the first seed's trace is replayed.
         futures = [
             pool.submit(measure, store, seed, replays if seed == first_seed else 0, options, version)

@@ -11,7 +11,7 @@ from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.faults.judging import FaultChecker, is_left_to_chance, shorter
 from leaseproof_fuzz.faults.scheduler import FaultRun, Timeouts
 from leaseproof_fuzz.minimiser import Minimiser
-from leaseproof_fuzz.shrink import SHORT, Calls
+from leaseproof_fuzz.shrink import SHORT, Calls, without
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Call, Fault
 from leaseproof_spec.core.faults import KILL, OLD, PAUSE, POWER_CUTS, groups, is_scheduled
@@ -32,7 +32,8 @@ def minimise_with_faults(
     """The minimised failure, if it repeats, and any violation that turned up while a caution was being minimised."""
     replayer = _FaultReplayer(checker, found)
     passes = (
-        partial(_end_at_culprit, replayer, found),
+        partial(_thin_bursts, replayer),
+        partial(_end_at_culprit, replayer),
         _weaken_faults,
         _delete_calls,
         _weaken_faults,
@@ -45,7 +46,7 @@ def minimise_with_faults(
 
 class _FaultReplayer:
     def __init__(self, checker: FaultChecker, found: Failure) -> None:
-        self._checker, self._found, self._latest = checker, found, found
+        self._checker, self._found, self.latest = checker, found, found
         self._cautions = found.model.contract.terms.cautions
         self._timeouts = checker.timeouts._replace(pause_factor=2)
         if found.is_stuck or found.clause in self._cautions:
@@ -64,7 +65,7 @@ class _FaultReplayer:
             with suppress(*_NO_VERDICT):
                 run, failures = self.play(calls)
                 if same := self._same_failure(failures):
-                    self._latest = same
+                    self.latest = same
                     return tuple(same.trace)
                 # A store may only seem stuck here, since it is given little time.
                 wrong = [each for each in failures if not (each.is_caution or each.is_stuck)]
@@ -90,7 +91,7 @@ class _FaultReplayer:
         if self._found.clause in self._cautions:
             return next((each for each in failures if each.clause is self._found.clause), None)
         for failure in failures:
-            is_milder = failure.is_caution and not self._latest.is_caution
+            is_milder = failure.is_caution and not self.latest.is_caution
             if failure.clause not in self._cautions and failure.is_stuck == self._found.is_stuck and not is_milder:
                 return failure
         return None
@@ -99,10 +100,21 @@ class _FaultReplayer:
 # The passes, in the order in which they run.
 
 
-def _end_at_culprit(replayer: _FaultReplayer, found: Failure, minimiser: Minimiser) -> None:
+def _thin_bursts(replayer: _FaultReplayer, minimiser: Minimiser) -> None:
+    """A failing history with many calls at once is slow to judge, so the smallest bursts are tried first."""
+    calls = minimiser.shrinker.best
+    burst = max(groups(calls), key=len)
+    replayer.tries = 3 * _TRIES
+    for size in (2, 3, 4, 6):
+        if size < len(burst) - 1 and minimiser.shrinker.keeps_failing(without(calls, burst[size:])):
+            break
+    replayer.tries = _TRIES
+
+
+def _end_at_culprit(replayer: _FaultReplayer, minimiser: Minimiser) -> None:
     """This can remove much of the trace at once, so a race gets more tries than usual."""
     replayer.tries = 3 * _TRIES
-    minimiser.shrinker.keeps_failing(tuple(found.trace[: _steps_to_culprit(found)]))
+    minimiser.shrinker.keeps_failing(tuple(replayer.latest.trace[: _steps_to_culprit(replayer.latest)]))
     replayer.tries = _TRIES
 
 

@@ -147,7 +147,7 @@ class Survey:
 
     @property
     def all_sites(self) -> list[Site]:
-        return [self.plain] if self.is_brief else [self.plain, *self.rare, *self._usual[1:]]
+        return [self.plain] if self.is_brief else [*self._usual, *self.rare]
 
     @cached_property
     def first_opening(self) -> Site:

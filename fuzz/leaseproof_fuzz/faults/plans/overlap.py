@@ -9,7 +9,7 @@ from leaseproof_fuzz.faults.running import schedule
 from leaseproof_fuzz.faults.sites import Site, Survey
 from leaseproof_spec.core.calls import Call
 
-_BURSTS = (12, 32, 3)
+_BURSTS = (3, 12, 32)
 _MOST_TURNS = 300
 _TURNS_FOR_SHARPEST, _TURNS_FOR_OTHERS = 6, 1
 """At how many turns of a call a rival is required to start. They are spread evenly over the call."""
@@ -28,7 +28,9 @@ def overlaps(survey: Survey) -> list[Case]:
     sites = [site for site in survey.main_sites if not site.is_in_parts]
     sites = [site for site in sorted(sites, key=lambda site: not site.writes) if is_first(site.op)]
     bursts = [_burst(survey, site, [0] * (size - 1)) for size in _BURSTS for site in sites]
-    staggered = interleaved(*_staggered(survey, all_pairs))
+    # Two like writes show most races, so they go first at all their turns.
+    like_writes, *others = [*_staggered(survey, all_pairs)] or [[]]
+    staggered = [*like_writes, *interleaved(*others)]
     return interleaved(at_once, bursts, staggered[::2], handovers, staggered[1::2])
 
 
