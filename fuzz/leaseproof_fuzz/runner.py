@@ -81,7 +81,9 @@ class Runner:
         self.known = known or KnownFailures()
         self.results = Results()
         self.phase = ""
-        self._triage = Triage(self.generators, target, self.known, self.results, looks_for_leaks=looks_for_leaks)
+        self._triage = Triage(
+            self.generators, target, self.known, self.results, looks_for_leaks=looks_for_leaks, steers=not fail_fast
+        )
         self._timings = _Timings()
         self._on_progress = on_progress
 
@@ -226,14 +228,14 @@ class Runner:
         return failure if failure.clause.name == saved_as else check_trace(self.oracle, calls, seen)
 
     def search_past_known_failure(self, walk: AnyWalk, seen: Sequence[Outcome], allowed: int, deadline: float) -> None:
-        """Judging stops at a failure, so a known one would hide all behind it. Try again without what sets it off."""
-        if not self.known:
+        """Judging stops at a failure, which hides all behind it. If it is known or was found before, steer round it."""
+        if not (self.known or self._triage.found):
             return
         for _ in range(_RETRIES_PAST_KNOWN):
             if allowed >= len(seen) or self.done or time.monotonic() >= deadline:
                 return
             breach = self.oracle.breach(walk.calls, seen)
-            causes = self.known.suspects(breach) if breach else []
+            causes = [*self.known.suspects(breach), *self._triage.found.suspects(breach)] if breach else []
             rest: Sequence[Call] = without_edge_cases(walk.calls, sorted(triggers(causes)))
             if rest == walk.calls or not Domain(self.model, walk.calls).contains(rest):
                 # No odd value is to blame, so the failing call goes, and each later one of its kind.

@@ -41,13 +41,22 @@ class Symptoms:
 
 class Triage:
     def __init__(
-        self, generators: Generators, target: Target, known: KnownFailures, results: Results, *, looks_for_leaks: bool
+        self,
+        generators: Generators,
+        target: Target,
+        known: KnownFailures,
+        results: Results,
+        *,
+        looks_for_leaks: bool,
+        steers: bool,
     ) -> None:
         self._generators, self._target, self._known, self._results = generators, target, known, results
-        self._looks_for_leaks = looks_for_leaks
+        self._looks_for_leaks, self._steers = looks_for_leaks, steers
         self._began = time.monotonic()
         self._seconds_minimising = 0.0
         self.symptoms = Symptoms()
+        self.found = KnownFailures()
+        """The causes of the sequential failures so far. The search steers round them, as round the known ones."""
 
     def investigate(self, oracle: Oracle, calls: Sequence[Call], breach: Breach, hang_timeout: float) -> None:
         """Minimise a sequential trace and keep its failure, unless it probably shows a bug that has been seen."""
@@ -85,6 +94,8 @@ class Triage:
         if self._is_to_be_listed(failure):
             cause = cause_of(failure, passes) if failure.diagnosis else circumstances(failure)
             self._known.add(failure.clause.name, cause)
+        elif self._steers and failure.diagnosis and not (failure.is_stuck or self.found.tolerates(failure)):
+            self.found.add(failure.clause.name, cause_of(failure, passes))
         if self._known and failure.severity is not Severity.UNCONFIRMED:
             failure = replace(failure, is_known=self._known.is_listing or self._known.tolerates(failure))
         self._results.add_failure(failure)

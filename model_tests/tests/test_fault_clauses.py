@@ -50,6 +50,22 @@ def folder_with_postgres(repository, program, monkeypatch):
 
 @pytest.mark.long
 @pytest.mark.usefixtures("traced")
+@pytest.mark.parametrize(
+    ("fault", "phase", "clause"),
+    [
+        ("takeover-in-two-steps", "kills", "mailbox.crash.survives"),
+        ("reap-lists-then-clears", "races", "mailbox.race.linearizable"),
+        ("pooled-inside-a-failed-transaction", "server-errors", "mailbox.connection.recovers"),
+    ],
+)
+def test_a_bug_on_a_rare_path_is_found(leaseproof, folder_with_postgres, monkeypatch, fault, phase, clause):
+    monkeypatch.setenv("FAULT", fault)
+    result = leaseproof("check", (folder_with_postgres / "postgres.mjs").resolve(), "--phase", phase, "--fail-fast")
+    assert result.clauses == [clause], result.text
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("traced")
 @pytest.mark.parametrize("clause", CLAUSES)
 def test_it_is_reported_for_a_store_that_breaks_it(leaseproof, program, monkeypatch, request, clause):
     assert clause in STORES, "add a store that breaks this clause to model_tests/backends/faulty/catalog.toml"

@@ -6,7 +6,6 @@ import pytest
 
 from leaseproof_engines.oracle.oracle import Oracle
 from leaseproof_fuzz.checks import check_trace
-from leaseproof_fuzz.gaps import Gap, Reason
 from leaseproof_fuzz.results import Results
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.model import Model
@@ -46,10 +45,9 @@ def test_a_known_failure_never_hides_a_new_one(has_faults, is_known_first):
     assert total.violations == [new]
 
 
-def test_a_sweep_that_a_worker_has_made_is_no_longer_left_out():
-    ours, theirs, gap = Results(), Results(), Gap(Reason.OUT_OF_TIME, "no time")
-    ours.leave_out("the sweep of kills", gap)
-    ours.leave_out("the sweep of races", gap)
-    theirs.make_up_for("the sweep of kills")
-    ours.add(theirs)
-    assert ours.left_out == {"the sweep of races": gap}
+def test_under_faults_one_failure_is_kept_for_each_cause():
+    def struck(length, *traits):
+        return replace(wrong_count(length), diagnosis=None, traits=frozenset(traits))
+
+    first, same_code, other = struck(1, "ack", "rename"), struck(2, "drop", "rename"), struck(3, "reap", "unlink")
+    assert added_up(first, same_code, other).violations == [first, other]

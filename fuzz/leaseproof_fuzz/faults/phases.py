@@ -239,11 +239,11 @@ class Faults:
             if count.done < count.required and not count.why_not:
                 count.why_not = why_stopped(self._runner) if self._runner.done else NO_TIME
         if missed := self._sweeper.dropped[kind, Fate.MISSED]:
-            gap = inapplicable("the store did not make that system call again, in three tries")
-            results.leave_out(f"{missed:,} more cases of {kind.title}", gap)
+            gap = Gap(Reason.REDUCED, "the store did not make that system call again, in three tries")
+            results.leave_out(f"{missed:,} of the planned {kind.title}", gap)
         if undecided := self._sweeper.dropped[kind, Fate.UNJUDGED]:
             gap = inapplicable("they returned, but allow too many orders to judge")
-            results.leave_out(f"the answers in {undecided:,} bursts of {kind.title}", gap)
+            results.leave_out(f"the answers in {undecided:,} of the bursts of {kind.title}", gap)
         for op, clause in sorted(survey.alphabet.avoided, key=lambda step: step[1].name):
             results.leave_out(f"faults in {op} under {clause.name}", Gap(Reason.REDUCED, WHY_UNDONE[Fate.BLOCKED]))
         total, reasons = results.required.total(kind.name), {count.why_not for count in counts.values()}

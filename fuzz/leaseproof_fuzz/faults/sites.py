@@ -172,17 +172,17 @@ class Survey:
         return found
 
     def _after_histories(self) -> Iterator[Site]:
-        """Each call in other states, a new store among them. Each write also with a large value and after a reopen."""
+        """Each call in other states, a new store among them, and with large values. Each write also after a reopen."""
         yield from (self._site_of(each) for each in self.transitions if each.is_variation)
-        writes = [each for each in self.transitions if each.effect]
-        for each in [each for each in writes if not each.is_variation]:
+        for each in [each for each in self.transitions if not each.is_variation]:
             padded = self.alphabet.labelled([*each.way, each.call], padding=_LARGE)
             if padded != self.alphabet.labelled([*each.way, each.call]) and self.alphabet.accepts(padded):
                 yield self._site_of(each, padding=_LARGE)
-            if self.model.has("durable") and each.way:
+            if self.model.has("durable") and each.way and each.effect:
                 site = self._main_site(each)
                 if self.endings.fill([*site.setup, REOPENING, site.call]):
                     yield self._site((*site.setup, REOPENING), site.call, writes=True, is_in_parts=each.is_in_parts)
+        writes = [each for each in self.transitions if each.effect]
         first = next((each for each in writes if not each.way), None)
         for emptying in {each.call.op: each for each in reversed(writes) if each.empties}.values():
             again = first and first._replace(way=(*emptying.way, emptying.call))

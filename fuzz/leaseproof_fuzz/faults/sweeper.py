@@ -165,7 +165,7 @@ class Sweeper:
         """Results are taken in the order of their batches. Whatever a worker could not do is left in the queues."""
         runner, pool = self._runner, workers.pool
         failed_alone = runner.results.broken_clauses
-        pending: deque[tuple[_Batch, Future[JobResult[list[Report]]]]] = deque()
+        pending: deque[tuple[_Batch, Future[JobResult[list[Report] | None]]]] = deque()
         is_working = True
         batches: Iterator[_Batch] = iter(())
         while True:
@@ -176,7 +176,7 @@ class Sweeper:
                     if (batch := next(batches, None)) is None:
                         break
                 with runner.in_phase(batch.kind.name):
-                    work = partial(play_orders, batch.orders, deadline)
+                    work = partial(_play_in_worker, batch.orders, deadline)
                     job = job_for(runner, partial(kept_open, workers.open_target), work)
                 try:
                     pending.append((batch, pool.submit(run_batch, job)))
@@ -192,7 +192,7 @@ class Sweeper:
             pool.run_on_each_worker(close_kept_target)  # an idle copy could disturb what this process does next
         excuse_interference(runner, workers.open_target, failed_alone)
 
-    def _collect(self, batch: _Batch, future: Future[JobResult[list[Report]]]) -> bool:
+    def _collect(self, batch: _Batch, future: Future[JobResult[list[Report] | None]]) -> bool:
         """False if the worker met trouble. This process then plays the batch, and reports its own error."""
         try:
             result = future.result()
@@ -202,8 +202,8 @@ class Sweeper:
         self._runner.merge(result.end)
         for remark in result.remarks:
             add_remark(self._runner.target.remarks, remark)
-        self._take(batch, result.value)
-        return True
+        self._take(batch, result.value or [])
+        return result.value is not None
 
     def _take(self, batch: _Batch, reports: Sequence[Report]) -> None:
         kind = batch.kind
@@ -232,6 +232,13 @@ class Sweeper:
         left = sum(case.size for queue in self._queues.values() for case in queue)
         if self._is_counting and total.done:
             required.seconds_left = (time.monotonic() - self._began) * left / total.done
+
+
+def _play_in_worker(orders: Sequence[Order], deadline: float, runner: Runner) -> list[Report] | None:
+    """None after an error. Whatever has been found until then still counts."""
+    with suppress(TargetError):
+        return play_orders(orders, deadline, runner)
+    return None
 
 
 def _identity(kind: FaultKind, case: Case) -> Hashable:
