@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from leaseproof_fuzz.faults.alphabet import Alphabet
 from leaseproof_fuzz.faults.states import damaged
-from leaseproof_spec.core.calls import Call, Fault, Outcome, resolve
+from leaseproof_spec.core.calls import Call, Fault, Outcome, Raised, resolve
 from leaseproof_spec.core.faults import KILL, PAUSE, groups
 from leaseproof_spec.core.table import UNSEEN
 from leaseproof_spec.core.terms import UndefinedUseError
@@ -156,13 +156,14 @@ class _Belief:
         return next((call for _, call in scored if self._is_possible(call)), None)
 
     def _merit_as_read(self, call: Call) -> tuple[int, ...] | None:
-        """A call that would change no state at all is better than one that is only refused in these."""
-        others = _distinct(self._earlier[-4:])
+        """Best is one that is not refused, would change no state at all, and tells the most states apart."""
+        others = _distinct([*self._earlier[:1], *self._earlier[-4:]])
         steps = [(state, self._alphabet.step(state, call)) for state in (*self._states, *others)]
         is_quiet = [step is not None and not self._alphabet.effect(state, call, step.state) for state, step in steps]
         if not all(is_quiet[: len(self._states)]):
             return None
-        return all(is_quiet), len(_distinct([step.outcome for _, step in steps if step])), self._is_on_last_key(call)
+        answers = _distinct([step.outcome for _, step in steps if step])
+        return not isinstance(answers[0], Raised), all(is_quiet), len(answers), self._is_on_last_key(call)
 
     def _merit_as_write(self, call: Call) -> tuple[int, ...] | None:
         """Best is one that changes every state, keeps them all apart, and adds data."""
