@@ -25,6 +25,7 @@ _LARGE, _CHURNING = 40_000, 1_500
 _BLOCK = 4_096
 _CHURN_CALLS = 200
 _MOST_RARE_SITES = 3
+_MOST_COMMITS = 6
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Site:
     def distinct_points(self) -> list[tuple[FaultPoint, Hashable]]:
         """Each point with its context, which is alike wherever the same code is likely to have made it.
 
-        Of a loop, only the first round and the last are kept.
+        Of a loop, only the first round and the last are kept. But each commit leaves a state of its own.
         """
         names = ["", *(point.name for point in self.points), ""]
         contexts = [
@@ -76,9 +77,13 @@ class Site:
         rounds = defaultdict(list)
         for index, context in enumerate(contexts):
             rounds[context].append(index)
-        kept = {
-            index: (context, index != found[0]) for context, found in rounds.items() for index in (found[0], found[-1])
-        }
+        kept = {}
+        for context, found in rounds.items():
+            point = self.points[found[0]]
+            is_commit = point.name in ("rename", "link") or (point.name == "send" and not point.is_tentative)
+            for number, index in enumerate(found):
+                if number < (_MOST_COMMITS if is_commit else 1) or index == found[-1]:
+                    kept[index] = context, min(number, _MOST_COMMITS) if is_commit else number > 0
         return [(self.points[index], kept[index]) for index in sorted(kept)]
 
 
