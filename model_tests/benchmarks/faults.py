@@ -125,12 +125,15 @@ def main(
     replays: int = 0,
     jobs: int = 1,
     budget: float | None = None,
+    faults_only: Annotated[bool, typer.Option(help="Skip the tour and the sequential searches.")] = False,
     last_release: Annotated[bool, typer.Option(help="Run the last release in place of this version.")] = False,
 ) -> None:
     listed, wanted = _GROUPS[group]
     stores = [store for store in listed() if not only or any(part in str(store) for part in only)]
     runs = [(store, seed) for seed in range(first_seed, first_seed + seeds) for store in stores]
     options = [] if budget is None else ["--budget", str(budget)]
+    if faults_only:
+        options += [f"--skip={phase}" for phase in ("tour", "long", "walker", "hypothesis")]
     missed, seconds = set(), []
     with ExitStack() as stack:
         version = stack.enter_context(release.unpacked()) if last_release else {}
