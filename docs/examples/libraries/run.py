@@ -10,15 +10,22 @@ import tempfile
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 HERE = Path(__file__).resolve().parent
 PACKAGES = HERE / ".packages"
 LEASEPROOF = Path(sys.executable).with_name("leaseproof")
 PHASES = ("fixed", "overlap", "turns", "races", "kills", "io", "power", "leaks")
 TIMEOUT = 120
+FULL_SEARCH_TIMEOUT = 900
 
 Table = Mapping[str, Any]
+
+
+class Result(NamedTuple):
+    found: str
+    output: str
+    fault_counts: str = ""
 
 
 def install(tool: str, pins: Sequence[str]) -> None:
@@ -36,56 +43,82 @@ def install(tool: str, pins: Sequence[str]) -> None:
         stamp.write_text("\n".join(pins))
 
 
-def execute(command: Sequence[str | Path], folder: str) -> tuple[str, str]:
+def execute(command: Sequence[str | Path], folder: str, timeout: float = TIMEOUT) -> tuple[str, str]:
     """Gives stdout and stderr. A timeout is one more unexpected result, so the other libraries still run."""
     environment = {**os.environ, "PYTHONPATH": str(PACKAGES)}
     try:
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=TIMEOUT)
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=timeout)
     except subprocess.TimeoutExpired:
-        return "", f"no result within {TIMEOUT} s"
+        return "", f"no result within {timeout:g} s"
     return done.stdout, done.stderr
 
 
-def check(contract: str, run: Table, budget: float) -> tuple[str, str]:
-    """Gives the broken clauses, or else the verdict, and the output."""
+def fault_counts(faults: Table) -> str:
+    """Says how many of the required cases were done, for each kind of fault."""
+    totals = []
+    for phase, operations in faults.items():
+        done = sum(count["done"] for count in operations.values())
+        required = sum(count["required"] for count in operations.values())
+        totals.append(f"{phase} {done} of {required}")
+    return ", ".join(totals)
+
+
+def check(contract: str, run: Table, budget: float | None) -> Result:
+    """What it finds is the broken clauses, or else the verdict."""
+    timeout: float = TIMEOUT
     adapter = HERE / "adapters" / run["adapter"]
     command: list[str | Path]
     if "trace" in run:
         command = [LEASEPROOF, "replay", HERE / "traces" / f"{run['trace']}.json", "--target", adapter]
     else:
-        command = [LEASEPROOF, "check", adapter, "--seed=1", f"--budget={budget}"]
-        command += [f"--phase={phase}" for phase in PHASES]
+        command = [LEASEPROOF, "check", adapter, "--seed=1", *(f"--phase={phase}" for phase in PHASES)]
+        if budget is None:
+            timeout = FULL_SEARCH_TIMEOUT
+        else:
+            timeout += budget
+            command.append(f"--budget={budget}")
     # The recovery bound has to outlast proper-lockfile's shortest `stale`, of 5 s.
     command += ["--spec", HERE / "contracts" / f"{contract}.py", "--timeout=3", "--recovery=6", "--json=report.json"]
     with tempfile.TemporaryDirectory() as folder:
-        output = "".join(execute(command, folder))
+        output = "".join(execute(command, folder, timeout))
         file = Path(folder, "report.json")
         report: Table = json.loads(file.read_text()) if file.exists() else {"verdict": "error"}
     broken = sorted({violation["clause"] for violation in report.get("violations", [])})
-    return ", ".join(broken) or report["verdict"], output
+    found = ", ".join(broken) or report["verdict"]
+    if "trace" not in run:
+        # Which cautions a search meets depends on its budget, so only those of a replay are compared.
+        return Result(found, output, fault_counts(report.get("contracts", {}).get(contract, {}).get("faults", {})))
+    for caution in report.get("tracedCautions", []):
+        found += f", with the caution {caution['clause']}"
+    return Result(found, output)
 
 
-def reproduce(name: str) -> tuple[str, str]:
+def reproduce(name: str) -> Result:
     program = sys.executable if name.endswith(".py") else "node"
     with tempfile.TemporaryDirectory() as folder:
         stdout, stderr = execute([program, HERE / "reproductions" / name], folder)
-    return stdout.strip(), stdout + stderr
+    return Result(stdout.strip(), stdout + stderr)
 
 
-def results(library: Table, budget: float) -> Iterator[tuple[str, str, str, str]]:
-    """Gives what ran, what was expected, what was found, and the output."""
+def results(library: Table, budget: float | None) -> Iterator[tuple[str, str, Result]]:
+    """Gives what ran, what was expected, and the result."""
     for run in library["runs"]:
         label = f"replay {run['trace']} on" if "trace" in run else "check"
-        yield f"{label} {run['adapter']}", run.get("breaks", "holds"), *check(library["contract"], run, budget)
+        expected = run.get("breaks", "holds")
+        if "caution" in run:
+            expected += f", with the caution {run['caution']}"
+        yield f"{label} {run['adapter']}", expected, check(library["contract"], run, budget)
     for name, line in library.get("reproductions", {}).items():
-        yield f"reproduce {name}", line, *reproduce(name)
+        yield f"reproduce {name}", line, reproduce(name)
 
 
 def main() -> int:
     libraries = tomllib.loads((HERE / "expected.toml").read_text())
     parser = argparse.ArgumentParser(prog="python -m libraries.run", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"all by default: {', '.join(libraries)}")
-    parser.add_argument("--budget", type=float, default=12, metavar="SECONDS", help="for each search (default: 12)")
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--budget", type=float, default=12, metavar="SECONDS", help="for each search (default: 12)")
+    length.add_argument("--full", action="store_true", help="run every required fault case, with no budget")
     parser.add_argument("--verbose", action="store_true", help="show the output of expected results too")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in libraries]:
@@ -102,12 +135,14 @@ def main() -> int:
 
     total = unexpected = 0
     for library in chosen:
-        for label, expected, found, output in results(library, options.budget):
+        for label, expected, (found, output, counts) in results(library, None if options.full else options.budget):
             differs = found != expected
             total += 1
             if differs:
                 unexpected += 1
             print(f"{label}: {found}" + (f"  UNEXPECTED, in place of: {expected}" if differs else ""), flush=True)
+            if counts:
+                print(f"  required cases done: {counts}", flush=True)
             if differs or options.verbose:
                 print(output, flush=True)
     print(f"{total - unexpected} of {total} as expected")

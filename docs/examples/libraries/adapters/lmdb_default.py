@@ -6,8 +6,8 @@ durable = cross_process_safe = thread_safe = power_safe = True
 
 
 class Store:
-    def __init__(self, dir: str) -> None:
-        self.env = lmdb.open(dir)
+    def __init__(self, dir: str, sync: bool = True) -> None:
+        self.env = lmdb.open(dir, sync=sync)
         # LMDB flushes its file, but leaves the new file's name to the file system.
         folder = os.open(dir, os.O_RDONLY)
         try:
@@ -37,4 +37,5 @@ class Store:
         self.env.close()
 
 
-create_store = Store
+def create_store(dir: str) -> Store:
+    return Store(dir)
