@@ -11,7 +11,7 @@ from leaseproof_fuzz.faults.alphabet import storage_operations
 from leaseproof_fuzz.faults.cases import Case, by, by_turns
 from leaseproof_fuzz.faults.endings import READ, WRITE
 from leaseproof_fuzz.faults.kinds import FLAGS, KINDS, LEAKS, FaultKind
-from leaseproof_fuzz.faults.playing import Fate, has_unpromised_loss
+from leaseproof_fuzz.faults.playing import Fate
 from leaseproof_fuzz.faults.random import random_trace
 from leaseproof_fuzz.faults.running import checker_of, schedule
 from leaseproof_fuzz.faults.sites import DRY_RUNS, FailsWithoutFaultError, Survey
@@ -216,6 +216,8 @@ class Faults:
                 runner.results.leave_out(kind.required_title, _NO_WAY_ROUND._replace(phase=kind.name))
             return
         assert self._survey
+        if seconds:  # the dry runs cannot be cut short, and may have taken it all
+            deadline = max(deadline, time.monotonic() + seconds / 2)
         required = {kind: by_turns(case for case in listed if case.is_required) for kind, listed in cases.items()}
         self._further = {kind: [case for case in listed if not case.is_required] for kind, listed in cases.items()}
         left = self._sweeper.sweep(required, self._survey, deadline, self._usable_workers(), are_required=True)
@@ -251,9 +253,7 @@ class Faults:
         if total.done == total.required:
             results.make_up_for(kind.required_title)
             return
-        if kind.name == "power" and has_unpromised_loss(self._runner):
-            gap = inapplicable("the target does not declare powerSafe, so one loss was enough")
-        elif is_out_of_time:
+        if is_out_of_time:
             gap = Gap(Reason.OUT_OF_TIME, f"{ran} before {NO_TIME}; without --budget, all are")
         elif WHY_UNDONE[Fate.UNJUDGED] in reasons:
             gap = Gap(Reason.IMPOSSIBLE, f"{ran}; in the rest, {WHY_UNDONE[Fate.UNJUDGED]}")

@@ -16,7 +16,7 @@ from leaseproof_fuzz.faults.sites import REOPENING, Survey
 from leaseproof_fuzz.generation import Walk
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.draw import Draw
-from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, MOMENT, MOMENTS, PAUSE, POWER_CUTS, STRIKES
+from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, MOMENT, MOMENTS, PAUSE, POWER_CUTS, REORDERING, STRIKES
 
 
 def random_trace(survey: Survey, draw: Draw) -> Sequence[Call] | None:
@@ -38,7 +38,7 @@ def random_trace(survey: Survey, draw: Draw) -> Sequence[Call] | None:
     if len(calls) > 1 and model.has("crossProcessSafe"):
         makers += [partial(_raced, survey, setup, calls, draw), lambda: stampede(survey, setup, *calls[:2]).plan]
     trace = survey.endings.fill(draw.pick(makers)())
-    return with_rising_clock(model.contract, trace) if trace and model.admits(trace) else None
+    return with_rising_clock(model.contract, trace) if trace and not survey.runner.why_unfit(trace) else None
 
 
 def _points_of(survey: Survey, calls: Sequence[Call]) -> dict[int, list[FaultPoint]]:
@@ -82,5 +82,6 @@ def _injected(survey: Survey, setup: Sequence[Call], calls: Sequence[Call], draw
     if not chances:
         return []
     for step, point, kind in (draw.pick(chances) for _ in range(draw.pick((1, 2)))):
-        plan[step] = plan[step]._replace(fault=fault_at(kind, point, lasting=kind in ERRORS and draw.one_in(2)))
+        fault = fault_at(kind, point, lasting=kind in ERRORS and draw.one_in(2))
+        plan[step] = plan[step]._replace(fault=fault._replace(variant=draw.below(36) if kind == REORDERING else 0))
     return [*plan, LOOK, *([REOPENING, LOOK] if model.has("durable") else [])]

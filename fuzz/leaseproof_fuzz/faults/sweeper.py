@@ -33,7 +33,8 @@ WHY_UNDONE = {
     Fate.BLOCKED: "it fails without the fault too",
 }
 NO_SUCH_CASE = "the contract does not define such a trace, or it needs a phase that is skipped"
-AFTER_FAILURE = "it would most likely show the same failure again"
+_UNPROMISED = "the target does not declare powerSafe, so one loss was enough"
+_AFTER_FAILURE = "it would most likely show the same failure again"
 
 
 class _Batch(NamedTuple):
@@ -112,8 +113,11 @@ class Sweeper:
         batch, queue = _Batch(kind, [], []), self._queues[kind]
         while queue and sum(min(case.size, 3) for case in batch.cases) < _BATCH_SIZE:
             case = queue.popleft()
-            if self._is_like_a_failure(kind, case):
-                self._count(kind, case).why_not = AFTER_FAILURE
+            if kind.name == "power" and has_unpromised_loss(self._runner):
+                self._count(kind, case).required -= case.size
+                self._count(kind, case).why_not = _UNPROMISED
+            elif self._is_like_a_failure(kind, case):
+                self._count(kind, case).why_not = _AFTER_FAILURE
             elif order := self._order(kind, case, survey):
                 batch.cases.append(case)
                 batch.orders.append(order)
@@ -125,8 +129,6 @@ class Sweeper:
         return batch
 
     def _is_like_a_failure(self, kind: FaultKind, case: Case) -> bool:
-        if kind.name == "power" and has_unpromised_loss(self._runner):
-            return True
         failed = self._failed.get(kind, [])
         if len(failed) >= _MOST_FAILURES_OF_A_KIND:
             return True
