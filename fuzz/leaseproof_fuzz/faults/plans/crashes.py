@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise, product
+from itertools import islice, pairwise, product
 
 from leaseproof_fuzz.faults.cases import Case, Firsts, Sighting, by, case_at, fault_at, interleaved, novel_first, struck
-from leaseproof_fuzz.faults.endings import LOOK, WRITE
+from leaseproof_fuzz.faults.endings import LOOK, READ, WRITE
 from leaseproof_fuzz.faults.plans.races import opening_together
 from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_fuzz.faults.sites import REOPENING, Site, Survey
@@ -16,8 +16,10 @@ _LOOKING = (REOPENING, LOOK)
 """A write could put right what the crash has damaged, or overwrite the evidence."""
 _WRITING = (REOPENING, WRITE, REOPENING, LOOK)
 """A read could mend what a write would trip over."""
-_MOST_RECOVERIES = 3
-_MOST_POINTS_IN_RECOVERY = 7
+_COMMITTING = ("write", "rename", "link", "unlink")
+_MOST_RECOVERIES = 8
+_MOST_SURVIVORS = 16
+_MOST_POINTS_IN_RECOVERY = 16
 
 
 def _recorded(site: Site) -> Case:
@@ -51,6 +53,7 @@ def kills(survey: Survey) -> list[Case]:
     others = list(_between_commits(survey))
     if survey.model.has("crossProcessSafe"):
         others.append(struck(plain, KILL, last, *opening_together("QRS"), *by("Q", LOOK)))
+        others += islice(_with_a_survivor(survey), _MOST_SURVIVORS)
     if survey.has_files and not survey.is_brief:
         for point in dict.fromkeys([last, None]):
             killed = plain.call._replace(fault=fault_at(KILL, point)._replace(recycled=True))
@@ -73,6 +76,17 @@ def _one_by_one(survey: Survey) -> Iterator[tuple[tuple[object, ...], Case]]:
                 is_distinct = not (point and point.is_tentative)
                 is_required = is_distinct and (is_first(site.op, context) or site.is_main)
                 yield (context, site.op), struck(site, KILL, point, *ending)._replace(is_required=is_required)
+
+
+def _with_a_survivor(survey: Survey) -> Iterator[Case]:
+    """A process that was open all along must cope too. These are real kills, so each kind of point gets only one."""
+    is_first = Firsts()
+    for site in survey.sites if survey.has_files and not survey.is_brief else ():
+        changes = [point for point in site.points if point.name in CHANGES]
+        for before, point in pairwise(changes if site.writes else ()):
+            if before.name in _COMMITTING and is_first(before.kind, point.kind):
+                killed = site.call._replace(fault=fault_at(KILL, point))
+                yield case_at(site, [*by("Q", READ), killed, *by("Q", READ, WRITE, LOOK)], point)
 
 
 def _between_commits(survey: Survey) -> Iterator[Case]:
@@ -111,8 +125,8 @@ class _Recovery:
 
     def _endings(self, steps: Sequence[Call], changes: Sequence[FaultPoint]) -> Iterator[list[Call]]:
         """The last of the steps is the one that recovers: the opening, or the first write."""
-        if self._survey.model.has("crossProcessSafe"):
-            removals = [point for point in changes if point.name in ("unlink", "rmdir", "rename", "truncate")][:2]
+        removals = [point for point in changes if point.name in ("unlink", "rmdir", "rename", "truncate")][:2]
+        if self._survey.model.has("crossProcessSafe") and self._is_new("race", *(point.kind for point in removals)):
             writes = [point for point in changes if steps[-1] is WRITE and point.name in ("write", "rename")]
             pauses: list[Fault | None] = [fault_at(PAUSE, point) for point in writes[-2:]]
             for first, second in product(removals or changes[:2], pauses or [None]):
@@ -121,5 +135,6 @@ class _Recovery:
                 if steps[-1] is REOPENING:
                     rival += by("R", WRITE, WRITE)
                 yield [steps[-1]._replace(by="Q", fault=fault_at(PAUSE, first)), *rival, *by("Q", LOOK)]
-        for point in changes[1 : 1 + _MOST_POINTS_IN_RECOVERY]:
-            yield [*steps[:-1], steps[-1]._replace(fault=fault_at(KILL, point)), *_WRITING]
+        for before, point in islice(pairwise(changes), _MOST_POINTS_IN_RECOVERY):
+            if self._is_new("kill", before.kind, point.kind):
+                yield [*steps[:-1], steps[-1]._replace(fault=fault_at(KILL, point)), *_WRITING]
