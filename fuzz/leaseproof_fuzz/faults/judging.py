@@ -28,6 +28,7 @@ from leaseproof_spec.core.faults import (
     PAUSE,
     POWER_CUTS,
     REOPEN,
+    REORDERING,
     RESTART,
     clause_of,
     groups,
@@ -167,11 +168,13 @@ class FaultChecker:
     def is_unpromised(self, calls: Sequence[Call]) -> bool:
         """Whether the trace has a fault that the target has not promised to survive.
 
-        `powerSafe` is about what has returned. While a new store is first opened nothing has, so nothing can be lost.
+        `powerSafe` is about what has returned. Until a call has, a store has nothing to lose, and many write a new
+        file's header in place. So a cut that reorders such writes is only worth a caution.
         """
-        cuts = [step for step, call in enumerate(calls) if call.fault and call.fault.kind in POWER_CUTS]
-        is_while_creating = cuts == [0] and calls[0].op == REOPEN and calls[0].fault is not None and calls[0].fault.at
-        return _recycles_pid(calls) or bool(cuts and (is_while_creating or not self.model.has("powerSafe")))
+        cuts = [(step, call.fault) for step, call in enumerate(calls) if call.fault and call.fault.kind in POWER_CUTS]
+        if cuts and self.model.has("powerSafe"):
+            cuts = cuts if all(fault.kind == REORDERING and is_unused(calls, step) for step, fault in cuts) else []
+        return _recycles_pid(calls) or bool(cuts)
 
     def _explains(self, run: FaultRun) -> bool:
         with suppress(UndecidedError, UndefinedUseError):
@@ -239,6 +242,13 @@ class FaultChecker:
         note = f"{kept} parts of this step are there. A kill one change earlier, before {changes[-1]}, leaves {fewer}."
         culprit = next(op for op in run.history if op.step == step)
         return replace(self._failure(calls, run, culprit), clause=commits.clause, note=note)
+
+
+def is_unused(calls: Sequence[Call], step: int) -> bool:
+    """Whether nothing but an opening has returned, by the time that this step's fault strikes."""
+    fault = calls[step].fault
+    returned = calls[: step if fault and fault.at else step + 1]
+    return all(call.op == REOPEN for call in returned)
 
 
 def is_left_to_chance(call: Call) -> bool:

@@ -8,13 +8,13 @@ from functools import partial
 
 from leaseproof_engines.oracle.histories import UndecidedError
 from leaseproof_fuzz.failure import Failure
-from leaseproof_fuzz.faults.judging import FaultChecker, is_left_to_chance, shorter
+from leaseproof_fuzz.faults.judging import FaultChecker, is_left_to_chance, is_unused, shorter
 from leaseproof_fuzz.faults.scheduler import FaultRun, Timeouts
 from leaseproof_fuzz.minimiser import Minimiser
 from leaseproof_fuzz.shrink import SHORT, Calls, without
 from leaseproof_fuzz.target import TargetError
 from leaseproof_spec.core.calls import Call, Fault
-from leaseproof_spec.core.faults import KILL, OLD, PAUSE, POWER_CUTS, groups, is_scheduled
+from leaseproof_spec.core.faults import KILL, OLD, PAUSE, POWER_CUTS, TEARING, groups, is_scheduled
 from leaseproof_spec.core.terms import UndefinedUseError
 
 _SECONDS_FOR_VALUES = 0.5
@@ -164,7 +164,8 @@ def _weaker_steps(calls: Calls, index: int) -> Iterator[Call]:
             yield call._replace(fault=None)
         if fault.kind in POWER_CUTS:
             for kind in (KILL, *POWER_CUTS[: POWER_CUTS.index(fault.kind)]):
-                yield call._replace(fault=Fault(kind, fault.at, fault.nth))
+                if not (kind == TEARING and is_unused(calls, index)):  # that would turn a caution into a violation
+                    yield call._replace(fault=Fault(kind, fault.at, fault.nth))
         if fault.lasting:
             yield call._replace(fault=fault._replace(lasting=False))
     if call.overlap is not None and len(calls) <= SHORT:

@@ -11,11 +11,12 @@ from leaseproof_engines.pool import is_stop_requested
 from leaseproof_fuzz.failure import Failure
 from leaseproof_fuzz.faults.cases import Sighting, fault_at
 from leaseproof_fuzz.faults.joining import in_one_trace
+from leaseproof_fuzz.faults.judging import is_unused
 from leaseproof_fuzz.faults.running import Ending, checker_of, count_run, keep_findings, needs_tracer, play_and_keep
 from leaseproof_fuzz.faults.scheduler import CrashState, FaultPoint, FaultRun, Recording
 from leaseproof_fuzz.runner import Runner
 from leaseproof_spec.core.calls import Call, Fault
-from leaseproof_spec.core.faults import CHANGES, KILL, MOMENT, POWER_CUTS, REORDERING
+from leaseproof_spec.core.faults import CHANGES, KILL, MOMENT, POWER_CUTS, REORDERING, TEARING
 from leaseproof_spec.core.terms import UndefinedUseError
 
 _TRIES = 3
@@ -149,7 +150,7 @@ def _open_crash_states(
     fates, sightings, can_screen = set(), [], bool(recording.states) and not recording.why_unusable
     # Most is at stake just after the answer, so the last state goes first.
     for state in reversed(recording.states or _unrecorded_states(order, recording.run, kinds)):
-        fault = next((each for each in state.faults if each.kind in kinds), None)
+        fault = _fault_to_try(order, [each for each in state.faults if each.kind in kinds])
         for ending in order.endings if fault else ():
             if is_over():
                 return None
@@ -175,6 +176,15 @@ def _open_crash_states(
                 fates.add(_FATES.get(ending_of_run, Fate.BLOCKED))
     worst = next((fate for fate in (Fate.UNJUDGED, Fate.BLOCKED, Fate.TOLERATED) if fate in fates), Fate.PASSED)
     return Report(worst, sightings[::-1])
+
+
+def _fault_to_try(order: Order, faults: Sequence[Fault]) -> Fault | None:
+    """The simplest. A store that has yet to return anything gets its torn writes as reorderings, for a caution."""
+    for fault in faults:
+        calls = [*order.calls[:-1], order.calls[-1]._replace(fault=fault)]
+        if not (fault.kind == TEARING and is_unused(calls, len(calls) - 1)):
+            return fault
+    return None
 
 
 def _unrecorded_states(order: Order, run: FaultRun, kinds: Sequence[str]) -> list[CrashState]:

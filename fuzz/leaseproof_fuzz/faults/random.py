@@ -16,7 +16,18 @@ from leaseproof_fuzz.faults.sites import REOPENING, Survey
 from leaseproof_fuzz.generation import Walk
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.draw import Draw
-from leaseproof_spec.core.faults import CUTS, ERRORS, KILL, MOMENT, MOMENTS, PAUSE, POWER_CUTS, REORDERING, STRIKES
+from leaseproof_spec.core.faults import (
+    CUTS,
+    ERRORS,
+    KILL,
+    MOMENT,
+    MOMENTS,
+    PAUSE,
+    POWER_CUTS,
+    REORDERING,
+    STRIKES,
+    TEARING,
+)
 
 
 def random_trace(survey: Survey, draw: Draw) -> Sequence[Call] | None:
@@ -71,7 +82,7 @@ def _injected(survey: Survey, setup: Sequence[Call], calls: Sequence[Call], draw
     if model.has("durable"):
         kinds += [KILL, *ERRORS]
     if model.has("powerSafe"):
-        kinds += POWER_CUTS
+        kinds += [kind for kind in POWER_CUTS if kind != TEARING]  # a reordering tears writes too
     chances = [
         (step, point, kind)
         for step, points in _points_of(survey, plan).items()

@@ -123,6 +123,7 @@ class Rival(NamedTuple):
     call: Call
     conflicts: int
     """How many of the two answers and the final state depend on the order. With 0 the calls commute."""
+    changes: int
 
 
 def rivals(alphabet: Alphabet, setup: Sequence[Call], call: Call) -> list[Rival]:
@@ -161,8 +162,8 @@ def rivals(alphabet: Alphabet, setup: Sequence[Call], call: Call) -> list[Rival]
             kind = transition
         else:
             kind = other.op
-        if (kind not in best or conflicts > best[kind].conflicts) and alphabet.admits([*trace, other]):
-            best[kind] = Rival(other, conflicts)
+        if (kind not in best or (conflicts, len(effect)) > best[kind][1:]) and alphabet.admits([*trace, other]):
+            best[kind] = Rival(other, conflicts, len(effect))
     return sorted(best.values(), key=lambda rival: (-rival.conflicts, rival.call.op != call.op))
 
 

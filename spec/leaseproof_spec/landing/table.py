@@ -196,11 +196,11 @@ def reopen(store: Store) -> Step[Store, None]:
 
 
 def _commits_under_faults() -> list[tuple[object, ...]]:
-    """A lone patch goes without `admit`, since a store may give up on a name that concurrent calls keep taking."""
+    """Most lone patches go without `admit`, since a store may give up on a name that concurrent calls keep taking."""
     edit = _ADD_M | {"op": "update", "text": "edited"}
     others = [_ADD_M | {"id": name, "slug": name} for name in "wxyz"]
-    patches = [_ADD_M, _ADD_N, edit | {"baseRev": "current"}, edit, _STALE_EDIT, _RENAME_M, _DELETE_M, *others[:2]]
-    return [*(([patch], {"admit": False}) for patch in patches), (others[2:],), ([edit, others[2]],)]
+    patches = [_ADD_N, edit | {"baseRev": "current"}, edit, _STALE_EDIT, _RENAME_M, _DELETE_M, *others[:2]]
+    return [([_ADD_M],), *(([patch], {"admit": False}) for patch in patches), (others[2:],), ([edit, others[2]],)]
 
 
 UNDER_FAULTS = {"commitPatches": _commits_under_faults()}

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from leaseproof_fuzz.faults.cases import Case, Firsts, case_at, novel_first, struck
+from leaseproof_fuzz.faults.cases import Case, Firsts, by, case_at, novel_first, struck
 from leaseproof_fuzz.faults.endings import LOOK, READ, WRITE
 from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_fuzz.faults.sites import REOPENING, Site, Survey
@@ -57,6 +57,9 @@ def _ways_to_fail(survey: Survey, point: FaultPoint) -> list[_Way]:
     ways = [_Way(error, is_lasting, _GOING_ON) for is_lasting in (False, True) for error in errors]
     if point.name in CHANGES:
         ways[1:1] = [_Way(errors[-1], True, _REOPENING), _Way(errors[0], False, _REOPENING)]
+    if point.name in ("unlink", "rmdir") and survey.model.has("crossProcessSafe"):
+        # That may have been a lock, which only its owner knows to be free.
+        ways.append(_Way("EIO", False, by("Q", WRITE, LOOK)))
     if point.name == "sync" and survey.model.has("powerSafe"):
         # Names are spared, since sound stores ignore an error in flushing a folder.
         cut = Fault(KEEPING_NAMES)

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from leaseproof.reports.document import Paragraph, ShownStep, Steps, Timeline, Timing, Tone, Verbatim
 from leaseproof.reports.documents.states import state_changes
+from leaseproof.reports.lines import plural
 from leaseproof_fuzz.failure import Failure
 from leaseproof_spec.core.calls import Call, Invocation, Stopped, show_call
 from leaseproof_spec.core.model import tell
@@ -115,7 +116,7 @@ def _when_it_starts(call: Call) -> str:
         return "starts while the step before is under way"
     if call.overlap == "return":
         return "starts as another call returns"
-    return f"starts {call.overlap} turns into the step before"
+    return f"starts {plural(int(call.overlap), 'turn')} into the step before"
 
 
 def _is_culprit(failure: Failure, op: Invocation) -> bool:

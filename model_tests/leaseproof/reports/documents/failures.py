@@ -68,9 +68,13 @@ def _sequential_trace(failure: Failure, report: Report) -> Iterator[Block]:
 def _trace_with_faults(failure: Failure, report: Report) -> Iterator[Block]:
     promise = failure.clause.promise
     if failure.is_caution:
-        # A clause of the contract gives a mere caution only after a power cut, in a store that does not claim safety.
-        is_contract_clause = failure.clause in failure.model.contract.terms.clauses
-        why = "The target does not declare powerSafe" if is_contract_clause else "The contract does not demand it"
+        # A clause of the contract gives a mere caution only after a power cut.
+        if failure.clause not in failure.model.contract.terms.clauses:
+            why = "The contract does not demand it"
+        elif failure.model.has("powerSafe"):
+            why = "The store was new, and had nothing to lose"
+        else:
+            why = "The target does not declare powerSafe"
         yield Paragraph(f"Not kept: {promise} {why}, so this fails only under --fail-on-caution.")
     else:
         yield Paragraph(promise)
