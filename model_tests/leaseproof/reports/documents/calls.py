@@ -116,7 +116,7 @@ def _when_it_starts(call: Call) -> str:
         return "starts while the step before is under way"
     if call.overlap == "return":
         return "starts as another call returns"
-    return f"starts {plural(int(call.overlap), 'turn')} into the step before"
+    return f"starts {plural(int(call.overlap or 0), 'turn')} into the step before"
 
 
 def _is_culprit(failure: Failure, op: Invocation) -> bool:
