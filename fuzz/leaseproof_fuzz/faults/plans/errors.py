@@ -11,7 +11,7 @@ from leaseproof_spec.core.calls import Call, Fault
 from leaseproof_spec.core.faults import CHANGES, CUTS, DROPPING, ERRORS, KEEPING_NAMES, RESTART, STRIKES
 
 _Candidates: TypeAlias = Iterator[tuple[Sequence[Hashable], Case]]
-_GOING_ON = (WRITE, READ, REOPENING, LOOK)
+_GOING_ON = (WRITE, LOOK, REOPENING, LOOK)
 """The instance that met the error writes again, on top of whatever that left in its memory and in its files."""
 _REOPENING = (REOPENING, LOOK)
 """The next write could put right what a call only claimed to have stored."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import groupby, takewhile
+from itertools import groupby, product, takewhile
 from typing import NamedTuple
 
 from leaseproof_fuzz.faults.cases import MIXED, Case, Firsts, by, case_at, fault_at, interleaved, novel_first, walks
@@ -137,6 +137,14 @@ def _with_a_third(survey: Survey) -> Iterator[Case]:
         # One process opens, and another then writes, in the middle of the call.
         rest = REOPENING._replace(by="Q", overlap=0), WRITE._replace(by="R", overlap="return")
         yield case_at(plain, [paused, *rest, *by("Q", WRITE), LOOK])
+    commits = [point for point in _decisive_points(plain) if point.name in _COMMITTING]
+    locks = [point for point in plain.points if point.name in _LOCKING]
+    for waiting, writing in product(locks[:3], commits[:2]):
+        # One process is about to take a lock that a second then uses up, while a third takes the lock that replaces it.
+        waiter = plain.call._replace(fault=fault_at(PAUSE, waiting))
+        newcomer = WRITE._replace(by="R", overlap="return", fault=fault_at(PAUSE, writing))
+        steps = [*by("Q", READ), *by("R", READ), waiter, WRITE._replace(by="Q", overlap=0), newcomer, LOOK]
+        yield case_at(plain, steps)
     for site in survey.sites:
         if site.op == REOPENING.op:
             rival = WRITE if site.setup else REOPENING
