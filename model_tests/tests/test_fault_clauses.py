@@ -79,3 +79,13 @@ def test_it_is_reported_for_a_store_that_breaks_it(leaseproof, program, monkeypa
 
     result = leaseproof("check", (folder / store["module"]).resolve(), *options)
     assert result.clauses == [store["clause"]], result.text
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("traced")
+@pytest.mark.parametrize("module", sorted(path.name for path in (BACKENDS / "unusual").glob("[a-z]*.*")))
+def test_a_sound_store_of_unusual_build_passes_the_first_turns(leaseproof, program, module):
+    program("node")
+    phases = ("--phase", "io", "--phase", "kills", "--phase", "power")
+    result = leaseproof("check", BACKENDS / "unusual" / module, *phases, "--budget", 0, "--seed", 1)
+    assert result.status == 0, result.text
