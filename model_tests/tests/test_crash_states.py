@@ -108,11 +108,16 @@ def test_an_ending_may_refer_to_a_recorded_result(player):
     assert run.history[-2].outcome == 0
 
 
+def test_a_store_that_keeps_its_path_in_its_folder_is_opened_there_again(player, counter):
+    link = "os.path.islink(f'{dir}/home') or os.symlink(dir, f'{dir}/home')"
+    store = player(counter(f"{link}; assert os.readlink(f'{{dir}}/home') == str(dir)"))
+    recording = store.record([send("a")])
+    assert store.run_from(recording, recording.states[-1], [PEEK]).history[-2].outcome == 1
+
+
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
-        ("open(f'{dir}/home', 'w').write(str(dir))", "keeps the name of its folder in home"),
-        ("os.symlink(f'{dir}/log', f'{dir}/current')", "keeps the name of its folder in current"),
         ("open('elsewhere', 'w').write('x')", "elsewhere, which is outside its folder"),
         ("socket.socket(socket.AF_UNIX).connect_ex(f'{dir}/nobody')", "uses a socket"),
     ],

@@ -195,7 +195,7 @@ class Scheduler(Protocol):
         *,
         with_points: bool = False,
     ) -> FaultRun:
-        """Build a crash state in a new folder, and play `ending` there in a process that is already running.
+        """Build a crash state in an empty folder, and play `ending` there in a process that is already running.
 
         The result is that of the recorded trace with the state's first fault on its last step, followed by `ending`.
         The steps of `ending` have points only `with_points`, which is slower. Confirm a failure with `run`.

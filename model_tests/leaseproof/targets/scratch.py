@@ -30,10 +30,13 @@ class Scratch:
         self._numbers = count(secrets.randbits(63))
 
     @contextmanager
-    def folder(self) -> Iterator[str]:
-        """An empty folder for one trace. What the trace leaves in it is removed afterwards."""
+    def folder(self, name: str | None = None) -> Iterator[str]:
+        """An empty folder for one trace. What the trace leaves in it is removed afterwards.
+
+        By default it has a name that no folder has had.
+        """
         # A store on a server may name its schema after this folder, so the name is unique and a valid identifier.
-        path = os.path.join(self._root.name, f"case_{next(self._numbers):016x}")
+        path = os.path.join(self._root.name, name or f"case_{next(self._numbers):016x}")
         try:
             if self._unused:
                 os.rename(self._unused.pop(), path)  # removing a folder can take longer than a whole trace

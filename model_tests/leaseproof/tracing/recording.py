@@ -44,6 +44,8 @@ class TraceRecording(Recording):
     began: float = 0
     details: Mapping[Fault, str] = field(default_factory=dict)
     """What each power cut loses, if its kind does not say."""
+    folder_name: str | None = None
+    """If the store keeps its folder's name in its files, its states must be built under that name again."""
 
     def crashed_by(self, fault: Fault) -> Crashed:
         """The run as it would stand if this fault had struck the last step."""
@@ -87,6 +89,7 @@ class Recorder:
         self._why_unusable: str | None = None
         self._began = 0.0
         self._entries = 0
+        self._folder_name: str | None = None
 
     def restart(self) -> None:
         """The last step is about to be made, perhaps for a second time."""
@@ -126,6 +129,9 @@ class Recorder:
         """The trace has ended, and its folder is still there. `points` has those of every call, open and close."""
         self._began = began
         self._why_unusable = self._why_bound_to(folder, points)
+        name = os.path.basename(folder.path)
+        if any(entry.mentions(name) for entry in {entry for image, _ in self._faults for entry in image}):
+            self._folder_name = name
 
     def _why_bound_to(self, folder: CaseFolder, points: Sequence[FaultPoint]) -> str | None:
         """Why a copy of the folder would not be the same store."""
@@ -135,10 +141,6 @@ class Recorder:
             return link
         if path := folder.file_left_outside():
             return f"the store writes to {path}, which is outside its folder"
-        name = os.path.basename(folder.path)
-        for entry in dict.fromkeys(entry for image, _ in self._faults for entry in image):
-            if entry.mentions(name):
-                return f"the store keeps the name of its folder in {entry.path}"
         return None
 
     def recording(self, calls: Sequence[Call], run: FaultRun) -> TraceRecording:
@@ -150,7 +152,9 @@ class Recorder:
             CrashState(tuple(sorted(faults, key=lambda fault: _KINDS.index(fault.kind))), image)
             for (image, _), faults in self._faults.items()
         ]
-        return TraceRecording(run, self._most_telling(states), self._why_unusable, calls, self._began, self._details)
+        return TraceRecording(
+            run, self._most_telling(states), self._why_unusable, calls, self._began, self._details, self._folder_name
+        )
 
     def _most_telling(self, states: list[CrashState]) -> list[CrashState]:
         ranks = [min(self._ranks.get(fault, -1) for fault in state.faults) for state in states]

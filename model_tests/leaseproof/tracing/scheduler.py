@@ -272,7 +272,7 @@ class ProcessScheduler:
 
     @contextmanager
     def _folder(self, trace: _Trace, *, needs_disk: bool) -> Iterator[CaseFolder]:
-        with self._scratch.folder() as path:
+        with self._scratch.folder(trace.start and trace.start[0].folder_name) as path:
             folder = CaseFolder(path)
             if trace.start:
                 image = cast(Image, trace.start[1].image)
