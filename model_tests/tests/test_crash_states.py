@@ -111,8 +111,8 @@ def test_an_ending_may_refer_to_a_recorded_result(player):
 def test_a_store_that_keeps_its_path_in_its_folder_is_opened_there_again(player, counter):
     link = "os.path.islink(f'{dir}/home') or os.symlink(dir, f'{dir}/home')"
     store = player(counter(f"{link}; assert os.readlink(f'{{dir}}/home') == str(dir)"))
-    recording = store.record([send("a")])
-    assert store.run_from(recording, recording.states[-1], [PEEK]).history[-2].outcome == 1
+    recording = store.record([send("a")], power=False)
+    assert store.run_from(recording, recording.states[-1], [send("b")]).history[-2].outcome == 2
 
 
 @pytest.mark.parametrize(

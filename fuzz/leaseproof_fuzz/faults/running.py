@@ -210,8 +210,11 @@ def _fails_unscheduled(runner: Runner, calls: Sequence[Call]) -> bool:
         return False
     try:
         if runner.oracle.breach(plain, seen := runner.run(plain)):
-            if not runner.results.has_new_sequential_failure:  # or it would only be that one again, under another name
-                runner.judge(runner.walk(plain, observe=False), seen)
+            # After a step whose clause is broken, this would only be that failure again, under another name.
+            walk = runner.walk(plain, observe=False)
+            is_explained = any(step.clause in runner.results.sequential for step in walk.path)
+            if not (is_explained or runner.results.has_new_sequential_failure):
+                runner.judge(walk, seen)
             return True
     except CloseHungError:
         pass
