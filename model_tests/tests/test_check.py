@@ -46,6 +46,7 @@ def test_the_json_counts_probes_apart_from_the_rest_of_the_fixed_pass(leaseproof
     assert traces["fixed"] == runner.results.traces["fixed"] > 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("contract", checkable())
 def test_the_javascript_example_passes(leaseproof, repository, program, contract):
     program("node")

@@ -205,6 +205,7 @@ def custody_lost(root, without=None):
     return False
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("contract", PLAYS)
 def test_the_spec_explains_whatever_a_power_cut_leaves(contract, tmp_path):
     assert unexplained(contract, tmp_path) is None

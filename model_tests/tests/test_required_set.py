@@ -161,6 +161,7 @@ def test_a_lock_that_trusts_a_process_id_draws_a_caution(check):
     assert '"recycled": true' in Path(result.json["tracedCautions"][0]["trace"]).read_text()
 
 
+@pytest.mark.long
 def test_a_new_store_that_a_power_cut_makes_unusable_draws_only_a_caution(check):
     header_in_place = """
         def __init__(self, dir):

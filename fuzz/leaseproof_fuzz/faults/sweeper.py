@@ -25,7 +25,7 @@ from leaseproof_spec.core.calls import Fault
 from leaseproof_spec.core.faults import KILL
 
 _BATCH_SIZE = 12
-"""In points. A batch has one kind of fault, since a process that has met an error is not used for other kinds."""
+"""A recorded case counts as up to three. The cases of a batch are of one kind, so they can share their processes."""
 _BATCHES_AHEAD = 2
 _MOST_FAILURES_OF_A_KIND = 3
 WHY_UNDONE = {
