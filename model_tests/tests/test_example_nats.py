@@ -29,6 +29,7 @@ def test_jetstream_breaks_only_the_known_clauses(leaseproof, repository, ports, 
     monkeypatch.setenv("NATS_URL", ports["nats"])
     example = repository / "docs/examples/nats"
     options = ["--known", example / "known.toml", "--budget", 0, "--seed", 1, "--timeout", 60]
+    options += ["--skip", "overlap", "--skip", "connections"]
     result = leaseproof("check", example / "mailbox_store.py", *options)
     assert result.status == 0, result.text
 

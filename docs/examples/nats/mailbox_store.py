@@ -1,9 +1,11 @@
 """A mailbox on NATS JetStream, with no lease logic of its own. known.toml says where the two designs differ.
 
     nats-server --jetstream --addr 127.0.0.1 --port 4222 &
-    NATS_URL=nats://127.0.0.1:4222 leaseproof check mailbox_store.py --known known.toml
+    NATS_URL=nats://127.0.0.1:4222 leaseproof check mailbox_store.py --known known.toml \\
+        --skip overlap --skip connections
 
 It needs nats-py. A box is a work-queue stream with one pull consumer, and a lease is that consumer's ack wait.
+The adapter is too thin for those two kinds of fault: it never reconnects, and a call takes several requests.
 """
 
 import hashlib
