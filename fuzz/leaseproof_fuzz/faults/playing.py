@@ -148,16 +148,14 @@ def _open_crash_states(
     """None if the time ran out."""
     kinds = POWER_CUTS if runner.phase == "power" else (KILL,)
     fates, sightings, can_screen = set(), [], bool(recording.states) and not recording.why_unusable
-    # Most is at stake just after the answer, so the last state goes first.
-    for state in reversed(recording.states or _unrecorded_states(order, recording.run, kinds)):
-        fault = _fault_to_try(order, [each for each in state.faults if each.kind in kinds])
-        for ending in order.endings if fault else ():
+    for state, fault in _in_order(order, recording.states or _unrecorded_states(order, recording.run, kinds), kinds):
+        for ending in order.endings:
             if is_over():
                 return None
             calls = [*order.calls[:-1], order.calls[-1]._replace(fault=fault), *ending]
             if has_power_caution(runner) and checker_of(runner).is_unpromised(calls):
                 continue
-            if can_screen and fault:
+            if can_screen:
                 wants_points = order.wants_points and ending is order.endings[-1]
                 run, suspect = _screen(runner, recording, state._replace(faults=(fault,)), calls, wants_points)
                 if run and not suspect:
@@ -176,6 +174,16 @@ def _open_crash_states(
                 fates.add(_FATES.get(ending_of_run, Fate.BLOCKED))
     worst = next((fate for fate in (Fate.UNJUDGED, Fate.BLOCKED, Fate.TOLERATED) if fate in fates), Fate.PASSED)
     return Report(worst, sightings[::-1])
+
+
+def _in_order(order: Order, states: Sequence[CrashState], kinds: Sequence[str]) -> list[tuple[CrashState, Fault]]:
+    """The simplest kinds go first, and in each the latest state, since most is at stake just after the answer.
+
+    A plain loss also shows at once, whereas a store that chokes on a torn file takes the whole recovery time to catch.
+    """
+    faults = [_fault_to_try(order, [each for each in state.faults if each.kind in kinds]) for state in states]
+    found = [(state, fault) for state, fault in zip(states, faults, strict=True) if fault]
+    return sorted(reversed(found), key=lambda each: kinds.index(each[1].kind))
 
 
 def _fault_to_try(order: Order, faults: Sequence[Fault]) -> Fault | None:

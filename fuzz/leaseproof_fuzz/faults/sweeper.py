@@ -61,7 +61,7 @@ class Sweeper:
 
     def first_turn(self, kind: FaultKind, survey: Survey, cases: Sequence[Case]) -> None:
         self._queues = {kind: deque(cases)}
-        self._play_here(survey, math.inf, lambda case, fate: self._fates.update({_identity(kind, case): fate}))
+        self._play_here(survey, math.inf, remembers=True)
 
     def sweep(
         self,
@@ -78,6 +78,8 @@ class Sweeper:
         for kind, listed in cases.items():
             self._enqueue(kind, listed)
         try:
+            if workers and deadline == math.inf:  # these are few, and would otherwise wait for all the rest
+                self._play_here(survey, deadline, lambda kind: kind.is_solitary)
             if workers:
                 self._play_on_workers(workers, survey, deadline)
             self._play_here(survey, deadline)
@@ -154,13 +156,19 @@ class Sweeper:
     # Playing them.
 
     def _play_here(
-        self, survey: Survey, deadline: float, note: Callable[[Case, Fate], None] = lambda case, fate: None
+        self,
+        survey: Survey,
+        deadline: float,
+        may_take: Callable[[FaultKind], bool] = lambda kind: True,
+        *,
+        remembers: bool = False,
     ) -> None:
-        for batch in self._batches(survey, deadline, lambda kind: True):
+        for batch in self._batches(survey, deadline, may_take):
             with self._runner.in_phase(batch.kind.name):
                 reports = play_orders(batch.orders, deadline, self._runner)
-            for case, report in zip(batch.cases, reports, strict=False):
-                note(case, report.fate)
+            if remembers:
+                for case, report in zip(batch.cases, reports, strict=False):
+                    self._fates[_identity(batch.kind, case)] = report.fate
             self._take(batch, reports)
 
     def _play_on_workers(self, workers: Workers, survey: Survey, deadline: float) -> None:
