@@ -183,7 +183,8 @@ def _in_order(order: Order, states: Sequence[CrashState], kinds: Sequence[str]) 
     """
     faults = [_fault_to_try(order, [each for each in state.faults if each.kind in kinds]) for state in states]
     found = [(state, fault) for state, fault in zip(states, faults, strict=True) if fault]
-    return sorted(found[::-1], key=lambda each: kinds.index(each[1].kind))
+    found.reverse()  # the sort keeps this order within each kind
+    return sorted(found, key=lambda each: kinds.index(each[1].kind))
 
 
 def _fault_to_try(order: Order, faults: Sequence[Fault]) -> Fault | None:
