@@ -25,6 +25,7 @@ def _examples(repository):
         ("message_leases", False, " or until <= now", "", "mailbox.each.takes-free"),
     ],
 )
+@pytest.mark.long
 def test_a_worked_example(leaseproof, name, refines, right, wrong, clause):
     variant, store = ("--variant", f"{name}.py"), Path(f"{name}_store.py")
     assert leaseproof("explore", *SMALL, *variant).status == 0

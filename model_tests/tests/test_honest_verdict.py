@@ -40,6 +40,7 @@ def statuses(result):
 
 
 @pytest.mark.parametrize("workers", [pytest.param(1, marks=pytest.mark.long), 2])
+@pytest.mark.long
 def test_a_message_that_is_lost_once_is_a_violation_with_a_history(leaseproof, python_store, workers):
     store = python_store("""
         def claim_lease(self, *args):

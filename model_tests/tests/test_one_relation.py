@@ -170,6 +170,7 @@ def recorded(contract, exports):
 
 
 @pytest.mark.parametrize("name", checkable())
+@pytest.mark.long
 def test_each_replaceable_function_decides_a_verdict_of_check(name):
     contract = checkable()[name]
     backends = [{**EVERY_CONTRACT, **REFERENCES["file"]}, *map(CONFORMING[name], OTHER_READINGS.get(name, ()))]

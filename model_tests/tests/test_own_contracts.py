@@ -22,6 +22,7 @@ def edit(name, right, wrong):
     Path(name).write_text(text.replace(right, wrong))
 
 
+@pytest.mark.long
 def test_the_starter_passes_every_command(leaseproof, program):
     program("node")
     for command in (("explore", "lock"), ("prove",), ("explain", "lock.exclusive")):

@@ -161,6 +161,7 @@ def wait_until(condition):
     return condition()
 
 
+@pytest.mark.long
 def test_a_lock_that_outlives_its_process_is_a_violation_past_the_bound(leaseproof, write):
     source = """
         import time

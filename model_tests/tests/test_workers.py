@@ -68,6 +68,7 @@ def test_a_fault_that_only_a_worker_sweeps_is_reported(leaseproof, write):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.long
 def test_the_hypothesis_phase_finds_a_failure_and_leaves_no_folder(leaseproof, python_store, workers):
     store = python_store("""
         def peek_count(self, scope, handle):
