@@ -48,7 +48,6 @@ class Results:
     ended_by: str | None = None
     """Why no further trace can be run, if none can."""
     _gaps: dict[Clause | str, Gap] = field(default_factory=dict)
-    _made_up_for: set[str] = field(default_factory=set)
 
     @property
     def violations(self) -> list[Failure]:
@@ -70,7 +69,7 @@ class Results:
     @property
     def left_out(self) -> dict[Clause | str, Gap]:
         """The clauses, and the parts of the search, that were not checked, each with the reason."""
-        return {part: gap for part, gap in self._gaps.items() if part not in self._made_up_for}
+        return dict(self._gaps)
 
     def sequential_failures(self) -> list[Failure]:
         """The simplest first. Those that follow an earlier deviation are hidden, as they usually repeat another bug."""
@@ -147,7 +146,7 @@ class Results:
 
     def make_up_for(self, part: str) -> None:
         """A part of the search that was left out has been run after all."""
-        self._made_up_for.add(part)
+        self._gaps.pop(part, None)
 
     def end_early(self, why: str) -> None:
         self.ended_by = why
@@ -169,7 +168,6 @@ class Results:
         self.measured_limits |= other.measured_limits
         self.ended_by = self.ended_by or other.ended_by
         self._gaps |= other._gaps
-        self._made_up_for |= other._made_up_for
 
 
 def _more_useful(earlier: Failure, later: Failure) -> Failure:

@@ -14,7 +14,8 @@ from leaseproof_spec.core.calls import WAIT, Call, Fault
 T = TypeVar("T")
 MIXED = "(mixed calls)"
 """In place of an operation, for a case that is about no one call."""
-_LONGEST_WALK = 60
+REQUIRED_WALKS = 6
+_WALKS, _LONGEST_WALK = 40, 60
 
 
 class Sighting(NamedTuple):
@@ -101,13 +102,13 @@ def by_turns(cases: Iterable[Case]) -> list[Case]:
     return interleaved(*of_operation.values())
 
 
-def walks(survey: Survey, count: int, keeps: Callable[[str], bool]) -> Iterator[tuple[Call, ...]]:
+def walks(survey: Survey, keeps: Callable[[str], bool]) -> Iterator[tuple[Call, ...]]:
     """The seed's first random walks, which have far more varied values than the transitions do."""
     runner = survey.runner
     if survey.is_brief or survey.alphabet.avoided or runner.results.sequential:
         return  # a walk cannot be steered round the steps that are known to fail
     unfit = (WAIT, *runner.contract.concurrency.unscheduled)
-    for number in range(count):
+    for number in range(_WALKS):
         walk = walk_number(runner.generators, runner.model, runner.oracle.reading, runner.options.seed, number)
         calls = walk.calls[:_LONGEST_WALK]
         yield without(calls, {index for index, call in enumerate(calls) if call.op in unfit or not keeps(call.op)})

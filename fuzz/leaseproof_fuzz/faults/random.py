@@ -12,7 +12,7 @@ from leaseproof_fuzz.faults.endings import LOOK
 from leaseproof_fuzz.faults.plans.races import stampede
 from leaseproof_fuzz.faults.running import schedule
 from leaseproof_fuzz.faults.scheduler import FaultPoint
-from leaseproof_fuzz.faults.sites import REOPENING, Survey
+from leaseproof_fuzz.faults.sites import REOPENING, TIMED_POINTS, Survey
 from leaseproof_fuzz.generation import Walk
 from leaseproof_spec.core.calls import Call
 from leaseproof_spec.core.draw import Draw
@@ -20,8 +20,6 @@ from leaseproof_spec.core.faults import (
     CUTS,
     ERRORS,
     KILL,
-    MOMENT,
-    MOMENTS,
     PAUSE,
     POWER_CUTS,
     REORDERING,
@@ -55,7 +53,7 @@ def random_trace(survey: Survey, draw: Draw) -> Sequence[Call] | None:
 def _points_of(survey: Survey, calls: Sequence[Call]) -> dict[int, list[FaultPoint]]:
     """Where a fault can strike in each step, as a clean run shows."""
     if survey.why_blind:
-        return {step: [FaultPoint(MOMENT, nth) for nth in range(1, MOMENTS)] for step in range(len(calls))}
+        return {step: list(TIMED_POINTS) for step in range(len(calls))}
     run = schedule(survey.runner, calls)
     return run.points if run else {}
 

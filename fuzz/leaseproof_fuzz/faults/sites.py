@@ -20,6 +20,8 @@ from leaseproof_spec.core.terms import Clause
 REOPENING = Call(REOPEN)
 DRY_RUNS = "dry runs"
 """What the report counts their traces under."""
+TIMED_POINTS = tuple(FaultPoint(MOMENT, nth) for nth in range(1, MOMENTS))
+"""The points of any call, where system calls cannot be seen."""
 _LARGE, _CHURNING = 40_000, 1_500
 """How many characters a payload is padded with."""
 _BLOCK = 4_096
@@ -246,10 +248,7 @@ class Survey:
     def _site(self, setup: tuple[Call, ...], call: Call, *, writes: bool, is_in_parts: bool = False) -> Site:
         if self.runner.results.sequential:
             self._require_sound_endings((*setup, call))
-        if self.why_blind:
-            points = [FaultPoint(MOMENT, nth) for nth in range(1, MOMENTS)]
-        else:
-            points = self._dry_run((*setup, call)).points.get(len(setup), [])
+        points = list(TIMED_POINTS) if self.why_blind else self._dry_run((*setup, call)).points.get(len(setup), [])
         return Site(setup, call, points, writes, is_in_parts)
 
     def _dry_run(self, calls: tuple[Call, ...]) -> FaultRun:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from leaseproof_fuzz.faults.cases import MIXED, Case, Sighting, by, walks
+from leaseproof_fuzz.faults.cases import MIXED, REQUIRED_WALKS, Case, Sighting, by, walks
 from leaseproof_fuzz.faults.endings import LOOK, READ, WRITE
 from leaseproof_fuzz.faults.sites import REOPENING, Site, Survey
 from leaseproof_fuzz.generation import Walk
@@ -11,7 +11,6 @@ from leaseproof_spec.core.calls import Call, Fault
 from leaseproof_spec.core.faults import CLOSE, KILL, OLD
 
 _FEW_ROUNDS, _MANY_ROUNDS = 4, 26
-_REQUIRED_WALKS, _WALKS = 6, 40
 
 
 def leaks(survey: Survey) -> list[Case]:
@@ -54,10 +53,10 @@ def upgrades(survey: Survey) -> list[Case]:
 
     def walked(calls: Sequence[Call], number: int) -> Case:
         looks = survey.runner.walk(calls).calls[len(calls) :]
-        return Case(MIXED, (*by(OLD, *calls), *looks), number < _REQUIRED_WALKS)
+        return Case(MIXED, (*by(OLD, *calls), *looks), number < REQUIRED_WALKS)
 
     sites = [site for site in survey.all_sites if site.writes and REOPENING not in site.setup]
-    random = filter(None, walks(survey, _WALKS, lambda op: op == survey.plain.op))
+    random = filter(None, walks(survey, lambda op: op == survey.plain.op))
     return [
         *map(written, sites),
         written(survey.plain, Fault(KILL)),

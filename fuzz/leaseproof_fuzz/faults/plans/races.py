@@ -5,7 +5,18 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby, product, takewhile
 from typing import NamedTuple
 
-from leaseproof_fuzz.faults.cases import MIXED, Case, Firsts, by, case_at, fault_at, interleaved, novel_first, walks
+from leaseproof_fuzz.faults.cases import (
+    MIXED,
+    REQUIRED_WALKS,
+    Case,
+    Firsts,
+    by,
+    case_at,
+    fault_at,
+    interleaved,
+    novel_first,
+    walks,
+)
 from leaseproof_fuzz.faults.endings import LOOK, READ, WRITE
 from leaseproof_fuzz.faults.scheduler import FaultPoint
 from leaseproof_fuzz.faults.sites import REOPENING, Site, Survey
@@ -21,7 +32,6 @@ _SETS_UP = re.compile(r"((BEGIN|START|SET)\b[^;]*;? ?)+", re.IGNORECASE)
 _READS = re.compile(r"SELECT\b", re.IGNORECASE)
 _LOCKS = re.compile(r"\bFOR (UPDATE|SHARE|NO KEY)|lock\w*\(", re.IGNORECASE)
 _WRITES = re.compile(r"(INSERT|UPDATE|DELETE)\b", re.IGNORECASE)
-_REQUIRED_WALKS, _WALKS = 6, 40
 _OPENINGS = 8
 """Nothing can pin a race between two first openings inside a server, so it takes many tries."""
 
@@ -63,8 +73,8 @@ def turns(survey: Survey) -> list[Case]:
     new = Case(survey.plain.op, (*by("Q", READ), WRITE, *by("Q", READ, WRITE), LOOK))
     draw, local = Draw.seeded(f"turns {survey.runner.options.seed}"), survey.model.contract.concurrency.may_be_local
     walked = [
-        Case(MIXED, tuple(call._replace(by=draw.pick("PQ")) for call in calls), number < _REQUIRED_WALKS)
-        for number, calls in enumerate(walks(survey, _WALKS, lambda op: op not in local))
+        Case(MIXED, tuple(call._replace(by=draw.pick("PQ")) for call in calls), number < REQUIRED_WALKS)
+        for number, calls in enumerate(walks(survey, lambda op: op not in local))
     ]
     return [new, *slept, *written, *walked]
 
